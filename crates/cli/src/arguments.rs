@@ -1,0 +1,158 @@
+//! The commands and their flags.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use onnxsmith::{InputShape, Options};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  Done, with warnings at most
+  1  The model has errors, the job cannot be done, or the results differ
+  2  A wrong call, or a file that cannot be read or written";
+
+/// Takes an ONNX model that a toolchain rejects and writes one that it accepts, verified to compute the same
+#[derive(Parser)]
+#[command(name = "onnxsmith", version, after_help = EXIT_CODES)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// With json, one object goes to standard output
+    #[arg(long, global = true, value_enum, default_value_t)]
+    pub(crate) format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Report every fault of a model, and every obstacle for a target
+    Check(Check),
+    /// Repair a model, lower it to what a target takes, and verify the result
+    Fix(Fix),
+    /// Compute a model's outputs
+    Run(Run),
+    /// Time a model
+    Bench(Bench),
+    /// Show a model's inputs, outputs, operators, parameters and FLOPs
+    Inspect(Inspect),
+}
+
+#[derive(Args)]
+pub(crate) struct Inspect {
+    /// An .onnx file, or an .onnxtxt file in ONNX's textual syntax
+    pub(crate) model: PathBuf,
+    /// Fix the shape of an input, as in image=1x3x224x224 (repeatable)
+    #[arg(long = "input-shape", value_name = "NAME=SHAPE")]
+    pub(crate) input_shapes: Vec<InputShape>,
+}
+
+#[derive(Args)]
+pub(crate) struct Check {
+    #[command(flatten)]
+    pub(crate) subject: Inspect,
+    /// The toolchain that must take the model
+    #[arg(long, value_parser = PossibleValuesParser::new(onnxsmith::targets()))]
+    target: Option<String>,
+    /// The opset that the model must have
+    #[arg(long, value_name = "N")]
+    opset: Option<i64>,
+    /// Read the nodes at this opset, whatever the model's stamp says
+    #[arg(long, value_name = "N")]
+    assume_opset: Option<i64>,
+}
+
+impl Check {
+    pub(crate) fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.target = self.target.clone();
+        options.opset = self.opset;
+        options.assume_opset = self.assume_opset;
+        options.input_shapes = self.subject.input_shapes.clone();
+        options
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Fix {
+    #[command(flatten)]
+    pub(crate) check: Check,
+    /// Where the result goes; it may be the model itself
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: PathBuf,
+    #[command(flatten)]
+    pub(crate) inputs: Inputs,
+    /// Do not compare the result with the original
+    #[arg(long, conflicts_with_all = ["strict", "inputs", "input"])]
+    pub(crate) no_verify: bool,
+    /// Fail if the result cannot be verified
+    #[arg(long)]
+    pub(crate) strict: bool,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub(crate) struct Inputs {
+    /// An .npz file keyed by input name, or a folder of input_N.pb files
+    #[arg(long, value_name = "PATH")]
+    pub(crate) inputs: Option<PathBuf>,
+    /// One input from an .npy or .pb file (repeatable)
+    #[arg(long, value_name = "NAME=FILE")]
+    pub(crate) input: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Execution {
+    /// An .onnx file, or an .onnxtxt file in ONNX's textual syntax
+    pub(crate) model: PathBuf,
+    #[command(flatten)]
+    pub(crate) inputs: Inputs,
+    /// The number of threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub(crate) threads: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    pub(crate) execution: Execution,
+    /// An .npz file, or an existing folder for output_N.pb files
+    #[arg(short, long, value_name = "PATH")]
+    pub(crate) output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Bench {
+    #[command(flatten)]
+    pub(crate) execution: Execution,
+    /// The number of timed runs
+    #[arg(long, value_name = "N", default_value = "20")]
+    pub(crate) runs: NonZeroUsize,
+}
+
+pub(crate) fn parse() -> Arguments {
+    Arguments::parse_from(join_spaced_shapes(std::env::args_os().collect()))
+}
+
+/// Turns `--input-shape NAME 1x3x224x224`, as Horizon's tools spell it, into one value.
+fn join_spaced_shapes(mut words: Vec<OsString>) -> Vec<OsString> {
+    let is_bare_shape =
+        |word: &str| !word.contains(['=', ':']) && word.parse::<InputShape>().is_ok();
+    let mut index = 0;
+    while index + 2 < words.len() {
+        if words[index] == "--input-shape" && words[index + 2].to_str().is_some_and(is_bare_shape) {
+            let shape = words.remove(index + 2);
+            words[index + 1].extend(["=".into(), shape]);
+        }
+        index += 1;
+    }
+    words
+}

@@ -1,0 +1,62 @@
+//! `check` and `fix`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use onnxsmith::{Model, Report, Verify};
+
+use super::Outcome;
+use crate::arguments::{Check, Fix};
+use crate::console::{Console, MODEL_HAS_ERRORS};
+use crate::{render, tensors};
+
+pub(crate) fn check(arguments: &Check, console: &Console) -> Outcome {
+    let report = onnxsmith::check(&Model::read(&arguments.subject.model)?, &arguments.options())?;
+    let is_sound = report.errors().next().is_none();
+    console.report(is_sound, &report, &render::tally(&report));
+    Ok(if is_sound { ExitCode::SUCCESS } else { MODEL_HAS_ERRORS.into() })
+}
+
+pub(crate) fn fix(arguments: &Fix, console: &Console) -> Outcome {
+    let (model, mut options) = (&arguments.check.subject.model, arguments.check.options());
+    if arguments.inputs.inputs.is_some() || !arguments.inputs.input.is_empty() {
+        options.inputs = tensors::read_inputs(&arguments.inputs, &Model::read(model)?, console)?;
+    }
+    options.verify = match (arguments.no_verify, arguments.strict) {
+        (true, _) => Verify::Skip,
+        (_, true) => Verify::Require,
+        _ => Verify::Try,
+    };
+    let report = onnxsmith::fix_file(model, &arguments.output, &options)?;
+    console.report(true, &report, &closing(&report, &arguments.output));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn closing(report: &Report, output: &Path) -> String {
+    let change = |before: String, after: String| {
+        if before == after { after } else { format!("{before} → {after}") }
+    };
+    let mut parts = vec![format!(
+        "{} fixed",
+        render::occurrences(report.diagnostics.iter().filter(|found| found.fix.is_some()))
+    )];
+    if let Some(after) = &report.after {
+        parts.push(
+            change(report.before.nodes.to_string(), after.nodes.to_string())
+                + if after.nodes == 1 { " node" } else { " nodes" },
+        );
+        parts.extend(after.opset.map(|opset| {
+            format!(
+                "opset {}",
+                change(report.before.opset.unwrap_or(opset).to_string(), opset.to_string())
+            )
+        }));
+    }
+    let mut lines =
+        vec![format!("wrote {}: {}", render::plain(&output.to_string_lossy()), parts.join(" · "))];
+    lines.extend(report.verification.as_ref().map(render::verification));
+    lines.extend(
+        report.next_command.as_ref().map(|command| format!("next: {}", render::plain(command))),
+    );
+    lines.join("\n")
+}

@@ -1,0 +1,77 @@
+//! Where output goes: results to standard output, diagnostics to standard error.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use onnxsmith::{Error, ErrorKind, Report};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::arguments::Format;
+use crate::render;
+
+pub(crate) const MODEL_HAS_ERRORS: u8 = 1;
+const WRONG_CALL: u8 = 2;
+
+pub(crate) struct Console {
+    format: Format,
+}
+
+/// Every JSON object says whether the exit code is 0.
+#[derive(Serialize)]
+struct Envelope<T> {
+    ok: bool,
+    #[serde(flatten)]
+    body: T,
+}
+
+// A reader that has gone away, as `head` does, is no reason to fail, so write errors are ignored.
+impl Console {
+    pub(crate) fn new(format: Format) -> Console {
+        Console { format }
+    }
+
+    /// A command's result, as JSON or as text.
+    pub(crate) fn result(&self, body: impl Serialize, text: &str) {
+        if !self.json(true, body) {
+            let _ = writeln!(anstream::stdout(), "{text}");
+        }
+    }
+
+    /// A report, as JSON or as its diagnostics and a closing text.
+    pub(crate) fn report(&self, ok: bool, report: &Report, closing: &str) {
+        if !self.json(ok, report) {
+            let is_written = report.after.is_some();
+            let diagnostics = report
+                .diagnostics
+                .iter()
+                .map(|diagnostic| render::diagnostic(diagnostic, is_written) + "\n\n");
+            self.remark(&(diagnostics.collect::<String>() + closing));
+        }
+    }
+
+    pub(crate) fn remark(&self, text: &str) {
+        let _ = writeln!(anstream::stderr(), "{text}");
+    }
+
+    pub(crate) fn fail(&self, error: &Error) -> ExitCode {
+        if let Some(report) = error.report() {
+            self.report(false, report, &format!("{}; nothing was written", render::tally(report)));
+        } else {
+            self.json(false, json!({ "error": error }));
+            self.remark(&render::error(&error.to_string()));
+        }
+        let is_wrong_call = matches!(error.kind(), ErrorKind::File | ErrorKind::Usage);
+        ExitCode::from(if is_wrong_call { WRONG_CALL } else { MODEL_HAS_ERRORS })
+    }
+
+    /// Prints the object if JSON is asked for, and says whether it is.
+    fn json(&self, ok: bool, body: impl Serialize) -> bool {
+        if self.format == Format::Json {
+            let text = serde_json::to_string_pretty(&Envelope { ok, body })
+                .expect("reports have only text for keys");
+            let _ = writeln!(std::io::stdout(), "{text}");
+        }
+        self.format == Format::Json
+    }
+}

@@ -1,0 +1,25 @@
+//! The `onnxsmith` command: arguments in, rendering out.
+
+mod arguments;
+mod commands;
+mod console;
+mod render;
+mod tensors;
+
+use std::process::ExitCode;
+
+use arguments::Command;
+use console::Console;
+
+fn main() -> ExitCode {
+    let arguments = arguments::parse();
+    let console = Console::new(arguments.format);
+    let outcome = match &arguments.command {
+        Command::Check(check) => commands::check(check, &console),
+        Command::Fix(fix) => commands::fix(fix, &console),
+        Command::Run(run) => commands::run(run, &console),
+        Command::Bench(bench) => commands::bench(bench, &console),
+        Command::Inspect(inspect) => commands::inspect(inspect, &console),
+    };
+    outcome.unwrap_or_else(|error| console.fail(&error))
+}

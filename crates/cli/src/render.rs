@@ -1,0 +1,134 @@
+//! Diagnostics and verdicts as text for a terminal.
+
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
+use onnxsmith::{Diagnostic, Excerpt, FixKind, Report, Severity, Status, Verification};
+
+/// Text from a model, with nothing left in it that a terminal would act on.
+pub(crate) fn plain(text: &str) -> String {
+    let is_active =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn render(group: Group) -> String {
+    // Exported names are long, and a quoted node is no use with its middle cut out.
+    Renderer::styled().term_width(400).render(&[group])
+}
+
+pub(crate) fn error(message: &str) -> String {
+    render(Group::with_title(Level::ERROR.primary_title(plain(message))))
+}
+
+pub(crate) fn warning(message: &str) -> String {
+    render(Group::with_title(Level::WARNING.primary_title(plain(message))))
+}
+
+fn snippet(node: &Excerpt) -> Snippet<'_, Annotation<'_>> {
+    let heading = format!("# node {}\n", plain(&node.id.to_string()));
+    let annotations = node.labels.iter().enumerate().map(|(index, label)| {
+        let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+        let span = heading.len() + label.span.start..heading.len() + label.span.end;
+        kind.span(span).label(Some(plain(&label.text)).filter(|text| !text.is_empty()))
+    });
+    let snippet = Snippet::source(format!("{heading}{}", node.text));
+    snippet.line_numbering(false).fold(false).annotations(annotations)
+}
+
+/// `is_written` says whether the fixes have been made, or only could be.
+pub(crate) fn diagnostic(diagnostic: &Diagnostic, is_written: bool) -> String {
+    const MOST_NAMED: usize = 3;
+    let level = if diagnostic.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+    let mut group =
+        Group::with_title(level.primary_title(plain(&diagnostic.message)).id(&diagnostic.code))
+            .elements(diagnostic.node.iter().map(snippet));
+    if let others @ [_, ..] = diagnostic.other_nodes.as_slice() {
+        let (named, rest) = (
+            others.iter().take(MOST_NAMED).map(ToString::to_string).collect::<Vec<_>>().join(", "),
+            if others.len() > MOST_NAMED { ", …" } else { "" },
+        );
+        group = group.element(Level::NOTE.message(plain(&format!(
+            "the same at {}: {named}{rest}",
+            count(others.len(), "more node")
+        ))));
+    }
+    group = group.elements(diagnostic.notes.iter().map(|note| Level::NOTE.message(plain(note))));
+    let fix = diagnostic.fix.iter().map(|fix| {
+        let heading = match (is_written, fix.kind) {
+            (true, FixKind::Exact) => "fixed",
+            (true, _) => "fixed by assuming",
+            (false, FixKind::Exact) => "fix",
+            (false, _) => "fix by assuming",
+        };
+        Level::HELP.with_name(heading).message(plain(&fix.description))
+    });
+    render(group.elements(fix))
+}
+
+/// How many nodes, or else the model as a whole, the diagnostics are about.
+pub(crate) fn occurrences<'a>(diagnostics: impl Iterator<Item = &'a Diagnostic>) -> usize {
+    diagnostics.map(|diagnostic| 1 + diagnostic.other_nodes.len()).sum()
+}
+
+/// The errors and warnings of a model that has not been changed.
+pub(crate) fn tally(report: &Report) -> String {
+    let (errors, fixable) = (
+        occurrences(report.errors()),
+        occurrences(report.errors().filter(|error| error.fix.is_some())),
+    );
+    let mut text = if errors == 0 { "no errors".to_owned() } else { count(errors, "error") };
+    match fixable {
+        0 => {}
+        _ if fixable == errors => text += ", which `onnxsmith fix` mends",
+        _ => text += &format!(", of which {} cannot be mended", errors - fixable),
+    }
+    match occurrences(report.diagnostics.iter()) - errors {
+        0 => text,
+        warnings => format!("{text}; {}", count(warnings, "warning")),
+    }
+}
+
+pub(crate) fn verification(verification: &Verification) -> String {
+    let inputs = if verification.inputs_generated {
+        count(verification.input_sets, "generated input")
+    } else {
+        "the given inputs".to_owned()
+    };
+    let difference = match verification.largest_difference.unwrap_or(0.0) {
+        0.0 => "0".to_owned(),
+        share => format!("{share:.1e} of the largest output"),
+    };
+    let mut text = match verification.status {
+        Status::Verified => format!("verified on {inputs}: largest difference {difference}"),
+        Status::VerifiedPatchByPatch => format!(
+            "verified patch by patch on {inputs}: the model amplifies rounding, so end to end it differs by {difference}"
+        ),
+        Status::Runs if verification.after_assumed_repairs => format!(
+            "only assumed repairs were made, so there is nothing to compare; the result runs on {inputs}"
+        ),
+        Status::Runs => format!("no node was rewritten; the result runs on {inputs}"),
+        Status::Unchanged => {
+            return "the model needs no change, and was written as it is".to_owned();
+        }
+        _ => return "not verified".to_owned(),
+    };
+    if verification.after_assumed_repairs && verification.status != Status::Runs {
+        text += "\nthe comparison starts after the assumed repairs";
+    }
+    if verification.skipped_input_sets > 0 {
+        let skipped = count(verification.skipped_input_sets, "more input");
+        text += &format!("\non {skipped} the model failed or gave no number");
+    }
+    if verification.nodes_not_run > 0 {
+        text += &format!(
+            "\n{} could not be run, so what goes in was compared and what comes out was made up",
+            count(verification.nodes_not_run, "node")
+        );
+    }
+    text
+}

@@ -1,0 +1,38 @@
+//! Models and tensors on disk.
+
+pub(crate) mod external;
+mod map;
+mod read;
+mod sniff;
+mod write;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub use read::read_tensor;
+pub use write::encode_tensor;
+
+macro_rules! errors {
+    ($($name:ident $verb:literal),*) => {$(
+        #[doc = concat!("Why it is not possible to ", $verb, " a model or a tensor.")]
+        #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+        pub struct $name {
+            /// Absent for a model in memory.
+            pub path: Option<PathBuf>,
+            pub cause: String,
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let subject = self.path.as_deref().unwrap_or(Path::new("the model"));
+                write!(f, "cannot {} {}: {}", $verb, subject.display(), self.cause)
+            }
+        }
+    )*};
+}
+
+errors!(ReadError "read", WriteError "write");
+
+fn is_text(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt"))
+}

@@ -1,0 +1,140 @@
+//! Writing a model, with its weights file if it needs one.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use onnxsmith_tensor::Tensor;
+use onnxsmith_tensor::files::{AtomicFile, describe_io};
+
+use super::{WriteError, is_text, map};
+use crate::proto::encode;
+use crate::proto::encode_tensor::{Weights, from_elements};
+use crate::proto::message::{Message, Rope};
+use crate::{Model, text};
+
+/// The longest message that protobuf's libraries read.
+const LIMIT: u64 = i32::MAX as u64;
+
+impl Model {
+    /// Writes the model, in the textual syntax if the path ends in `.onnxtxt`.
+    ///
+    /// A failure leaves an existing file as it was, and the path may be the one that was read.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), WriteError> {
+        let path = path.as_ref();
+        let written = if is_text(path) { write_text(self, path) } else { write(self, path, LIMIT) };
+        written.map_err(|cause| WriteError { path: Some(path.to_owned()), cause })
+    }
+
+    /// The binary form, with every tensor inline.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, WriteError> {
+        let encoded = encode::model(self, None).and_then(|encoded| within(LIMIT, encoded));
+        encoded.map(|encoded| encoded.to_vec()).map_err(|cause| WriteError { path: None, cause })
+    }
+}
+
+/// The contents of a `TensorProto` file.
+pub fn encode_tensor(name: &str, tensor: &Tensor) -> Vec<u8> {
+    from_elements(Message::default(), tensor, name, None).to_vec()
+}
+
+fn within(limit: u64, encoded: Rope) -> Result<Rope, String> {
+    match encoded.len() {
+        length if length > limit => Err(format!("{length} bytes exceed protobuf's limit of 2 GiB")),
+        _ => Ok(encoded),
+    }
+}
+
+fn write_text(model: &Model, path: &Path) -> Result<(), String> {
+    let text = text::print::model(model)?;
+    write_single(path, |file| file.write_all(text.as_bytes())).map_err(describe_io)
+}
+
+fn write_single(path: &Path, fill: impl Fn(&mut AtomicFile) -> io::Result<()>) -> io::Result<()> {
+    let mut file = AtomicFile::create(path)?;
+    fill(&mut file)?;
+    file.commit()
+}
+
+fn write(model: &Model, path: &Path, limit: u64) -> Result<(), String> {
+    // Nothing can lie beside a pipe or a device.
+    let is_stream = fs::metadata(path).is_ok_and(|found| !found.is_file());
+    let encode = |attempt, takes_inline| {
+        let mut weights = Weights::new(weights_name(path, attempt), takes_inline);
+        let is_split = !is_stream && (takes_inline || model.graph.has_external_data);
+        let encoded = encode::model(model, is_split.then_some(&mut weights))?;
+        Ok::<_, String>((encoded, weights.data))
+    };
+    let (mut encoded, mut weights) = encode(1, false)?;
+    let is_oversized = encoded.len() > limit;
+    if is_oversized {
+        (encoded, weights) = encode(1, true)?;
+    }
+    if weights.len() == 0 {
+        let encoded = within(limit, encoded)?;
+        return write_single(path, |file| encoded.write_to(file)).map_err(describe_io);
+    }
+    // Another model may use an existing weights file, so it is shared if equal and never replaced.
+    let weights_path = |attempt| path.with_file_name(weights_name(path, attempt));
+    let mut attempt = 1;
+    while let Ok(found) = weights_path(attempt).symlink_metadata()
+        && !(found.is_file()
+            && found.len() == weights.len()
+            && holds(&weights_path(attempt), &weights))
+    {
+        attempt += 1;
+    }
+    if attempt > 1 {
+        encoded = encode(attempt, is_oversized)?.0;
+    }
+    let encoded = within(limit, encoded)?;
+    write_pair(path, &encoded, &weights_path(attempt), &weights).map_err(describe_io)
+}
+
+fn weights_name(model: &Path, attempt: usize) -> String {
+    let name = model.file_name().unwrap_or_default().to_string_lossy();
+    if attempt == 1 { format!("{name}.data") } else { format!("{name}.{attempt}.data") }
+}
+
+fn holds(path: &Path, contents: &Rope) -> bool {
+    map::load(path).is_ok_and(|file| {
+        let rest = contents.parts().try_fold(&file[..], |rest, part| rest.strip_prefix(part));
+        rest.is_some_and(<[u8]>::is_empty)
+    })
+}
+
+/// The model is renamed last, so it never names weights that are not there.
+fn write_pair(path: &Path, model: &Rope, weights_path: &Path, weights: &Rope) -> io::Result<()> {
+    // Written through a link into another folder, the model would be parted from its weights.
+    let folder = AtomicFile::folder_of(path).canonicalize()?;
+    let stays = path.canonicalize().is_ok_and(|real| real.parent() == Some(&folder));
+    let mut file = if stays { AtomicFile::create(path) } else { AtomicFile::replacing(path) }?;
+    model.write_to(&mut file)?;
+    if holds(weights_path, weights) {
+        return file.commit();
+    }
+    let mut weights_file = AtomicFile::replacing(weights_path)?;
+    weights.write_to(&mut weights_file)?;
+    weights_file.commit_new()?;
+    file.commit().inspect_err(|_| drop(fs::remove_file(weights_path)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_tensors_leave_a_model_that_is_over_the_limit() {
+        let ones = vec!["1"; 1000].join(",");
+        let text = format!("g () => (w, k) <float[1000] w = {{{ones}}}, int64 k = {{7}}> {{}}");
+        let model = Model::parse(&text).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("m.onnx");
+        assert!(write(&model, &path, 10).unwrap_err().contains("limit"));
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+        write(&model, &path, 2000).unwrap();
+        let weights = fs::read(folder.path().join("m.onnx.data")).unwrap();
+        assert_eq!(weights, 1f32.to_le_bytes().repeat(1000));
+        assert_eq!(Model::read(&path).unwrap().to_text(), model.to_text());
+    }
+}

@@ -1,0 +1,27 @@
+//! An ONNX model as an editable graph, and its file formats.
+//!
+//! The graph holds invalid models and keeps what it does not understand, so a model that is read
+//! and written unchanged is the same model. It knows nothing of what an operator means.
+
+mod assemble;
+mod attribute;
+mod edit;
+mod extra;
+mod files;
+mod graph;
+mod model;
+mod name;
+mod proto;
+mod stored;
+mod text;
+mod types;
+
+pub use attribute::{Attribute, AttributeValue};
+pub use extra::Extra;
+pub use files::{ReadError, WriteError, encode_tensor, read_tensor};
+pub use graph::{Body, BodyId, Graph, Node, NodeId, Origin, Port, Use, Value, ValueId};
+pub use model::{Function, Model, OpsetImport, is_default_domain};
+pub use name::quote_name;
+pub use stored::StoredTensor;
+pub use text::{ParseError, Quote, quote_node};
+pub use types::{Annotation, DeclaredDim, DeclaredSize, TensorType, Type, TypeKind};

@@ -1,0 +1,64 @@
+//! Aligned storage, outputs that threads share, and length checks.
+
+/// Values in a cache line.
+pub(crate) const LINE: usize = 16;
+
+/// Storage that starts on a cache line.
+#[derive(Default)]
+pub(crate) struct AlignedBuffer(Vec<f32>);
+
+impl AlignedBuffer {
+    /// Room for `len` values, whose contents are unspecified.
+    pub(crate) fn reserve(&mut self, len: usize) -> &mut [f32] {
+        if self.0.len() < len.saturating_add(LINE) {
+            self.0 = vec![0.0; len.saturating_add(LINE)];
+        }
+        let start = self.start();
+        &mut self.0[start..][..len]
+    }
+
+    /// What `reserve` last gave, and possibly more after it.
+    pub(crate) fn values(&self) -> &[f32] {
+        &self.0[self.start()..]
+    }
+
+    fn start(&self) -> usize {
+        (self.0.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE
+    }
+}
+
+/// An output of which each thread writes its own part.
+pub(crate) struct SharedOutput<T>(*mut T);
+
+// SAFETY: this only hands out a pointer; whoever writes through it keeps to a part of their own,
+// which amounts to sending those values to that thread.
+unsafe impl<T: Send> Sync for SharedOutput<T> {}
+
+impl<T> SharedOutput<T> {
+    pub(crate) fn new(out: &mut [T]) -> Self {
+        Self(out.as_mut_ptr())
+    }
+
+    pub(crate) fn start(&self) -> *mut T {
+        self.0
+    }
+}
+
+/// The number of values in an array with these sizes.
+#[track_caller]
+pub(crate) fn volume(sizes: &[usize]) -> usize {
+    if sizes.contains(&0) {
+        return 0;
+    }
+    let product = sizes.iter().try_fold(1, |product: usize, &size| product.checked_mul(size));
+    product.expect("the product of the sizes overflows")
+}
+
+#[track_caller]
+pub(crate) fn assert_len(name: &str, values: &[f32], sizes: &[usize]) {
+    assert!(
+        values.len() == volume(sizes),
+        "{name} has {} values, but its sizes are {sizes:?}",
+        values.len()
+    );
+}

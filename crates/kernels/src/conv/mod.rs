@@ -1,0 +1,139 @@
+//! Convolution of channels-last images.
+
+mod depthwise;
+mod patches;
+
+use crate::buffer::{assert_len, volume};
+use crate::gemm::multiply;
+use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, Window2d, matmul_packed, transpose};
+use depthwise::DepthwiseFilter;
+use patches::Patches;
+use std::fmt;
+
+/// Weights prepared once for images of any size, on any [`Cpu`] with the same instruction set.
+pub struct PackedFilter {
+    in_channels: usize,
+    out_channels: usize,
+    kernel: [usize; 2],
+    weights: Weights,
+}
+
+enum Weights {
+    /// For each group, a matrix with a row for each tap and input channel, in that order.
+    Groups(Vec<PackedMatrix>),
+    Depthwise(DepthwiseFilter),
+}
+
+impl PackedFilter {
+    /// `weights` has the sizes `[out_channels, in_channels_per_group, kernel[0], kernel[1]]`.
+    pub fn new(
+        cpu: &Cpu,
+        weights: &[f32],
+        out_channels: usize,
+        in_channels_per_group: usize,
+        kernel: [usize; 2],
+        groups: usize,
+    ) -> Self {
+        assert!(
+            groups > 0 && out_channels.is_multiple_of(groups),
+            "{out_channels} channels do not make {groups} groups"
+        );
+        assert_len(
+            "the filter",
+            weights,
+            &[out_channels, in_channels_per_group, kernel[0], kernel[1]],
+        );
+        let (taps, in_channels) = (volume(&kernel), volume(&[in_channels_per_group, groups]));
+        let weights = if out_channels == 0 {
+            Weights::Groups(Vec::new())
+        } else if in_channels_per_group == 1 && groups == out_channels {
+            Weights::Depthwise(DepthwiseFilter::new(Matrix::new(weights, out_channels, taps)))
+        } else {
+            let (depth, cols) = (taps * in_channels_per_group, out_channels / groups);
+            let pack = |group: usize| {
+                let weights = &weights[group * cols * depth..][..cols * depth];
+                if taps == 1 {
+                    return PackedMatrix::new(cpu, Matrix::new(weights, cols, depth).transposed());
+                }
+                PackedMatrix::from_columns(cpu, depth, cols, |col, column| {
+                    transpose(
+                        cpu,
+                        &weights[col * depth..][..depth],
+                        in_channels_per_group,
+                        taps,
+                        column,
+                    );
+                })
+            };
+            Weights::Groups((0..groups).map(pack).collect())
+        };
+        Self { in_channels, out_channels, kernel, weights }
+    }
+
+    /// Counts the channels of all groups.
+    pub fn in_channels(&self) -> usize {
+        self.in_channels
+    }
+
+    pub fn out_channels(&self) -> usize {
+        self.out_channels
+    }
+}
+
+impl fmt::Debug for PackedFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "PackedFilter({} to {} channels, {:?})",
+            self.in_channels, self.out_channels, self.kernel
+        )
+    }
+}
+
+/// Convolves images laid out as `[batch, height, width, channels]`, padded with zeros.
+pub fn conv2d(
+    cpu: &Cpu,
+    input: &[f32],
+    filter: &PackedFilter,
+    window: &Window2d,
+    sizes: &Sizes2d,
+    out: &mut [f32],
+    epilogue: &Epilogue,
+) {
+    let &PackedFilter { in_channels, out_channels, kernel, ref weights } = filter;
+    assert_eq!(window.kernel, kernel, "the window and the filter differ in size");
+    let axes = window.axes(sizes);
+    let pixels = sizes.assert_fits(input, out, [in_channels, out_channels]);
+    epilogue.assert_fits(pixels, out_channels);
+    if out.is_empty() {
+        return;
+    }
+    match weights {
+        Weights::Depthwise(filter) => filter.convolve(cpu, input, axes, out, epilogue),
+        Weights::Groups(groups)
+            if groups.len() == 1 && axes.iter().all(|axis| axis.is_identity()) =>
+        {
+            matmul_packed(cpu, Matrix::new(input, pixels, in_channels), &groups[0], out, epilogue);
+        }
+        Weights::Groups(groups) => {
+            let channels = in_channels / groups.len();
+            for (group, weights) in groups.iter().enumerate() {
+                let patches = Patches::new(
+                    input,
+                    in_channels,
+                    group * channels..(group + 1) * channels,
+                    axes,
+                    pixels,
+                );
+                multiply(
+                    cpu,
+                    &patches,
+                    weights,
+                    out,
+                    (group * weights.cols(), out_channels),
+                    epilogue,
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Cuts a product into tasks for threads, blocks for the caches, and tiles.
+//!
+//! A block of the left-hand side stays in L2 while the weights pass by once, a group of panels at
+//! a time. The tiles of one group share the work of prefetching the next.
+
+use super::PackedMatrix;
+use super::tile::{TILE_ROWS, Tile, UNROLL};
+use crate::activation::Span;
+use crate::buffer::{AlignedBuffer, SharedOutput, assert_len, volume};
+use crate::simd::dispatch;
+use crate::{Cpu, Epilogue};
+use std::cell::Cell;
+use std::ops::Range;
+use std::ptr;
+
+// Sizes count values. A block is at most 384 KiB, for an L2 of 512 KiB or more.
+pub(crate) const BLOCK_DEPTH: usize = 768;
+const BLOCK_VALUES: usize = 96 * 1024;
+const BLOCK_ROWS: usize = 384;
+const GROUP_VALUES: usize = 16 * 1024;
+/// Bounds the partial sums that wait in the caches between blocks of the depth.
+const TASK_COLS: usize = 1024;
+/// Multiplications that are worth handing to another thread.
+const TASK_WORK: usize = 128 * 1024;
+
+/// A left-hand side, whose rows each consist of `runs()` runs of `run_len()` adjacent values.
+///
+/// # Safety
+/// `locate` must do what it says, since the micro-kernel reads through the pointers.
+pub(crate) unsafe trait Rows: Sync {
+    fn count(&self) -> usize;
+    fn runs(&self) -> usize;
+    fn run_len(&self) -> usize;
+
+    /// Sets `starts[run * block.rows.len() + row]`, counted from the block's corner, to the address
+    /// of `block.part.len()` values, which may lie in `spare`.
+    fn locate(&self, block: &Block, spare: &mut AlignedBuffer, starts: &mut [*const f32]);
+}
+
+/// Some rows of the left-hand side, and of these either several whole runs or a part of one.
+pub(crate) struct Block {
+    pub(crate) rows: Range<usize>,
+    pub(crate) runs: Range<usize>,
+    pub(crate) part: Range<usize>,
+}
+
+thread_local! {
+    static SCRATCH: Cell<(AlignedBuffer, Vec<*const f32>)> = Cell::default();
+}
+
+/// Part `index` of `0..len` cut into `parts` nearly equal parts.
+fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
+    let start = |index: usize| index * (len / parts) + index.min(len % parts);
+    start(index)..start(index + 1)
+}
+
+/// Writes `a * b` to the columns of `out` from `first_col` on. The epilogue spans all of `out`,
+/// whose rows hold `stride` values.
+pub(crate) fn multiply(
+    cpu: &Cpu,
+    a: &dyn Rows,
+    b: &PackedMatrix,
+    out: &mut [f32],
+    (first_col, stride): (usize, usize),
+    epilogue: &Epilogue,
+) {
+    let (rows, depth, cols) = (a.count(), b.rows, b.cols);
+    assert!(b.backend == cpu.backend, "the weights were packed for another instruction set");
+    assert!(volume(&[a.runs(), a.run_len()]) == depth && first_col + cols <= stride);
+    assert_len("the output", out, &[rows, stride]);
+    epilogue.assert_fits(rows, stride);
+    if rows == 0 || cols == 0 {
+        return;
+    }
+    let parts = a.run_len().div_ceil(BLOCK_DEPTH).max(1);
+    let part_len = a.run_len().div_ceil(parts).max(1);
+    let run_sets = a.runs().div_ceil(BLOCK_DEPTH / part_len).max(1);
+    let block_depth = part_len * a.runs().div_ceil(run_sets).max(1);
+
+    let panel_width = cpu.backend.widths().1;
+    let (tiles, panels) = (rows.div_ceil(TILE_ROWS), cols.div_ceil(panel_width));
+    // With few rows, fetching the weights costs more than multiplying by them.
+    let work = (rows.max(TILE_ROWS) * cols).saturating_mul(depth.max(8));
+    let threads = cpu.threads().min(work / TASK_WORK).max(1);
+    let mut row_tasks = rows.div_ceil((BLOCK_VALUES / block_depth).min(BLOCK_ROWS));
+    let mut col_tasks = cols.div_ceil(TASK_COLS);
+    // Threads share the smaller operand, and each reads its own part of the larger.
+    if rows > cols || panels < threads {
+        row_tasks = row_tasks.next_multiple_of(threads).min(tiles);
+    }
+    while !(row_tasks * col_tasks).is_multiple_of(threads) && col_tasks < panels {
+        col_tasks += 1;
+    }
+
+    let out = SharedOutput::new(out);
+    let product = Product { b, out, first_col, stride, epilogue };
+    cpu.for_each(row_tasks * col_tasks, |task| {
+        let own_tiles = share(tiles, row_tasks, task % row_tasks);
+        let own_rows =
+            share(rows, tiles, own_tiles.start).start..share(rows, tiles, own_tiles.end - 1).end;
+        let own_panels = share(panels, col_tasks, task / row_tasks);
+        let own_cols = own_panels.start * panel_width..cols.min(own_panels.end * panel_width);
+        let (mut spare, mut starts) = SCRATCH.take();
+        for index in 0..run_sets * parts {
+            let (runs, part) = (
+                share(a.runs(), run_sets, index / parts),
+                share(a.run_len(), parts, index % parts),
+            );
+            let top = runs.start * a.run_len() + part.start;
+            let block = Block { rows: own_rows.clone(), runs, part };
+            starts.resize(block.rows.len() * block.runs.len(), ptr::null());
+            if depth > 0 {
+                a.locate(&block, &mut spare, &mut starts);
+            }
+            // SAFETY: the lengths were checked above, `locate` has filled `starts` unless there is
+            // nothing to read, and no other task has these rows and columns.
+            unsafe { product.add_block(&block, &starts, top, own_cols.clone()) };
+        }
+        SCRATCH.set((spare, starts));
+    });
+}
+
+struct Product<'a> {
+    b: &'a PackedMatrix,
+    out: SharedOutput<f32>,
+    first_col: usize,
+    stride: usize,
+    epilogue: &'a Epilogue<'a>,
+}
+
+impl Product<'_> {
+    /// Multiplies a block by the rows of `b` from `top` on, for the whole panels in `cols`.
+    ///
+    /// # Safety
+    /// `starts` must locate the block, and this thread must own its part of the output.
+    unsafe fn add_block(
+        &self,
+        block: &Block,
+        starts: &[*const f32],
+        top: usize,
+        cols: Range<usize>,
+    ) {
+        let Self { b, first_col, stride, epilogue, .. } = *self;
+        let (lanes, panel_width) = b.backend.widths();
+        let (rows, depth) = (block.rows.len(), block.runs.len() * block.part.len());
+        let (is_first, is_last) = (top == 0, top + depth == b.rows);
+        let at_end = |values: Option<&[f32]>| values.filter(|_| is_last).map(<[f32]>::as_ptr);
+        let (bias, residual) = (at_end(epilogue.bias), at_end(epilogue.residual));
+        let (bounds, activation) = if is_last { epilogue.activation.split() } else { (None, None) };
+        let packed = b.buffer.values().as_ptr();
+        let weights = |top: usize, left: usize| {
+            let width = ((b.cols.wrapping_sub(left).min(panel_width)) + lanes - 1) & !(lanes - 1);
+            packed.wrapping_add(left * b.rows + top * width)
+        };
+
+        // Tiles of nearly equal height: two of 4 and 3 rows are faster than two of 6 and 1.
+        let tiles = rows.div_ceil(TILE_ROWS);
+        let (height, taller_tiles) = (rows / tiles, rows % tiles);
+        // Activations are fastest on four vectors at a time.
+        let group_cols =
+            (GROUP_VALUES / depth.max(32)).next_multiple_of(panel_width.max(4 * lanes));
+        let upcoming_step = (UNROLL * panel_width).div_ceil(tiles);
+        let upcoming_share = upcoming_step * (depth / UNROLL);
+        for group in cols.clone().step_by(group_cols) {
+            let group_end = cols.end.min(group + group_cols);
+            let (next_top, next_group) = if group_end < cols.end || is_last {
+                (top, group_end)
+            } else {
+                (top + depth, cols.start)
+            };
+            let mut row = 0;
+            for index in 0..tiles {
+                let tile_rows = height + usize::from(index < taller_tiles);
+                let row_offset = (block.rows.start + row) * stride + first_col;
+                let mut left = group;
+                while left < group_end {
+                    let (panel, next_left) = (weights(top, left), next_group + (left - group));
+                    let out = self.out.start().wrapping_add(row_offset + left);
+                    let upcoming =
+                        if next_left < b.cols { weights(next_top, next_left) } else { panel };
+                    let tile = Tile {
+                        rows: tile_rows,
+                        cols: panel_width.min(group_end - left),
+                        starts: starts.as_ptr().wrapping_add(row),
+                        starts_stride: rows,
+                        runs: block.runs.len(),
+                        run_len: block.part.len(),
+                        panel,
+                        upcoming: upcoming.wrapping_add(index * upcoming_share),
+                        upcoming_step,
+                        out,
+                        stride,
+                        addends: [
+                            if is_first { ptr::null() } else { out },
+                            residual
+                                .map_or(ptr::null(), |start| start.wrapping_add(row_offset + left)),
+                        ],
+                        bias: bias
+                            .map_or(ptr::null(), |start| start.wrapping_add(first_col + left)),
+                        bounds,
+                    };
+                    // SAFETY: the tile lies within the caller's block and columns.
+                    dispatch!(b.backend, simd => unsafe { tile.run(simd) });
+                    left += panel_width;
+                }
+                if let Some(activation) = activation {
+                    let strip = self.out.start().wrapping_add(row_offset + group);
+                    // SAFETY: these are the tiles just written, which are still in L1.
+                    unsafe {
+                        activation.apply(
+                            b.backend,
+                            Span::in_place(strip, tile_rows, group_end - group, stride),
+                        )
+                    };
+                }
+                row += tile_rows;
+            }
+        }
+    }
+}

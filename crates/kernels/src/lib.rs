@@ -1,0 +1,35 @@
+//! SIMD kernels and a thread pool, on plain `f32` slices.
+//!
+//! Each algorithm is written once over a thin layer per instruction set, which a [`Cpu`] chooses at
+//! run time. Every function overwrites its output, and panics before it starts if the length of a
+//! slice does not fit the sizes given. Results do not depend on the number of threads.
+
+#![allow(unsafe_code)]
+
+mod activation;
+mod buffer;
+mod conv;
+mod cpu;
+mod epilogue;
+mod gemm;
+mod math;
+mod matrix;
+mod normalize;
+mod pooling;
+mod simd;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod transpose;
+mod window;
+
+pub use activation::{Activation, activate};
+pub use conv::{PackedFilter, conv2d};
+pub use cpu::{Cpu, CpuError, Isa};
+pub use epilogue::Epilogue;
+pub use gemm::{PackedMatrix, matmul, matmul_packed};
+pub use matrix::Matrix;
+pub use normalize::{layer_norm, softmax};
+pub use pooling::{average_pool2d, global_average_pool, max_pool2d};
+pub use transpose::transpose;
+pub use window::{Sizes2d, Window2d};

@@ -1,0 +1,169 @@
+//! AVX2 with FMA, and AVX-512F.
+
+use super::{Arithmetic, Simd};
+use std::arch::x86_64::*;
+
+/// Defines methods that only wrap intrinsics.
+macro_rules! intrinsics {
+    ($($($keyword:ident)+ ($($argument:ident: $type:ty),*) $(-> $result:ty)? = $body:expr;)*) => {$(
+        #[inline(always)]
+        $($keyword)+ (self, $($argument: $type),*) $(-> $result)? {
+            // SAFETY: `self` proves that the processor has the instructions. Only unsafe methods
+            // take pointers, and their callers vouch for them.
+            unsafe { $body }
+        }
+    )*};
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    pub(crate) fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn first_lanes(count: usize) -> __m256i {
+    _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+}
+
+impl Arithmetic for Avx2 {
+    type Vector = __m256;
+
+    intrinsics! {
+        fn splat(value: f32) -> __m256 = _mm256_set1_ps(value);
+        fn add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);
+        fn sub(a: __m256, b: __m256) -> __m256 = _mm256_sub_ps(a, b);
+        fn mul(a: __m256, b: __m256) -> __m256 = _mm256_mul_ps(a, b);
+        fn div(a: __m256, b: __m256) -> __m256 = _mm256_div_ps(a, b);
+        fn mul_add(a: __m256, b: __m256, c: __m256) -> __m256 = _mm256_fmadd_ps(a, b, c);
+        fn max(a: __m256, b: __m256) -> __m256 = _mm256_max_ps(a, b);
+        fn min(a: __m256, b: __m256) -> __m256 = _mm256_min_ps(a, b);
+        fn abs(a: __m256) -> __m256 = _mm256_andnot_ps(_mm256_set1_ps(-0.0), a);
+        fn if_less(a: __m256, b: __m256, then: __m256, otherwise: __m256) -> __m256 =
+            _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_LT_OQ>(a, b));
+        fn shift_into_exponent(a: __m256) -> __m256 =
+            _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(a)));
+    }
+}
+
+impl Simd for Avx2 {
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = 2;
+
+    #[inline(always)]
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma")]
+        fn enabled<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: `self` proves that the processor has these features.
+        unsafe { enabled(body) }
+    }
+
+    intrinsics! {
+        unsafe fn load(from: *const f32) -> __m256 = _mm256_loadu_ps(from);
+        unsafe fn store(to: *mut f32, value: __m256) = _mm256_storeu_ps(to, value);
+        unsafe fn load_partial(from: *const f32, count: usize) -> __m256 =
+            _mm256_maskload_ps(from, first_lanes(count));
+        unsafe fn store_partial(to: *mut f32, count: usize, value: __m256) =
+            _mm256_maskstore_ps(to, first_lanes(count), value);
+    }
+
+    #[inline(always)]
+    unsafe fn transpose_8x8(
+        self,
+        from: *const f32,
+        from_stride: usize,
+        to: *mut f32,
+        to_stride: usize,
+    ) {
+        // SAFETY: `self` proves AVX, and every access is within the caller's two 8x8 blocks.
+        unsafe {
+            for col in [0, 4] {
+                // With rows `i` and `i + 4` in one register, each half needs a 4x4 transpose.
+                let mut rows = [_mm256_setzero_ps(); 4];
+                for (i, row) in rows.iter_mut().enumerate() {
+                    let upper = from.add(i * from_stride + col);
+                    *row = _mm256_loadu2_m128(upper.add(4 * from_stride), upper);
+                }
+                let [a, b, c, d] = rows;
+                let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+                let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+                let to = to.add(col * to_stride);
+                self.store(to, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
+                self.store(to.add(to_stride), _mm256_shuffle_ps::<0xEE>(ab_low, cd_low));
+                self.store(to.add(2 * to_stride), _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
+                self.store(to.add(3 * to_stride), _mm256_shuffle_ps::<0xEE>(ab_high, cd_high));
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Avx512(Avx2);
+
+impl Avx512 {
+    pub(crate) fn detect() -> Option<Self> {
+        Avx2::detect().filter(|_| is_x86_feature_detected!("avx512f")).map(Self)
+    }
+}
+
+impl Arithmetic for Avx512 {
+    type Vector = __m512;
+
+    intrinsics! {
+        fn splat(value: f32) -> __m512 = _mm512_set1_ps(value);
+        fn add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
+        fn sub(a: __m512, b: __m512) -> __m512 = _mm512_sub_ps(a, b);
+        fn mul(a: __m512, b: __m512) -> __m512 = _mm512_mul_ps(a, b);
+        fn div(a: __m512, b: __m512) -> __m512 = _mm512_div_ps(a, b);
+        fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
+        fn max(a: __m512, b: __m512) -> __m512 = _mm512_max_ps(a, b);
+        fn min(a: __m512, b: __m512) -> __m512 = _mm512_min_ps(a, b);
+        fn abs(a: __m512) -> __m512 = _mm512_abs_ps(a);
+        fn if_less(a: __m512, b: __m512, then: __m512, otherwise: __m512) -> __m512 =
+            _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, b), otherwise, then);
+        fn shift_into_exponent(a: __m512) -> __m512 =
+            _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(a)));
+    }
+}
+
+impl Simd for Avx512 {
+    const LANES: usize = 16;
+    const TILE_VECTORS: usize = 4;
+
+    #[inline(always)]
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx512f,avx2,fma")]
+        fn enabled<R>(body: impl FnOnce() -> R) -> R {
+            body()
+        }
+        // SAFETY: `self` proves that the processor has these features.
+        unsafe { enabled(body) }
+    }
+
+    intrinsics! {
+        unsafe fn load(from: *const f32) -> __m512 = _mm512_loadu_ps(from);
+        unsafe fn store(to: *mut f32, value: __m512) = _mm512_storeu_ps(to, value);
+        unsafe fn load_partial(from: *const f32, count: usize) -> __m512 =
+            _mm512_maskz_loadu_ps((1 << count) - 1, from);
+        unsafe fn store_partial(to: *mut f32, count: usize, value: __m512) =
+            _mm512_mask_storeu_ps(to, (1 << count) - 1, value);
+    }
+
+    #[inline(always)]
+    unsafe fn transpose_8x8(
+        self,
+        from: *const f32,
+        from_stride: usize,
+        to: *mut f32,
+        to_stride: usize,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.transpose_8x8(from, from_stride, to, to_stride) }
+    }
+}

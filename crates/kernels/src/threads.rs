@@ -1,0 +1,156 @@
+//! A thread pool for one job at a time, in which the caller takes part.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{hint, io};
+
+/// Long enough to bridge the gap between two layers of a model.
+const SPIN_TIME: Duration = Duration::from_micros(200);
+const OPEN: usize = 1 << (usize::BITS - 1);
+
+pub(crate) struct Pool {
+    shared: Arc<Shared>,
+    workers: Vec<JoinHandle<()>>,
+    busy: AtomicBool,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// Changes when there is something new for workers to look at.
+    epoch: AtomicUsize,
+    /// `OPEN` while workers may join the job, plus the number that are in it. The caller waits
+    /// only for those, so a worker that is slow to wake delays nobody.
+    gate: AtomicUsize,
+    /// Points to a `Job` whenever `gate` is not zero.
+    job: AtomicPtr<()>,
+    stop: AtomicBool,
+}
+
+struct Job<'a> {
+    task: &'a (dyn Fn(usize) + Sync),
+    count: usize,
+    next: AtomicUsize,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Job<'_> {
+    fn work(&self) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            loop {
+                let index = self.next.fetch_add(1, Relaxed);
+                if index >= self.count {
+                    break;
+                }
+                (self.task)(index);
+            }
+        }));
+        if let Err(payload) = outcome {
+            self.next.store(self.count, Relaxed);
+            let mut first = self.panic.lock().unwrap_or_else(PoisonError::into_inner);
+            match *first {
+                None => *first = Some(payload),
+                // Dropping a payload could panic again, while other threads still use the job.
+                Some(_) => std::mem::forget(payload),
+            }
+        }
+    }
+}
+
+impl Pool {
+    pub(crate) fn new(threads: usize) -> io::Result<Self> {
+        let mut pool =
+            Self { shared: Arc::default(), workers: Vec::new(), busy: AtomicBool::new(false) };
+        for index in 1..threads {
+            let shared = Arc::clone(&pool.shared);
+            let builder = thread::Builder::new().name(format!("onnxsmith-{index}"));
+            pool.workers.push(builder.spawn(move || shared.serve())?);
+        }
+        Ok(pool)
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.workers.len() + 1
+    }
+
+    /// Calls `task` once with each index below `count`; on this thread alone if the pool is busy.
+    pub(crate) fn run(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        if count < 2 || self.workers.is_empty() || self.busy.swap(true, Acquire) {
+            return (0..count).for_each(task);
+        }
+        let job = Job { task, count, next: AtomicUsize::new(0), panic: Mutex::new(None) };
+        let shared = &*self.shared;
+        shared.job.store((&raw const job).cast_mut().cast(), Relaxed);
+        shared.gate.store(OPEN, Release);
+        self.wake(count - 1);
+        job.work();
+        shared.gate.fetch_and(!OPEN, AcqRel);
+        while !spin_until(|| shared.gate.load(Acquire) == 0) {
+            thread::yield_now();
+        }
+        self.busy.store(false, Release);
+        if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            resume_unwind(payload);
+        }
+    }
+
+    fn wake(&self, workers: usize) {
+        self.shared.epoch.fetch_add(1, Release);
+        for worker in self.workers.iter().take(workers) {
+            worker.thread().unpark();
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.shared.stop.store(true, Relaxed);
+        self.wake(self.workers.len());
+        for worker in self.workers.drain(..) {
+            // Workers catch the panics of tasks, so there is no error to report.
+            let _ = worker.join();
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self) {
+        let mut seen = 0;
+        loop {
+            while !spin_until(|| self.epoch.load(Relaxed) != seen) {
+                thread::park();
+            }
+            seen = self.epoch.load(Acquire);
+            if self.stop.load(Relaxed) {
+                return;
+            }
+            let join = |gate| (gate & OPEN != 0).then_some(gate + 1);
+            if self.gate.fetch_update(Acquire, Relaxed, join).is_ok() {
+                // SAFETY: the job is published before the gate opens, and `run` neither returns
+                // nor unwinds until every worker that passed the gate has left.
+                unsafe { &*self.job.load(Relaxed).cast::<Job>() }.work();
+                self.gate.fetch_sub(1, Release);
+            }
+        }
+    }
+}
+
+/// Whether `done` came true within `SPIN_TIME`.
+fn spin_until(done: impl Fn() -> bool) -> bool {
+    let mut start = None;
+    loop {
+        for _ in 0..64 {
+            if done() {
+                return true;
+            }
+            hint::spin_loop();
+        }
+        if start.get_or_insert_with(Instant::now).elapsed() > SPIN_TIME {
+            return false;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! `check` and `fix`.
+
+use std::path::Path;
+
+use onnxsmith_rewrite::Rule;
+
+use crate::pipeline::{self, Outcome};
+use crate::verification::examine;
+use crate::{Diagnostic, Error, Model, Options, Outline, Report, inputs};
+
+/// Finds every fault of a model, and every obstacle for the target if there is one.
+///
+/// A model with errors is no failure of this call: see [`Report::errors`].
+pub fn check(model: &Model, options: &Options) -> Result<Report, Error> {
+    let outcome = pipeline::run(&model.0, options, &pipeline::rules_for(options)?)?;
+    Ok(Report::new(&model.0, outcome.diagnostics))
+}
+
+/// Repairs a model, lowers it to what the target takes, and verifies the result.
+///
+/// If an error cannot be mended or the result computes something else, there is no model, and
+/// [`Error::report`] says why.
+pub fn fix(model: &Model, options: &Options) -> Result<(Model, Report), Error> {
+    fix_by(&pipeline::rules_for(options)?, model, options)
+}
+
+/// Like [`fix`], from one file to another. They may be the same file.
+pub fn fix_file(
+    input: impl AsRef<Path>,
+    output: impl AsRef<Path>,
+    options: &Options,
+) -> Result<Report, Error> {
+    fix_file_by(&pipeline::rules_for(options)?, input.as_ref(), output.as_ref(), options)
+}
+
+fn fix_file_by(
+    rules: &[&Rule],
+    input: &Path,
+    output: &Path,
+    options: &Options,
+) -> Result<Report, Error> {
+    let (fixed, mut report) = fix_by(rules, &Model::read(input)?, options)?;
+    fixed.write(output)?;
+    let command = options.validated_profile()?.and_then(|profile| profile.next_command.as_ref());
+    report.next_command = command.map(|command| command.replace("{model}", &shell_word(output)));
+    Ok(report)
+}
+
+fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, Report), Error> {
+    let Outcome { diagnostics, change } = pipeline::run(&model.0, options, rules)?;
+    if !options.inputs.is_empty() {
+        // Wrong inputs are a wrong call, even if it turns out that nothing is verified.
+        let mut graph = model.0.graph.clone();
+        inputs::apply_shapes(&mut graph, &options.input_shapes)?;
+        inputs::bind(&graph, &options.inputs)?;
+    }
+    let mut report = Report::new(&model.0, diagnostics);
+    if !report.diagnostics.iter().any(Diagnostic::blocks) {
+        let (verification, diagnostic) = examine(change.as_ref(), options)?;
+        report.verification = Some(verification);
+        report.diagnostics.extend(diagnostic);
+    }
+    if report.diagnostics.iter().any(Diagnostic::blocks) {
+        return Err(Error::refused(report));
+    }
+    let fixed = change.map_or_else(|| model.clone(), |change| Model(change.result));
+    report.after = Some(Outline::of(&fixed.0));
+    Ok((fixed, report))
+}
+
+/// A path that can be pasted into a shell.
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
+    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests;

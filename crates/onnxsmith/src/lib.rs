@@ -1,0 +1,45 @@
+//! Takes an ONNX model that a toolchain rejects and writes one that it accepts, verified to compute
+//! the same, or says why that cannot be done. Also runs models on the CPU.
+//!
+//! ```
+//! use onnxsmith::{Model, Options, Session, Tensor};
+//!
+//! let model = Model::parse(
+//!     r#"<ir_version: 8, opset_import: ["" : 14]>
+//!     gate (float[2] x) => (float[2] y) { y = HardSwish (x) }"#,
+//! )?;
+//! let mut options = Options::default();
+//! options.opset = Some(11);
+//! let (fixed, report) = onnxsmith::fix(&model, &options)?;
+//! assert_eq!(report.diagnostics[0].message, "opset 11 has no HardSwish");
+//!
+//! let x = Tensor::vector(vec![-4f32, 4.0]);
+//! let outputs = Session::new(&fixed, &Default::default())?.run(&[("x".to_owned(), x)])?;
+//! assert_eq!(outputs[0].1.as_slice::<f32>()?, [0.0, 4.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod error;
+mod fix;
+mod inputs;
+mod inspect;
+mod model;
+mod options;
+mod pipeline;
+mod report;
+mod session;
+mod verification;
+mod versions;
+
+pub use error::{Error, ErrorKind};
+pub use fix::{check, fix, fix_file};
+pub use inputs::InputShape;
+pub use inspect::{Summary, inspect};
+pub use model::{Model, Port, Size};
+pub use onnxsmith_rewrite::{Diagnostic, Excerpt, Fix, FixKind, Label, NodeName, Severity};
+pub use onnxsmith_tensor::{DType, Element, Tensor, TensorError};
+pub use options::{Options, Verify, targets};
+pub use report::{Outline, Report, Status, Verification};
+pub use session::{Session, SessionOptions};

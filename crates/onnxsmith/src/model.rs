@@ -1,0 +1,123 @@
+//! A model, and what goes into it and comes out.
+
+use std::fmt;
+use std::path::Path;
+
+use onnxsmith_graph::{self as graph, DeclaredSize};
+use serde::{Serialize, Serializer};
+
+use crate::{DType, Error};
+
+/// An ONNX model, valid or not. Clones share their weights.
+#[derive(Clone, Debug)]
+pub struct Model(pub(crate) graph::Model);
+
+impl Model {
+    /// Maps a model and its external data into memory. A `.onnxtxt` file is read as text.
+    ///
+    /// No other program may change the files while the model is in use.
+    pub fn read(path: impl AsRef<Path>) -> Result<Model, Error> {
+        graph::Model::read(path).map(Model).map_err(Error::file)
+    }
+
+    /// Reads a model in ONNX's binary form.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Model, Error> {
+        graph::Model::from_bytes(bytes).map(Model).map_err(Error::file)
+    }
+
+    /// Reads a model in ONNX's textual syntax.
+    pub fn parse(text: &str) -> Result<Model, Error> {
+        graph::Model::parse(text).map(Model).map_err(Error::file)
+    }
+
+    /// Writes the model beside `path` and renames it, so a failure loses nothing.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.0.write(path).map_err(Error::file)
+    }
+
+    /// The binary form, with all weights inside.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        self.0.to_bytes().map_err(Error::file)
+    }
+
+    /// The model in ONNX's textual syntax.
+    pub fn to_text(&self) -> Result<String, Error> {
+        self.0.to_text().map_err(Error::file)
+    }
+
+    /// The inputs that a caller must give, in order.
+    pub fn inputs(&self) -> Vec<Port> {
+        self.0.graph.required_inputs().map(|port| Port::new(&self.0.graph, port)).collect()
+    }
+
+    /// The outputs, in order.
+    pub fn outputs(&self) -> Vec<Port> {
+        self.0.graph.main().outputs.iter().map(|port| Port::new(&self.0.graph, port)).collect()
+    }
+}
+
+/// An input or an output, as the model declares it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Port {
+    /// The tensor's name.
+    pub name: String,
+    /// `None` if it is not declared as a tensor.
+    #[serde(serialize_with = "dtype_name")]
+    pub dtype: Option<DType>,
+    /// `None` if the rank is not declared.
+    pub shape: Option<Vec<Size>>,
+}
+
+fn dtype_name<S: Serializer>(dtype: &Option<DType>, serializer: S) -> Result<S::Ok, S::Error> {
+    dtype.map(DType::name).serialize(serializer)
+}
+
+/// The declared size of an axis.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Size {
+    /// A number.
+    Fixed(usize),
+    /// A dynamic axis with a name.
+    Named(String),
+    /// A dynamic axis without one.
+    Unknown,
+}
+
+impl Port {
+    pub(crate) fn new(graph: &graph::Graph, port: &graph::Port) -> Port {
+        let size = |axis: &graph::DeclaredDim| match &axis.size {
+            DeclaredSize::Fixed(size) => usize::try_from(*size).map_or(Size::Unknown, Size::Fixed),
+            DeclaredSize::Named(name) => Size::Named(name.clone()),
+            DeclaredSize::Unknown => Size::Unknown,
+        };
+        let declared = port.annotation.tensor_type();
+        Port {
+            name: graph[port.value].name.clone(),
+            dtype: declared.and_then(graph::TensorType::dtype),
+            shape: declared
+                .and_then(|declared| Some(declared.shape.as_ref()?.iter().map(size).collect())),
+        }
+    }
+
+    /// The type in ONNX's textual syntax, such as `float[batch,3]`.
+    pub fn type_text(&self) -> String {
+        let dtype = self.dtype.map_or("?", DType::name);
+        match self.shape.as_deref() {
+            Some([]) => dtype.to_owned(),
+            shape => format!("{dtype}{}", onnxsmith_ops::show_shape(shape.unwrap_or_default())),
+        }
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Size::Fixed(size) => size.fmt(f),
+            Size::Named(name) => name.fmt(f),
+            Size::Unknown => "?".fmt(f),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The stages that `check` and `fix` share: from a model as given to one that its goal takes.
+//!
+//! `check` runs them too, on a copy, since a fault often hides those after it until it is mended.
+
+use onnxsmith_graph::{BodyId, Graph, Model, quote_name};
+use onnxsmith_ops::{Facts, NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
+use onnxsmith_repair::{annotations, check_structure, second_reading};
+use onnxsmith_rewrite::{
+    Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, prune, settle,
+};
+
+use crate::inputs::{self, Reshaping};
+use crate::{Error, Options, versions};
+
+pub(crate) struct Outcome {
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    /// `None` if the model needs no change, or an error stands in the way.
+    pub(crate) change: Option<Change>,
+}
+
+#[derive(Default)]
+pub(crate) struct Change {
+    /// What verification compares with: the model after its assumed repairs.
+    pub(crate) baseline: Graph,
+    pub(crate) result: Model,
+    pub(crate) patches: Vec<Applied>,
+    pub(crate) reshaping: Reshaping,
+    pub(crate) has_assumed_repairs: bool,
+    /// Whether a node of the result is another, or is read at another opset, than in the baseline.
+    pub(crate) is_rewritten: bool,
+    pub(crate) changes_a_subgraph: bool,
+}
+
+/// The rules that the options call for, in the order in which they see a node.
+pub(crate) fn rules_for(options: &Options) -> Result<Vec<&'static Rule>, Error> {
+    let profile = options.validated_profile()?;
+    let listed = profile.map_or(&[][..], |profile| &profile.rules);
+    let applies = |rule: &&Rule| match rule.scope {
+        Scope::Always => true,
+        Scope::FixedShapes if has_fixed_shapes(options, profile) => true,
+        Scope::FixedShapes | Scope::Profile => listed.iter().any(|name| name == rule.name),
+    };
+    Ok(onnxsmith_repair::RULES
+        .iter()
+        .chain(onnxsmith_rewrite::RULES)
+        .copied()
+        .filter(applies)
+        .collect())
+}
+
+fn has_fixed_shapes(options: &Options, profile: Option<&Profile>) -> bool {
+    !options.input_shapes.is_empty() || profile.is_some_and(|profile| profile.fixed_shapes)
+}
+
+pub(crate) fn run(given: &Model, options: &Options, rules: &[&Rule]) -> Result<Outcome, Error> {
+    let profile = options.validated_profile()?;
+    let stamp = options.assume_opset.or(given.opset()).unwrap_or(NEWEST_OPSET);
+    let opset = options.opset.or(profile.map(|profile| profile.opset_for(stamp))).unwrap_or(stamp);
+    let change = Change { result: given.clone(), ..Change::default() };
+    let mut stages = Stages {
+        given,
+        options,
+        stamp,
+        goal: Goal { opset, profile },
+        diagnostics: Vec::new(),
+        change,
+    };
+    if stages.prepare()? {
+        stages.assume_readings();
+        let facts = stages.lower(rules);
+        stages.declare(&facts);
+    }
+    Ok(stages.outcome())
+}
+
+struct Stages<'a> {
+    given: &'a Model,
+    options: &'a Options,
+    /// The opset at which the model is read.
+    stamp: i64,
+    goal: Goal<'a>,
+    diagnostics: Vec<Diagnostic>,
+    change: Change,
+}
+
+impl Stages<'_> {
+    /// Applies the options and checks the structure. Returns whether the nodes can be looked at.
+    fn prepare(&mut self) -> Result<bool, Error> {
+        let model = &mut self.change.result;
+        if self.options.assume_opset.is_some_and(|opset| Some(opset) != model.opset()) {
+            model.set_opset(self.stamp);
+            self.change.has_assumed_repairs = true;
+        }
+        self.change.reshaping = inputs::apply_shapes(&mut model.graph, &self.options.input_shapes)?;
+        self.diagnostics = check_structure(model);
+        self.diagnostics.extend(versions::check_ir_version(model, self.goal.profile));
+        let needs_constants =
+            has_fixed_shapes(self.options, self.goal.profile) || self.goal.opset != self.stamp;
+        self.diagnostics.extend(freeze_weights(model, needs_constants));
+        Ok(!self
+            .diagnostics
+            .iter()
+            .any(|found| found.code == "cycle" || found.code == "unknown-opset"))
+    }
+
+    /// Gives each invalid node its one sensible reading. The outcome is the baseline.
+    fn assume_readings(&mut self) {
+        let change = &mut self.change;
+        let goal = Goal { opset: self.stamp, profile: None };
+        let assumed = settle(&mut change.result, onnxsmith_repair::RULES, &goal, Pass::Readings);
+        self.diagnostics.extend(assumed.mended);
+        if assumed.changed && self.options.assume_opset.is_none() {
+            self.diagnostics.extend(second_reading(self.given, &assumed.facts));
+        }
+        change.has_assumed_repairs |= assumed.changed;
+        change.changes_a_subgraph = assumed.changed_a_subgraph;
+        if change.has_assumed_repairs {
+            self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
+        }
+        change.baseline = change.result.graph.clone();
+        prune(&mut change.baseline);
+    }
+
+    /// Runs all rules, and returns the Facts of the result.
+    fn lower(&mut self, rules: &[&Rule]) -> Facts {
+        let (change, goal) = (&mut self.change, &self.goal);
+        self.diagnostics.extend(versions::check_opset(&change.result, self.given.opset(), goal));
+        // A dead node is no reason to refuse a model.
+        let count = |graph: &Graph| graph.nodes_within(BodyId::MAIN).len();
+        let is_demanding = goal.profile.is_some()
+            || goal.opset != self.stamp
+            || change.reshaping != Reshaping::None;
+        if is_demanding && count(&change.baseline) < count(&change.result.graph) {
+            change.result.graph = change.baseline.clone();
+        }
+        let lowered = settle(&mut change.result, rules, goal, Pass::All);
+        self.diagnostics.extend(goal.dynamic_inputs(&change.result.graph, &lowered.facts));
+        self.diagnostics.extend(lowered.mended.into_iter().chain(lowered.remaining));
+        if !self.diagnostics.iter().any(Diagnostic::blocks) {
+            self.diagnostics.extend(lowered.follow_ons);
+            self.diagnostics.extend(goal.doubts(&change.result.graph, &lowered.facts));
+        }
+        change.is_rewritten =
+            !lowered.applied.is_empty() || lowered.changed && !change.has_assumed_repairs;
+        change.changes_a_subgraph |= lowered.changed_a_subgraph;
+        change.patches = lowered.applied;
+        lowered.facts
+    }
+
+    /// Brings the declared types and versions into line with the nodes.
+    fn declare(&mut self, facts: &Facts) {
+        let Change { result, baseline, reshaping, has_assumed_repairs, .. } = &mut self.change;
+        if *reshaping != Reshaping::None {
+            annotations::forget_inner_shapes(&mut result.graph);
+            annotations::redeclare_outputs(
+                &mut result.graph,
+                facts,
+                *reshaping == Reshaping::Bound,
+            );
+        }
+        if *reshaping == Reshaping::Overridden {
+            annotations::forget_inner_shapes(baseline);
+            annotations::redeclare_outputs(baseline, facts, false);
+        }
+        self.diagnostics.extend(annotations::check(&mut result.graph, facts, *has_assumed_repairs));
+        if self.goal.needs_fixed_shapes() {
+            annotations::redeclare_outputs(&mut result.graph, facts, true);
+        }
+        self.diagnostics.extend(versions::stamp(result, &self.goal, facts));
+    }
+
+    fn outcome(self) -> Outcome {
+        let Stages { given, diagnostics, change, .. } = self;
+        let outputs = |model: &Model| {
+            model
+                .graph
+                .main()
+                .outputs
+                .iter()
+                .map(|port| port.annotation.clone())
+                .collect::<Vec<_>>()
+        };
+        let shape =
+            |model: &Model| (model.opset(), model.graph.nodes_within(BodyId::MAIN), outputs(model));
+        let is_changed = change.has_assumed_repairs
+            || change.reshaping != Reshaping::None
+            || diagnostics.iter().any(|diagnostic| diagnostic.fix.is_some())
+            || shape(given) != shape(&change.result);
+        let is_blocked = diagnostics.iter().any(Diagnostic::blocks);
+        Outcome { diagnostics, change: (is_changed && !is_blocked).then_some(change) }
+    }
+}
+
+/// Makes constants of the weights that are listed as inputs, if they are that or need to be.
+fn freeze_weights(model: &mut Model, is_needed: bool) -> Option<Diagnostic> {
+    let can_be_overridden = model.ir_version >= Some(versions::IR_WITH_CONSTANT_WEIGHTS);
+    if can_be_overridden && !is_needed {
+        return None;
+    }
+    let frozen = model.graph.freeze_weights();
+    let first = quote_name(&model.graph[*frozen.first().filter(|_| can_be_overridden)?].name);
+    let message = match frozen.len() - 1 {
+        0 => format!("the weight {first} is listed as an input, so a caller could override it"),
+        more => format!(
+            "{first} and {more} more weights are listed as inputs, so a caller could override them"
+        ),
+    };
+    let assumption = "no caller does, so the weights are constants now";
+    Some(Diagnostic::warning("weights-as-inputs", message).fixed(FixKind::Assumed, assumption))
+}

@@ -1,0 +1,104 @@
+//! What `check` and `fix` found and did.
+
+use onnxsmith_graph::{BodyId, Model};
+use serde::Serialize;
+
+use crate::{Diagnostic, Severity};
+
+/// What [`check`](crate::check) or [`fix`](crate::fix()) found and did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Every fault and obstacle, with its fix if there is one.
+    pub diagnostics: Vec<Diagnostic>,
+    /// The model as it was given.
+    pub before: Outline,
+    /// The result, if `fix` made one.
+    pub after: Option<Outline>,
+    /// What was shown about the result, if `fix` came so far.
+    pub verification: Option<Verification>,
+    /// The toolchain's command that takes the result, once that is in a file.
+    pub next_command: Option<String>,
+}
+
+impl Report {
+    /// The diagnostics that are errors, mendable or not.
+    pub fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error)
+    }
+
+    pub(crate) fn new(model: &Model, diagnostics: Vec<Diagnostic>) -> Report {
+        let diagnostics = onnxsmith_rewrite::merge_repeats(diagnostics);
+        Report {
+            diagnostics,
+            before: Outline::of(model),
+            after: None,
+            verification: None,
+            next_command: None,
+        }
+    }
+}
+
+/// A model's versions and size.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Outline {
+    /// The version of the default domain.
+    pub opset: Option<i64>,
+    /// The version of the file format.
+    pub ir_version: Option<i64>,
+    /// The number of nodes, with those of subgraphs.
+    pub nodes: usize,
+}
+
+impl Outline {
+    pub(crate) fn of(model: &Model) -> Outline {
+        Outline {
+            opset: model.opset(),
+            ir_version: model.ir_version,
+            nodes: model.graph.nodes_within(BodyId::MAIN).len(),
+        }
+    }
+}
+
+/// What was shown about a result.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The verdict.
+    pub status: Status,
+    /// The number of input sets that ran.
+    pub input_sets: usize,
+    /// The number of further sets on which the original failed, or gave no number.
+    pub skipped_input_sets: usize,
+    /// Whether the inputs were generated, and not the caller's.
+    pub inputs_generated: bool,
+    /// The largest difference of an output, as a share of its largest magnitude.
+    pub largest_difference: Option<f64>,
+    /// The comparison starts after the assumed repairs, since an invalid model computes nothing.
+    pub after_assumed_repairs: bool,
+    /// The number of nodes that onnxsmith cannot run. Their inputs were compared, and both sides
+    /// got the same made-up outputs.
+    pub nodes_not_run: usize,
+}
+
+/// The verdict of a verification.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    /// The outputs agree.
+    Verified,
+    /// The model amplifies rounding, so the outputs differ by more, but every patch agrees.
+    VerifiedPatchByPatch,
+    /// No node was rewritten beyond the assumed repairs, so there is nothing to compare. The result runs.
+    Runs,
+    /// The result is the model that was given.
+    Unchanged,
+    /// It could not be done. A diagnostic says why.
+    NotVerified,
+    /// It was not asked for.
+    Skipped,
+    /// The result computes something else, and was discarded.
+    Differs,
+}

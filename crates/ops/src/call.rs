@@ -1,0 +1,208 @@
+//! A node that has been read: its operator and its operands, free of any opset.
+
+use std::any::Any;
+use std::sync::{Arc, LazyLock};
+
+use onnxsmith_graph::{Node, ValueId};
+use onnxsmith_kernels::{Cpu, Isa};
+use onnxsmith_tensor::{DType, Tensor, Text, element_count};
+
+use crate::fact::{MOST_READ, MOST_SIZES};
+use crate::operator::Job;
+use crate::reader::Reader;
+use crate::{
+    AnyOperator, Contents, Context, Dim, Fact, FaultKind, Interval, Operands, Operator, Result,
+    Signature, ensure, fault, operators,
+};
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub operator: Arc<dyn AnyOperator>,
+    pub operands: Operands<Operand>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operand {
+    Value(ValueId),
+    /// An attribute that later opsets made an input.
+    Constant(Tensor),
+}
+
+impl Call {
+    /// Reads a node at its own opset. Element types are not checked here.
+    pub fn read(node: &Node) -> Result<Call> {
+        let signature = Signature::of(node)?;
+        signature.check_form(node)?;
+        let mut reader = Reader::new(node, node.opset.unwrap_or(signature.since));
+        Ok(Call { operator: operators::read(&mut reader)?, operands: reader.finish()? })
+    }
+
+    /// The operator, if it is of this type.
+    pub fn get<O: Operator>(&self) -> Option<&O> {
+        (&*self.operator as &dyn Any).downcast_ref()
+    }
+
+    /// An operand that is a value of the graph.
+    pub fn value(&self, index: usize) -> Option<ValueId> {
+        match self.operands.get(index)? {
+            Operand::Value(value) => Some(*value),
+            Operand::Constant(_) => None,
+        }
+    }
+
+    /// Calls `work` with the Facts of the operands.
+    pub fn with_facts<'a, T>(
+        &self,
+        fact_of: impl Fn(ValueId) -> &'a Fact,
+        work: impl FnOnce(&Operands<&Fact>) -> T,
+    ) -> T {
+        let facts = self.operands.map(|operand| match operand {
+            Operand::Value(value) => std::borrow::Cow::Borrowed(fact_of(*value)),
+            Operand::Constant(tensor) => std::borrow::Cow::Owned(Fact::constant(tensor.clone())),
+        });
+        work(&facts.map(|fact| &**fact))
+    }
+
+    /// The operands as tensors. Fails if `tensor_of` lacks one.
+    pub fn tensors(
+        &self,
+        tensor_of: impl Fn(ValueId) -> Option<Tensor>,
+    ) -> Result<Operands<Tensor>> {
+        let mut tensors = Vec::with_capacity(self.operands.0.len());
+        for (index, operand) in self.operands.0.iter().enumerate() {
+            tensors.push(match operand {
+                Some(Operand::Value(value)) => Some(
+                    tensor_of(*value)
+                        .ok_or_else(|| fault!(Undecided, "input {index} has no value"))?,
+                ),
+                Some(Operand::Constant(tensor)) => Some(tensor.clone()),
+                None => None,
+            });
+        }
+        Ok(Operands(tensors))
+    }
+}
+
+impl dyn AnyOperator {
+    /// Checks the inputs with the shape rule, and computes the outputs.
+    pub fn run(&self, inputs: &Operands<Tensor>, context: &Context) -> Result<Vec<Tensor>> {
+        self.run_if(inputs, context, |_, _| Ok(()))
+    }
+
+    /// Like `run`, but `permit` sees the Facts of the inputs and outputs first, and may refuse.
+    pub fn run_if(
+        &self,
+        inputs: &Operands<Tensor>,
+        context: &Context,
+        permit: impl FnOnce(&Operands<&Fact>, &[Fact]) -> Result<()>,
+    ) -> Result<Vec<Tensor>> {
+        let facts = inputs.map(|tensor| Fact::constant(tensor.clone()));
+        let facts = facts.map(|fact| fact);
+        let outputs = self.output_facts(&facts)?;
+        for (fact, shape) in outputs.iter().filter_map(|fact| Some((fact, fact.fixed_shape()?))) {
+            let element_bytes =
+                fact.dtype.and_then(|dtype| dtype.byte_len(1)).unwrap_or(size_of::<Vec<u8>>());
+            let bytes = element_count(&shape).and_then(|count| count.checked_mul(element_bytes));
+            let limit = context.most_tensor_bytes;
+            ensure!(
+                bytes.is_some_and(|bytes| bytes <= limit),
+                Unsupported,
+                "the output {fact} is too large: the limit for a tensor is {limit} bytes"
+            );
+        }
+        permit(&facts, &outputs)?;
+        // The other axes of an empty tensor may be of any size, so loops must not start on them.
+        if let Some(empty) = outputs.iter().map(empty_tensor).collect() {
+            return Ok(empty);
+        }
+        self.compute(inputs, &Job { context, inputs: &facts, outputs: &outputs })
+    }
+
+    /// The outputs for constant inputs, with the same bits on every machine.
+    pub fn fold(&self, inputs: &Operands<Tensor>) -> Result<Vec<Tensor>> {
+        static PORTABLE: LazyLock<Cpu> = LazyLock::new(|| {
+            Cpu::with_isa(Isa::Portable, 1).expect("one portable thread always works")
+        });
+        self.run(inputs, &Context { cpu: &PORTABLE, seed: 0, most_tensor_bytes: 1 << 31 })
+    }
+
+    /// The Facts of the outputs, with their contents and range where those follow from the inputs.
+    pub fn deduce(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let mut outputs = self.output_facts(inputs)?;
+        let is_small = |fact: &Fact, most: usize| fact.fixed_len().is_some_and(|len| len <= most);
+        let is_small_constant = |fact: &&Fact| fact.tensor().is_some() && is_small(fact, MOST_READ);
+        // With constant inputs, only NonZero and its like have outputs of unknown size.
+        let stays_small = |fact: &Fact| is_small(fact, MOST_READ) || fact.fixed_shape().is_none();
+        if self.may_fold()
+            && inputs.iter().all(is_small_constant)
+            && outputs.iter().all(|fact| fact.tensor().is_none() && stays_small(fact))
+        {
+            return match self
+                .fold(&inputs.map(|fact| fact.tensor().expect("checked above").clone()))
+            {
+                Ok(tensors) => Ok(tensors.into_iter().map(Fact::constant).collect()),
+                Err(fault) if fault.kind == FaultKind::Operands => Err(fault),
+                Err(_) => Ok(outputs),
+            };
+        }
+        let moved: Vec<&Fact> = self
+            .moves()
+            .take_while(|&index| index < inputs.0.len())
+            .filter_map(|index| inputs.get(index).copied())
+            .collect();
+        let ranges: Option<Vec<Interval>> = moved.iter().map(|fact| fact.range()).collect();
+        if let Some(range) = ranges.and_then(|ranges| ranges.into_iter().reduce(Interval::union)) {
+            outputs.iter_mut().for_each(|fact| fact.range = Some(range));
+        }
+        if moved.iter().any(|fact| fact.contents != Contents::Unknown)
+            && moved.into_iter().chain(&outputs).all(|fact| is_small(fact, MOST_SIZES))
+            && let Some(sizes) = self.move_sizes(inputs)
+        {
+            return Ok(outputs
+                .into_iter()
+                .zip(sizes)
+                .map(|(fact, sizes)| fact.with_sizes(sizes))
+                .collect());
+        }
+        Ok(outputs)
+    }
+
+    /// Follows symbolic elements by running the operator on their serial numbers.
+    fn move_sizes(&self, inputs: &Operands<&Fact>) -> Option<Vec<Vec<Dim>>> {
+        let mut elements: Vec<Dim> = Vec::new();
+        let mut tensors = Vec::new();
+        for (index, fact) in inputs.0.iter().enumerate() {
+            tensors.push(match fact {
+                Some(fact) if self.moves().contains(&index) => {
+                    let first = elements.len() as i64;
+                    elements.extend(fact.sizes().ok()?);
+                    Some(
+                        Tensor::new(&fact.fixed_shape()?, (first..elements.len() as i64).collect())
+                            .ok()?,
+                    )
+                }
+                Some(fact) => Some(fact.tensor()?.clone()),
+                None => None,
+            });
+        }
+        let look_up = |numbers: &Tensor| {
+            Some(
+                numbers
+                    .as_slice::<i64>()
+                    .ok()?
+                    .iter()
+                    .map(|&number| elements[number as usize].clone())
+                    .collect(),
+            )
+        };
+        self.fold(&Operands(tensors)).ok()?.iter().map(look_up).collect()
+    }
+}
+
+fn empty_tensor(fact: &Fact) -> Option<Tensor> {
+    let shape = fact.fixed_shape().filter(|shape| shape.contains(&0))?;
+    match fact.dtype? {
+        DType::String => Tensor::new(&shape, Vec::<Text>::new()).ok(),
+        dtype => Tensor::from_bytes(dtype, &shape, Vec::new()).ok(),
+    }
+}

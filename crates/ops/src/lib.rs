@@ -1,0 +1,32 @@
+//! What each operator means, at every opset.
+//!
+//! An opset is known in one place: the operator's file in [`operators`]. It reads a node of any
+//! opset into one version-free struct, and everything else (inference of [`Facts`], the eager
+//! [`interpreter`], the [`Builder`]) sees only that struct.
+
+mod builder;
+mod call;
+mod dim;
+mod fact;
+mod facts;
+mod fault;
+pub mod interpreter;
+mod operands;
+mod operator;
+pub mod operators;
+mod reader;
+mod signature;
+mod walk;
+
+pub use builder::{AnyToolchain, Builder, Draft, DraftValue, Toolchain, Written};
+pub use call::{Call, Operand};
+pub use dim::{Dim, show_shape};
+pub use fact::{Contents, Fact, Interval};
+pub use facts::{Facts, Reading};
+pub use fault::{Fault, FaultKind, Place, Result};
+pub use operands::Operands;
+pub use operator::{AnyOperator, Context, Operator};
+pub use signature::{NEWEST_OPSET, Signature};
+
+/// The oldest opset that a [`Builder`] writes. Older arithmetic runs in no current runtime.
+pub const OLDEST_WRITTEN_OPSET: i64 = 7;

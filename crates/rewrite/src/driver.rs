@@ -1,0 +1,166 @@
+//! Runs rules over a model until nothing changes.
+//!
+//! A sweep visits the nodes in order and infers each just before the rules see it, so Facts are
+//! current without ever being invalidated. After a patch the sweep goes on at the patch's first node.
+
+use std::collections::HashSet;
+
+use onnxsmith_graph::{BodyId, Model, NodeId, is_default_domain};
+use onnxsmith_ops::{Facts, FaultKind, Reading, fault};
+
+use crate::patch::{self, Edit};
+use crate::rule::Patch;
+use crate::{Applied, Diagnostic, FixKind, Goal, Rule, Site, describe, prune};
+
+const MOST_SWEEPS: usize = 16;
+const MOST_PATCHES_PER_NODE: usize = 64;
+
+/// Which patches are applied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    /// Only assumptions about how a node is read. They make the baseline, so nothing verifies them.
+    Readings,
+    All,
+}
+
+/// What came of running rules.
+#[derive(Default)]
+pub struct Settled {
+    /// What was mended, in order.
+    pub mended: Vec<Diagnostic>,
+    /// What is still wrong with the model.
+    pub remaining: Vec<Diagnostic>,
+    /// Errors that may only be consequences of others, to be shown if there are no others.
+    pub follow_ons: Vec<Diagnostic>,
+    pub applied: Vec<Applied>,
+    pub changed: bool,
+    /// A node of a subgraph got more than a new opset stamp.
+    pub changed_a_subgraph: bool,
+    /// Those of the final model.
+    pub facts: Facts,
+}
+
+/// Applies the rules' patches until there are no more. The nodes must be sorted.
+pub fn settle(model: &mut Model, rules: &[&Rule], goal: &Goal, pass: Pass) -> Settled {
+    let functions = model.functions.iter().map(|f| (f.domain.clone(), f.name.clone())).collect();
+    let patches_left = MOST_PATCHES_PER_NODE * (model.graph.nodes_within(BodyId::MAIN).len() + 1);
+    let (last_rule, settled) = (None, Settled::default());
+    let mut driver =
+        Driver { model, rules, goal, pass, functions, patches_left, last_rule, settled };
+    for _ in 0..MOST_SWEEPS {
+        driver.settled.remaining.clear();
+        driver.settled.follow_ons.clear();
+        driver.last_rule = None;
+        driver.sweep(BodyId::MAIN);
+        if driver.last_rule.is_none() || driver.patches_left == 0 {
+            break;
+        }
+        driver.settled.changed = true;
+        prune(&mut driver.model.graph);
+    }
+    if let Some(rule) = driver.last_rule {
+        let message = format!("the rule `{rule}` does not settle; this is a bug in onnxsmith");
+        driver.settled.remaining.push(Diagnostic::error("internal-error", message));
+    }
+    driver.settled
+}
+
+struct Driver<'a> {
+    model: &'a mut Model,
+    rules: &'a [&'a Rule],
+    goal: &'a Goal<'a>,
+    pass: Pass,
+    functions: HashSet<(String, String)>,
+    patches_left: usize,
+    /// The last rule that changed something in this sweep.
+    last_rule: Option<&'static str>,
+    settled: Settled,
+}
+
+impl Driver<'_> {
+    fn sweep(&mut self, body: BodyId) {
+        self.settled.facts.enter(&self.model.graph, body);
+        let mut next = self.model.graph.first_node(body);
+        while let Some(id) = next.filter(|_| self.patches_left > 0) {
+            next = self.model.graph.next_node(id);
+            let reading = self.read(id);
+            if let Some((rule, edit)) = self.find_patch(id, &reading) {
+                next = self.apply(rule, id, edit).or(next);
+                continue;
+            }
+            self.settled.facts.record(&self.model.graph[id], reading.outputs);
+            for inner in self.model.graph[id].bodies().collect::<Vec<_>>() {
+                self.sweep(inner);
+            }
+        }
+    }
+
+    fn read(&self, id: NodeId) -> Reading {
+        let node = &self.model.graph[id];
+        let mut reading = self.settled.facts.read(node);
+        if reading.call.is_none()
+            && self.functions.contains(&(node.domain.clone(), node.op_type.clone()))
+        {
+            let name = &node.op_type;
+            reading.fault =
+                Some(fault!(Unsupported, "onnxsmith does not look into the function {name}"));
+        }
+        // A node that is read at another opset for its attributes' sake need not have that opset's
+        // types. They are checked when it is written.
+        let is_restated = is_default_domain(&node.domain)
+            && ![self.model.opset(), Some(self.goal.opset)].contains(&node.opset);
+        reading.fault.take_if(|fault| is_restated && fault.kind == FaultKind::Type);
+        reading
+    }
+
+    /// The patch of the first rule that finds something. Without one, what is wrong is noted.
+    fn find_patch(&mut self, id: NodeId, reading: &Reading) -> Option<(&'static str, Edit)> {
+        let (graph, facts) = (&self.model.graph, &self.settled.facts);
+        let site = Site { graph, facts, goal: self.goal, id, node: &graph[id], reading };
+        for rule in self.rules {
+            let Some(mut finding) = (rule.find)(&site) else { continue };
+            let patch = finding.patch.take().filter(|patch| {
+                let is_reading =
+                    patch.kind == FixKind::Assumed && matches!(patch.edit, Edit::Restate { .. });
+                is_reading || self.pass == Pass::All
+            });
+            let diagnostic = describe::finding(rule, &finding, &site);
+            if let Some(Patch { kind, description, edit }) = patch {
+                let is_only_stamped = diagnostic.is_none() && matches!(edit, Edit::Restate { .. });
+                self.settled.changed_a_subgraph |=
+                    graph.body_of(id) != BodyId::MAIN && !is_only_stamped;
+                self.settled.mended.extend(diagnostic.map(|found| found.fixed(kind, description)));
+                return Some((rule.name, edit));
+            }
+            let list = if finding.follows_on {
+                &mut self.settled.follow_ons
+            } else {
+                &mut self.settled.remaining
+            };
+            list.extend(diagnostic);
+            return None;
+        }
+        self.settled
+            .remaining
+            .extend(reading.fault.iter().map(|fault| describe::fault(fault, &site)));
+        None
+    }
+
+    /// Returns the node at which the sweep goes on, if that is not the following one.
+    fn apply(&mut self, rule: &'static str, id: NodeId, edit: Edit) -> Option<NodeId> {
+        self.last_rule = Some(rule);
+        self.patches_left -= 1;
+        let (graph, facts) = (&mut self.model.graph, &mut self.settled.facts);
+        match edit {
+            Edit::Restate { opset, attributes } => {
+                graph.restate_node(id, opset, attributes);
+                Some(id)
+            }
+            Edit::Replace { draft, outputs } => {
+                let (applied, first) = patch::replace(graph, facts, (rule, id), draft, outputs);
+                self.settled.applied.push(applied);
+                first
+            }
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Rules, the driver that applies their patches, and the targets to which they lower a model.
+
+mod describe;
+mod diagnostic;
+mod driver;
+mod patch;
+mod prune;
+pub mod recognise;
+mod rule;
+mod rules;
+mod target;
+
+pub use diagnostic::{Diagnostic, Excerpt, Fix, FixKind, Label, NodeName, Severity, merge_repeats};
+pub use driver::{Pass, Settled, settle};
+pub use patch::{Applied, Edit};
+pub use prune::prune;
+pub use rule::{Finding, Rule, Scope, Site};
+pub use rules::RULES;
+pub use target::{Goal, Profile, Verdict};

@@ -1,0 +1,91 @@
+//! Applies an edit that a rule built on the side, and records it for verification.
+
+use std::collections::{HashMap, HashSet};
+
+use onnxsmith_graph::{Attribute, Graph, Node, NodeId, StoredTensor, ValueId};
+use onnxsmith_ops::{Draft, Facts};
+use onnxsmith_tensor::Tensor;
+
+/// A change to one node.
+pub enum Edit {
+    /// `outputs` pairs each of the node's outputs with the value that takes its place.
+    Replace {
+        draft: Draft,
+        outputs: Vec<(ValueId, ValueId)>,
+    },
+    Restate {
+        opset: i64,
+        attributes: Vec<Attribute>,
+    },
+}
+
+/// A replacement as it was made, from which it can be replayed on the original's tensors.
+#[derive(Clone, Debug)]
+pub struct Applied {
+    pub rule: &'static str,
+    pub replaced: NodeId,
+    pub weights: Vec<(ValueId, Tensor)>,
+    pub nodes: Vec<Node>,
+    /// Each old output, and the value that took its place.
+    pub outputs: Vec<(ValueId, ValueId)>,
+}
+
+/// Puts a draft in a node's place. Returns the record, and the first new node if there is one.
+pub(crate) fn replace(
+    graph: &mut Graph,
+    facts: &mut Facts,
+    (rule, replaced): (&'static str, NodeId),
+    draft: Draft,
+    outputs: Vec<(ValueId, ValueId)>,
+) -> (Applied, Option<NodeId>) {
+    let (old, body, first_value) =
+        (graph[replaced].clone(), graph.body_of(replaced), graph.value_capacity());
+    let stem = outputs.first().map_or(old.op_type.clone(), |&(value, _)| graph[value].name.clone());
+    let heirs: HashMap<_, _> =
+        outputs.iter().rev().map(|&(old, new)| (new, graph[old].name.clone())).collect();
+    let producers: HashMap<_, _> = draft
+        .nodes
+        .iter()
+        .flat_map(|node| {
+            node.outputs.iter().flatten().map(|&value| (value, node.op_type.to_lowercase()))
+        })
+        .collect();
+
+    // A constant that was folded, or written as an attribute, is pruned later and needs no name.
+    let read: HashSet<_> =
+        draft.nodes.iter().flat_map(|node| node.inputs.iter().flatten()).collect();
+    let is_idle = |value: ValueId| !read.contains(&value) && !producers.contains_key(&value);
+
+    let mut weights = Vec::new();
+    for (offset, value) in draft.values.into_iter().enumerate() {
+        let id = ValueId::new(first_value + offset);
+        let role = producers.get(&id).map_or("constant", String::as_str);
+        let name = match heirs.get(&id) {
+            Some(name) => name.clone(),
+            None if is_idle(id) => String::new(),
+            None => graph.fresh_name(&format!("{stem}_{role}")),
+        };
+        graph.add_value(body, name);
+        if let Some(tensor) = value.fact.tensor().filter(|_| value.is_weight) {
+            graph.set_initializer(id, StoredTensor::new(tensor.clone()));
+            weights.push((id, tensor.clone()));
+        }
+        facts.set(id, value.fact);
+    }
+
+    let mut first_node = None;
+    for mut node in draft.nodes.iter().cloned() {
+        let is_heir = outputs.first().is_some_and(|&(_, new)| node.outputs.contains(&Some(new)));
+        node.extra = old.extra.clone();
+        node.name = match old.name.as_str() {
+            name if is_heir || name.is_empty() => name.to_owned(),
+            name => graph.fresh_name(&format!("{name}_{}", node.op_type)),
+        };
+        first_node = first_node.or(Some(graph.insert_node(body, Some(replaced), node)));
+    }
+    for &(old, new) in &outputs {
+        graph.replace_uses(old, new);
+    }
+    graph.remove_node(replaced);
+    (Applied { rule, replaced, weights, nodes: draft.nodes, outputs }, first_node)
+}

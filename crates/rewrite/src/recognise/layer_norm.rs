@@ -1,0 +1,79 @@
+//! `(x - mean) / sqrt(variance + epsilon)` over the last axis, with its scale and bias.
+
+use onnxsmith_graph::{Graph, NodeId, ValueId};
+use onnxsmith_ops::Facts;
+use onnxsmith_ops::operators::{Binary, Reduce, Reduction, Unary};
+
+use super::trail::{Found, Trail};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LayerNorm {
+    pub input: ValueId,
+    pub epsilon: f32,
+    /// Like the bias, a constant of rank 1.
+    pub scale: Option<ValueId>,
+    pub bias: Option<ValueId>,
+}
+
+impl LayerNorm {
+    pub fn ending_at(graph: &Graph, facts: &Facts, last: NodeId) -> Option<Found<LayerNorm>> {
+        Trail::follow(graph, facts, last, |trail, result| {
+            let biased = trail.either_way(result, Binary::ADD, |trail, y, bias| {
+                Some(LayerNorm { bias: Some(row(trail, bias, y)?), ..scaled(trail, y)? })
+            });
+            biased.or_else(|| scaled(trail, result))
+        })
+    }
+}
+
+fn scaled(trail: &mut Trail, result: ValueId) -> Option<LayerNorm> {
+    let scaled = trail.either_way(result, Binary::MUL, |trail, y, scale| {
+        Some(LayerNorm { scale: Some(row(trail, scale, y)?), ..normalised(trail, y)? })
+    });
+    scaled.or_else(|| normalised(trail, result))
+}
+
+/// The parameter, if it is a constant list that does not stretch, nor visibly stretch `y`.
+fn row(trail: &Trail, parameter: ValueId, y: ValueId) -> Option<ValueId> {
+    let &[len @ (2..)] = trail.facts[parameter].tensor()?.shape() else { return None };
+    let own_len = trail.facts[y].dims().ok().and_then(|dims| dims.last()?.size());
+    own_len.is_none_or(|own_len| own_len == len).then_some(parameter)
+}
+
+fn normalised(trail: &mut Trail, result: ValueId) -> Option<LayerNorm> {
+    let [centred, deviation] = trail.binary(result, Binary::DIV)?;
+    let [input, mean] = trail.binary(centred, Binary::SUB)?;
+    if averaged(trail, mean)? != input {
+        return None;
+    }
+    let padded = trail.unary(deviation, Unary::Sqrt)?;
+    trail.either_way(padded, Binary::ADD, |trail, variance, epsilon| {
+        let epsilon = trail.scalar(epsilon, input)? as f32;
+        let squares = averaged(trail, variance)?;
+        let (operator, call) = trail.pass::<Binary>(squares)?;
+        let is_square = match operator {
+            Binary::MUL => call.value(1)? == centred,
+            Binary::POW => trail.scalar(call.value(1)?, input)? == 2.0,
+            _ => false,
+        };
+        (is_square && call.value(0)? == centred).then_some(LayerNorm {
+            input,
+            epsilon,
+            scale: None,
+            bias: None,
+        })
+    })
+}
+
+/// What the value is the mean of, along the last axis alone.
+fn averaged(trail: &mut Trail, mean: ValueId) -> Option<ValueId> {
+    let (reduce, call) = trail.pass::<Reduce>(mean)?;
+    let is_last = call.with_facts(
+        |value| &trail.facts[value],
+        |inputs| match inputs.get(1)?.ints().ok()?[..] {
+            [axis] => Some(axis == -1 || inputs[0].rank().ok()? as i64 - 1 == axis),
+            _ => None,
+        },
+    )?;
+    call.value(0).filter(|_| is_last && reduce.keep_axes && reduce.reduction == Reduction::Mean)
+}

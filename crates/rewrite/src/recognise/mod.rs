@@ -1,0 +1,14 @@
+//! Finds operators that a graph spells out.
+//!
+//! Each recogniser starts at the node that gives the result and looks a bounded way back. It
+//! succeeds only if nothing else reads what lies between the inputs and that result.
+
+mod attention;
+mod gelu;
+mod layer_norm;
+mod trail;
+
+pub use attention::{Attention, RowSoftmax};
+pub use gelu::Gelu;
+pub use layer_norm::LayerNorm;
+pub use trail::Found;

@@ -1,0 +1,20 @@
+//! The rules that bring a valid model to a goal. Each file is one rule.
+
+use crate::Rule;
+
+mod fold_constants;
+mod fusable_gelu;
+mod ineffective_nan_guard;
+mod negated_condition;
+mod shape_depends_on_data;
+mod unsupported_node;
+
+/// In the order in which they see a node.
+pub static RULES: &[&Rule] = &[
+    &fold_constants::RULE,
+    &negated_condition::RULE,
+    &shape_depends_on_data::RULE,
+    &unsupported_node::RULE,
+    &fusable_gelu::RULE,
+    &ineffective_nan_guard::RULE,
+];

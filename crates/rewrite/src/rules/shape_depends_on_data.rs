@@ -1,0 +1,33 @@
+use onnxsmith_ops::{Contents, Place};
+
+use crate::{Finding, Rule, Scope, Site};
+
+pub(super) static RULE: Rule = Rule {
+    name: "shape-depends-on-data",
+    scope: Scope::Always,
+    manual: "\
+The target needs every size to be a number, and the size of this node's output depends on the values
+of an input: NonZero, say, or a Slice whose bounds are computed from data.
+
+There is no fix. Change the model so that it masks elements and does not select them, or cut it
+before this node and run the rest on the host.",
+    elsewhere: &[],
+    find,
+};
+
+fn find(site: &Site) -> Option<Finding> {
+    site.valid_call().filter(|_| site.goal.needs_fixed_shapes())?;
+    let inputs =
+        || (0..site.node.inputs.len()).filter_map(|index| Some((index, site.input(index)?)));
+    // A size that was already open, or was computed from one, is reported where it arose.
+    let is_settled = inputs().all(|(_, fact)| fact.fixed_shape().is_some() && !matches!(&fact.contents, Contents::Sizes(sizes) if sizes.iter().all(|size| size.is_from_sizes())));
+    let output =
+        site.reading.outputs.iter().find(|fact| is_settled && fact.fixed_shape().is_none())?;
+    let (culprit, _) = inputs().rfind(|(_, fact)| fact.tensor().is_none())?;
+    let message = format!(
+        "{} needs fixed shapes, and this {} gives {output}",
+        site.goal.name(),
+        site.node.op_type
+    );
+    Some(Finding::error(message).label(Place::Input(culprit), "the shape depends on these values"))
+}

@@ -1,0 +1,75 @@
+use onnxsmith_graph::is_default_domain;
+use onnxsmith_ops::{Signature, Toolchain, fault};
+
+use crate::patch::Edit;
+use crate::{Finding, FixKind, Rule, Scope, Site};
+
+pub(super) static RULE: Rule = Rule {
+    name: "unsupported-node",
+    scope: Scope::Always,
+    manual: "\
+The target or the opset lacks this operator, refuses this use of it, or is known to compute it
+wrongly.
+
+The fix is exact. onnxsmith searches the operator's expansions into other operators, and takes the
+cheapest of which the target accepts every node. If there is none, the note says why each one failed.
+A node that only needs the form of another opset is rewritten without a diagnostic.",
+    elsewhere: &[],
+    find,
+};
+
+fn find(site: &Site) -> Option<Finding> {
+    let Site { node, goal, reading, .. } = site;
+    if reading.fault.as_ref().is_some_and(|fault| fault.is_invalid()) {
+        return None;
+    }
+    let needs_conversion = is_default_domain(&node.domain) && node.opset != Some(goal.opset);
+    let since = |signature: onnxsmith_ops::Result<&Signature>| {
+        signature.ok().map(|signature| signature.since)
+    };
+    if needs_conversion && since(Signature::of(node)) == since(Signature::at(node, goal.opset)) {
+        return Some(Finding::tidy(Edit::Restate {
+            opset: goal.opset,
+            attributes: node.attributes.clone(),
+        }));
+    }
+    let refusal = goal.price(&site.written()).err();
+    if refusal.is_none() && !needs_conversion {
+        return None;
+    }
+
+    let mut expansion = None;
+    let edit = site.replace(|b| {
+        let call = reading.call.as_ref().ok_or_else(|| {
+            reading.fault.clone().unwrap_or(fault!(Unsupported, "the node cannot be read"))
+        })?;
+        let operands = b.operands(call);
+        let outputs;
+        (outputs, expansion) = b.search(&*call.operator, &operands)?;
+        Ok(outputs)
+    });
+    let edit = match edit {
+        Ok(edit) if expansion.is_none() && refusal.is_none() => return Some(Finding::tidy(edit)),
+        edit => edit,
+    };
+    let mut finding = match refusal {
+        Some(refusal) => Finding { labels: refusal.labels, ..Finding::error(refusal.message) },
+        None if Signature::at(node, goal.opset).is_err() => {
+            Finding::error(format!("opset {} has no {}", goal.opset, node.op_type))
+        }
+        None => Finding::error(format!(
+            "this {} cannot be written as it is at opset {}",
+            node.op_type, goal.opset
+        )),
+    };
+    let has_open_sizes = site.written().inputs.iter().any(|fact| fact.fixed_shape().is_none());
+    finding.follows_on = goal.needs_fixed_shapes() && has_open_sizes && reading.call.is_some();
+    let description = match (&edit, expansion) {
+        (Ok(Edit::Replace { draft, .. }), _) if draft.nodes.is_empty() => {
+            "replaced by its result".to_owned()
+        }
+        (_, Some(name)) => format!("rewritten as {name}"),
+        (_, None) => "rewritten".to_owned(),
+    };
+    Some(finding.patch(FixKind::Exact, description, edit))
+}

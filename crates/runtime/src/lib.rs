@@ -1,0 +1,68 @@
+//! Plans a graph, binds the plan to kernels, and runs it.
+//!
+//! A plan is a list of steps, each of which stands for one or more nodes. A step's kernel is an
+//! offer: where there is none, or it declines the tensors at hand, the nodes run one by one as in
+//! the interpreter. So kernels serve the usual cases only, and `ops` alone words the errors.
+
+mod buffers;
+mod job;
+mod plan;
+mod run;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod view;
+mod walk;
+
+use std::sync::{Mutex, PoisonError};
+
+use onnxsmith_graph::Graph;
+use onnxsmith_kernels::Cpu;
+pub use onnxsmith_ops::interpreter::RunError;
+use onnxsmith_tensor::Tensor;
+
+use buffers::Buffers;
+use plan::Plan;
+use run::Run;
+use steps::Kernel;
+
+/// A run fails rather than make a larger tensor: 8 GiB, or what a 32-bit machine can address.
+pub const MOST_TENSOR_BYTES: usize = 8usize.saturating_mul(1 << 30);
+
+/// A graph that is ready to run, from any number of threads at once.
+pub struct Runtime {
+    graph: Graph,
+    plan: Plan,
+    /// One for each step of the plan.
+    kernels: Vec<Option<Box<dyn Kernel>>>,
+    cpu: Cpu,
+    /// What finished runs have left for the next ones.
+    idle_buffers: Mutex<Vec<Buffers>>,
+}
+
+impl Runtime {
+    /// The graph must be sorted and checked, and its weights frozen.
+    pub fn new(graph: &Graph, cpu: Cpu) -> Result<Runtime, RunError> {
+        let plan = Plan::of(graph)?;
+        let kernels = plan.steps.iter().map(|step| step.work.bind(&cpu)).collect();
+        Ok(Runtime { graph: graph.clone(), plan, kernels, cpu, idle_buffers: Mutex::default() })
+    }
+
+    /// Computes the graph's outputs from its inputs, both in the graph's order.
+    pub fn run(&self, inputs: Vec<Tensor>, seed: u64) -> Result<Vec<Tensor>, RunError> {
+        let idle_buffers = || self.idle_buffers.lock().unwrap_or_else(PoisonError::into_inner);
+        let buffers = idle_buffers().pop().unwrap_or_default();
+        let mut run = Run::new(&self.graph, &self.cpu, &buffers, inputs, seed);
+        for (step, kernel) in self.plan.steps.iter().zip(&self.kernels) {
+            run.step(step, kernel.as_deref())?;
+        }
+        let outputs = run.finish(&self.plan.outputs);
+        buffers.drop_unused();
+        idle_buffers().push(buffers);
+        outputs
+    }
+
+    pub fn cpu(&self) -> &Cpu {
+        &self.cpu
+    }
+}

@@ -1,0 +1,74 @@
+//! The plan: coarse steps in order, for inputs of any size. It names no instruction set.
+
+mod fold;
+mod fuse;
+
+use onnxsmith_graph::{Graph, NodeId, ValueId};
+use onnxsmith_ops::interpreter::RunError;
+use onnxsmith_ops::{Call, Facts, Operand};
+
+use crate::steps::Work;
+
+pub(crate) struct Plan {
+    pub(crate) steps: Vec<Step>,
+    pub(crate) outputs: Vec<Operand>,
+}
+
+pub(crate) struct Step {
+    pub(crate) work: Work,
+    /// The nodes that the work stands for, sorted. Only the last one's outputs are read elsewhere.
+    pub(crate) members: Vec<Member>,
+    /// The values that no later step reads.
+    pub(crate) frees: Vec<ValueId>,
+}
+
+/// A node that runs, with its constant operands filled in.
+pub(crate) struct Member {
+    pub(crate) node: NodeId,
+    pub(crate) call: Call,
+    pub(crate) outputs: Vec<Option<ValueId>>,
+    /// The rank of the first operand, if planning knew it and so may have relied on it.
+    pub(crate) rank: Option<usize>,
+}
+
+impl Step {
+    pub(crate) fn last(&self) -> &Member {
+        self.members.last().expect("a step stands for at least one node")
+    }
+}
+
+impl Plan {
+    pub(crate) fn of(graph: &Graph) -> Result<Plan, RunError> {
+        let (facts, members) = fold::fold_constants(graph)?;
+        let outputs = graph.main().outputs.iter().map(|port| operand(&facts, port.value)).collect();
+        let mut plan = Plan { steps: fuse::steps(graph, &facts, members), outputs };
+        plan.sweep(graph);
+        Ok(plan)
+    }
+
+    /// Drops the steps that no output depends on, and finds the last use of each value.
+    fn sweep(&mut self, graph: &Graph) {
+        let mut is_live = vec![false; graph.value_capacity()];
+        graph.main().outputs.iter().for_each(|port| is_live[port.value.index()] = true);
+        self.steps.reverse();
+        self.steps.retain_mut(|step| {
+            if !step.last().outputs.iter().flatten().any(|value| is_live[value.index()]) {
+                return false;
+            }
+            for Member { node, outputs, .. } in &step.members {
+                for value in outputs.iter().flatten().copied().chain(graph.reads(*node)) {
+                    if !std::mem::replace(&mut is_live[value.index()], true) {
+                        step.frees.push(value);
+                    }
+                }
+            }
+            true
+        });
+        self.steps.reverse();
+    }
+}
+
+/// A value as a step reads it.
+pub(crate) fn operand(facts: &Facts, value: ValueId) -> Operand {
+    facts[value].tensor().map_or(Operand::Value(value), |tensor| Operand::Constant(tensor.clone()))
+}

@@ -1,0 +1,169 @@
+//! Activations and arithmetic. Their results keep the layout of their inputs.
+
+use onnxsmith_kernels::Activation;
+use onnxsmith_ops::operators::{Arithmetic, Broadcast, Unary};
+use onnxsmith_tensor::Tensor;
+
+use super::prelude::*;
+use crate::walk::zip;
+
+#[derive(Clone)]
+pub(crate) struct Activate {
+    input: Operand,
+    pub(super) activation: Activation,
+}
+
+impl Activate {
+    pub(super) fn plan(site: Site) -> Option<Found<Work>> {
+        let bound = |index: usize, default: f32| match site.operand(index) {
+            Some(_) => {
+                site.weights(index)?.to_vec::<f32>().ok()?.pop().filter(|bound| !bound.is_nan())
+            }
+            None => Some(default),
+        };
+        let activation = match site.call.get::<operators::Clip>() {
+            Some(_) => Activation::Clamp { min: bound(1, f32::MIN)?, max: bound(2, f32::MAX)? },
+            None => activation(*site.call.get()?)?,
+        };
+        site.alone(Work::Activate(Activate { input: site.operand(0)?, activation }))
+    }
+
+    pub(super) fn plan_spelled_out(site: Site) -> Option<Found<Work>> {
+        site.call.get::<operators::Binary>()?;
+        let Found { operator: gelu, nodes } =
+            recognise::Gelu::ending_at(site.graph, site.facts, site.node)?;
+        let activation = activation(Unary::Gelu { tanh: gelu.tanh })?;
+        Some(Found {
+            operator: Work::Activate(Activate { input: site.operand_for(gelu.input), activation }),
+            nodes,
+        })
+    }
+}
+
+fn activation(function: Unary) -> Option<Activation> {
+    Some(match function {
+        Unary::Relu => Activation::Relu,
+        Unary::LeakyRelu { alpha } => Activation::LeakyRelu { alpha },
+        Unary::HardSigmoid { alpha, beta } => Activation::HardSigmoid { alpha, beta },
+        Unary::HardSwish => Activation::HardSwish,
+        Unary::Sigmoid => Activation::Sigmoid,
+        Unary::Tanh => Activation::Tanh,
+        Unary::Erf => Activation::Erf,
+        Unary::Exp => Activation::Exp,
+        Unary::Gelu { tanh: false } => Activation::Gelu,
+        Unary::Gelu { tanh: true } => Activation::GeluTanh,
+        _ => return None,
+    })
+}
+
+impl Kernel for Activate {
+    fn run(&self, job: &Job) -> Option<Vec<View>> {
+        let input = job.input(&self.input)?.broadcast(&job.shape()?)?;
+        let order = input.order();
+        let input = job.dense(input.permuted(&order));
+        let output = job.make(&input.shape, |out| {
+            kernels::activate(job.cpu, self.activation, input.values(), out)
+        });
+        Some(vec![output.unpermuted(&order)])
+    }
+}
+
+/// The four basic operations, with broadcasting.
+#[derive(Clone)]
+pub(crate) struct Binary {
+    pub(super) function: Arithmetic,
+    pub(super) operands: [Operand; 2],
+}
+
+impl Binary {
+    pub(super) fn plan(site: Site) -> Option<Found<Work>> {
+        use Arithmetic::{Add, Div, Mul, Sub};
+        let &operators::Binary {
+            function: function @ (Add | Sub | Mul | Div),
+            broadcast: Broadcast::Numpy | Broadcast::Off,
+        } = site.call.get()?
+        else {
+            return None;
+        };
+        site.alone(Work::Binary(Binary {
+            function,
+            operands: [site.operand(0)?, site.operand(1)?],
+        }))
+    }
+}
+
+impl Kernel for Binary {
+    fn run(&self, job: &Job) -> Option<Vec<View>> {
+        let [a, b] = self.operands.each_ref().map(|operand| job.input(operand));
+        Some(vec![combine(job, self.function, a?, b?)?])
+    }
+}
+
+/// The result has the shape of the step's output.
+fn combine(job: &Job, function: Arithmetic, a: View, b: View) -> Option<View> {
+    let shape = job.shape()?;
+    let whole = [&a, &b].into_iter().find(|view| view.shape == shape);
+    let order = whole.map_or_else(|| (0..shape.len()).collect(), View::order);
+    let arranged = |view: View| {
+        let stretched = view.broadcast(&shape)?.permuted(&order);
+        // A blocked transposition is faster than reading across a whole operand's layout.
+        let is_crosswise = view.shape == shape && stretched.strides.last() > Some(&1);
+        Some(if is_crosswise { job.dense(stretched) } else { stretched })
+    };
+    let (a, b) = (arranged(a)?, arranged(b)?);
+    let output = job.make(&a.shape, |out| match function {
+        Arithmetic::Add => zip(job.cpu, [&a, &b], out, |a, b| a + b),
+        Arithmetic::Sub => zip(job.cpu, [&a, &b], out, |a, b| a - b),
+        Arithmetic::Mul => zip(job.cpu, [&a, &b], out, |a, b| a * b),
+        Arithmetic::Div => zip(job.cpu, [&a, &b], out, |a, b| a / b),
+        other => unreachable!("{other:?} is not planned as a step"),
+    });
+    Some(output.unpermuted(&order))
+}
+
+/// `x * scale + shift` along axis 1: batch normalisation with constant statistics.
+#[derive(Clone)]
+pub(crate) struct ScaleShift {
+    input: Operand,
+    pub(super) scale: Tensor,
+    pub(super) shift: Tensor,
+}
+
+impl ScaleShift {
+    pub(super) fn plan(site: Site) -> Option<Found<Work>> {
+        let &operators::BatchNormalization { epsilon, per_activation: false } = site.call.get()?
+        else {
+            return None;
+        };
+        let [gain, bias, mean, variance] =
+            [1, 2, 3, 4].map(|index| site.weights(index)?.to_vec::<f64>().ok());
+        let (mut scale, mut shift) = (Vec::new(), Vec::new());
+        for (((gain, bias), mean), variance) in
+            gain?.into_iter().zip(bias?).zip(mean?).zip(variance?)
+        {
+            let factor = gain / (variance + f64::from(epsilon)).sqrt();
+            scale.push(factor as f32);
+            shift.push((bias - mean * factor) as f32);
+        }
+        // An infinite factor does not distribute over `x - mean`.
+        let input =
+            site.operand(0).filter(|_| scale.iter().chain(&shift).all(|x| x.is_finite()))?;
+        site.alone(Work::ScaleShift(ScaleShift {
+            input,
+            scale: Tensor::vector(scale),
+            shift: Tensor::vector(shift),
+        }))
+    }
+}
+
+impl Kernel for ScaleShift {
+    fn run(&self, job: &Job) -> Option<Vec<View>> {
+        let input = job.input(&self.input)?;
+        let mut shape = vec![1; input.rank().saturating_sub(1)];
+        *shape.first_mut()? = self.scale.len();
+        let [scale, shift] =
+            [&self.scale, &self.shift].map(|list| list.reshape(&shape).ok().map(View::from));
+        let scaled = combine(job, Arithmetic::Mul, input, scale?)?;
+        Some(vec![combine(job, Arithmetic::Add, scaled, shift?)?])
+    }
+}

@@ -1,0 +1,86 @@
+//! MatMul and Gemm with a constant matrix of weights.
+
+use onnxsmith_kernels::{Cpu, Matrix, PackedMatrix};
+use onnxsmith_ops::Call;
+use onnxsmith_tensor::{DType, Tensor};
+
+use super::Epilogue;
+use super::prelude::*;
+
+pub(crate) struct Linear<Weights = Unpacked> {
+    input: Operand,
+    weights: Weights,
+    pub(super) epilogue: Epilogue,
+}
+
+pub(crate) struct Unpacked {
+    matrix: Tensor,
+    is_transposed: bool,
+}
+
+impl Linear {
+    pub(super) fn plan(site: Site) -> Option<Found<Work>> {
+        let mut nodes = vec![site.node];
+        let gemm = site.call.get::<operators::Gemm>().filter(|gemm| !gemm.transpose_a);
+        if gemm.is_none() {
+            site.call.get::<operators::MatMul>()?;
+        }
+        let mut is_transposed = gemm.is_some_and(|gemm| gemm.transpose_b);
+        let matrix = site.weights(1).or_else(|| {
+            let turned =
+                site.call.value(1).filter(|&value| site.graph.sole_consumer(value).is_some())?;
+            let node = site.graph.producer(turned)?;
+            let matrix = site.facts[site.graph[node].input(0)?].tensor()?;
+            let call = Call::read(&site.graph[node]).ok()?;
+            is_transposed ^= call.get::<operators::Transpose>()?.order_for(2).ok()? == [1, 0];
+            nodes.push(node);
+            (matrix.dtype() == DType::F32 && !matrix.is_empty()).then_some(matrix)
+        })?;
+        let &[rows, columns] = matrix.shape() else { return None };
+        let channels = if is_transposed { rows } else { columns };
+        let mut epilogue = Epilogue::new(channels, None);
+        if let Some(gemm) = gemm {
+            if gemm.alpha != 1.0 {
+                epilogue.multiply(vec![gemm.alpha; channels])?;
+            }
+            match (site.call.operands.get(2), gemm.beta) {
+                (None, _) | (_, 0.0) => {}
+                (Some(addend), 1.0) => epilogue.add(addend, site.graph[site.node].output(0)?)?,
+                (Some(addend), beta) => {
+                    epilogue
+                        .shift(epilogue.per_channel(addend)?.iter().map(|c| c * beta).collect());
+                }
+            }
+        }
+        let weights = Unpacked { matrix: matrix.clone(), is_transposed };
+        Some(Found {
+            operator: Work::Linear(Linear { input: site.operand(0)?, weights, epilogue }),
+            nodes,
+        })
+    }
+
+    pub(super) fn pack(&self, cpu: &Cpu) -> Option<Linear<PackedMatrix>> {
+        let Unpacked { ref matrix, is_transposed } = self.weights;
+        let &[rows, columns] = matrix.shape() else { return None };
+        let values = self.epilogue.scaled(matrix, if is_transposed { columns } else { 1 })?;
+        let matrix = Matrix::new(&values, rows, columns);
+        let weights =
+            PackedMatrix::new(cpu, if is_transposed { matrix.transposed() } else { matrix });
+        Some(Linear { input: self.input.clone(), weights, epilogue: self.epilogue.clone() })
+    }
+}
+
+impl Kernel for Linear<PackedMatrix> {
+    fn run(&self, job: &Job) -> Option<Vec<View>> {
+        let (input, shape) = (job.input(&self.input)?, job.shape()?);
+        let rows = input.len() / self.weights.rows();
+        // An addend has stretched the product.
+        if rows * self.weights.cols() != shape.iter().product() {
+            return None;
+        }
+        let input = job.reshape(&input, &[rows, self.weights.rows()])?;
+        Some(vec![self.epilogue.apply(job, &shape, std::convert::identity, |out, epilogue| {
+            kernels::matmul_packed(job.cpu, input.matrix(), &self.weights, out, epilogue);
+        })?])
+    }
+}

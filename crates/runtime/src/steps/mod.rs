@@ -1,0 +1,170 @@
+//! The closed set of steps. Each family's file says how it is planned, bound and run.
+
+mod attention;
+mod concat;
+mod conv;
+mod elementwise;
+mod epilogue;
+mod linear;
+mod matmul;
+mod normalize;
+mod pool;
+mod rearrange;
+mod window;
+
+use onnxsmith_graph::{Graph, NodeId, ValueId};
+use onnxsmith_kernels::Cpu;
+use onnxsmith_ops::{Call, Facts, Operand};
+use onnxsmith_rewrite::recognise::Found;
+use onnxsmith_tensor::{DType, Tensor};
+
+use crate::job::Job;
+use crate::view::View;
+use attention::Attention;
+use concat::Concat;
+use conv::Conv;
+use elementwise::{Activate, Binary, ScaleShift};
+use epilogue::Epilogue;
+use linear::Linear;
+use matmul::MatMul;
+use normalize::{LayerNorm, Softmax};
+use pool::{Mean, Pool};
+use rearrange::Rearrange;
+
+/// What a step does. All but `Eager` work on single-precision floats.
+pub(crate) enum Work {
+    /// The node's own operator.
+    Eager,
+    Activate(Activate),
+    Attention(Attention),
+    Binary(Binary),
+    Concat(Concat),
+    Conv(Conv),
+    LayerNorm(LayerNorm),
+    Linear(Linear),
+    MatMul(MatMul),
+    Mean(Mean),
+    Pool(Pool),
+    Rearrange(Rearrange),
+    ScaleShift(ScaleShift),
+    Softmax(Softmax),
+}
+
+/// Work that is bound to an instruction set.
+pub(crate) trait Kernel: Send + Sync {
+    /// The step's outputs, or `None` to leave these tensors to the nodes' own operators.
+    fn run(&self, job: &Job) -> Option<Vec<View>>;
+}
+
+/// Finds work whose last node is the one at the site.
+type Planner = fn(Site) -> Option<Found<Work>>;
+
+/// The first that applies wins, so patterns come before single nodes.
+const PLANNERS: &[Planner] = &[
+    Attention::plan,
+    Activate::plan_spelled_out,
+    LayerNorm::plan_spelled_out,
+    Softmax::plan_guarded,
+    Activate::plan,
+    Binary::plan,
+    Concat::plan,
+    Conv::plan,
+    LayerNorm::plan,
+    Linear::plan,
+    MatMul::plan,
+    Mean::plan,
+    Pool::plan,
+    Rearrange::plan,
+    ScaleShift::plan,
+    Softmax::plan,
+];
+
+impl Work {
+    /// The ways to compute a node with a kernel, best first.
+    pub(crate) fn candidates(site: Site) -> impl Iterator<Item = Found<Work>> {
+        // Where's first operand is its condition, and Shape's result is no float.
+        let Site { graph, facts, node, .. } = site;
+        let ends = [graph[node].input(0), graph[node].output(0)];
+        let has_floats =
+            ends.into_iter().flatten().any(|value| facts[value].dtype == Some(DType::F32));
+        PLANNERS.iter().filter(move |_| has_floats).filter_map(move |plan| plan(site))
+    }
+
+    pub(crate) fn epilogue(&mut self) -> Option<&mut Epilogue> {
+        match self {
+            Work::Conv(Conv { epilogue, .. }) | Work::Linear(Linear { epilogue, .. }) => {
+                Some(epilogue)
+            }
+            _ => None,
+        }
+    }
+
+    /// Packs the weights, if there are any.
+    pub(crate) fn bind(&self, cpu: &Cpu) -> Option<Box<dyn Kernel>> {
+        Some(match self {
+            Work::Eager => return None,
+            Work::Conv(work) => Box::new(work.pack(cpu)?),
+            Work::Linear(work) => Box::new(work.pack(cpu)?),
+            Work::Activate(work) => Box::new(work.clone()),
+            Work::Attention(work) => Box::new(work.clone()),
+            Work::Binary(work) => Box::new(work.clone()),
+            Work::Concat(work) => Box::new(work.clone()),
+            Work::LayerNorm(work) => Box::new(work.clone()),
+            Work::MatMul(work) => Box::new(work.clone()),
+            Work::Mean(work) => Box::new(work.clone()),
+            Work::Pool(work) => Box::new(work.clone()),
+            Work::Rearrange(work) => Box::new(work.clone()),
+            Work::ScaleShift(work) => Box::new(work.clone()),
+            Work::Softmax(work) => Box::new(work.clone()),
+        })
+    }
+}
+
+/// The node that is being planned.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) graph: &'a Graph,
+    pub(crate) facts: &'a Facts,
+    pub(crate) node: NodeId,
+    pub(crate) call: &'a Call,
+}
+
+impl<'a> Site<'a> {
+    fn operand(&self, index: usize) -> Option<Operand> {
+        self.call.operands.get(index).cloned()
+    }
+
+    fn operand_for(&self, value: ValueId) -> Operand {
+        crate::plan::operand(self.facts, value)
+    }
+
+    /// An operand that is a constant of floats, and not empty.
+    fn weights(&self, index: usize) -> Option<&'a Tensor> {
+        weights(self.call.operands.get(index)?)
+    }
+
+    /// Work that stands for this node alone.
+    fn alone(&self, work: Work) -> Option<Found<Work>> {
+        Some(Found { operator: work, nodes: vec![self.node] })
+    }
+}
+
+fn weights(operand: &Operand) -> Option<&Tensor> {
+    match operand {
+        Operand::Constant(tensor) if tensor.dtype() == DType::F32 && !tensor.is_empty() => {
+            Some(tensor)
+        }
+        _ => None,
+    }
+}
+
+/// What every family's file uses.
+mod prelude {
+    pub(super) use onnxsmith_kernels as kernels;
+    pub(super) use onnxsmith_ops::{Operand, operators};
+    pub(super) use onnxsmith_rewrite::recognise::{self, Found};
+
+    pub(super) use super::{Kernel, Site, Work};
+    pub(super) use crate::job::Job;
+    pub(super) use crate::view::View;
+}

@@ -1,0 +1,109 @@
+//! Convolutions, and what keeps their layout.
+
+use super::*;
+
+#[test]
+fn a_residual_block_with_batch_normalisation() {
+    Case::new(
+        "(float[N,5,H,W] x, float[N,18,H,W] r, float[18,5,3,3] w, float[18] wb, float[18] wg, float[18] wm, float[18] var) => (y) {
+            c = Conv <pads = [1, 1, 1, 1]> (x, w, wb)  n = BatchNormalization (c, wg, wb, wm, var)
+            a = Add (n, r)  y = Relu (a) }",
+    )
+    .plans("Conv+BatchNormalization+Add+Relu")
+    .is_tuned_for(&[&[2, 5, 9, 11], &[2, 18, 9, 11]])
+    .is_tuned_for(&[&[1, 5, 1, 1], &[1, 18, 1, 1]])
+    .is_tuned_for(&[&[2, 5, 4, 3], &[1, 18, 1, 3]])
+    .agrees_on(&[&[1, 5, 1, 3], &[2, 18, 4, 3]])
+    .agrees_on(&[&[0, 5, 4, 3], &[0, 18, 4, 3]])
+    .fails_on(&[&[1, 5, 0, 3], &[1, 18, 0, 3]])
+    .fails_on(&[&[1, 5, 4, 3], &[1, 18, 3, 4]]);
+}
+
+#[test]
+fn windows_of_every_kind() {
+    for (weights, attributes) in [
+        ("6,4,1,1", "strides = [2, 1]"),
+        ("6,2,3,2", "group = 2, dilations = [2, 1], pads = [0, 3, 2, 0]"),
+        ("4,1,5,5", "group = 4, auto_pad = \"SAME_LOWER\", strides = [2, 2]"),
+        ("8,1,2,2", "group = 4, auto_pad = \"SAME_UPPER\""),
+        ("3,4,2,3", "auto_pad = \"VALID\", strides = [3, 2]"),
+    ] {
+        Case::new(&format!(
+            "(float[N,4,H,W] x, float[{weights}] w) => (y) {{ y = Conv <{attributes}> (x, w) }}"
+        ))
+        .plans("Conv")
+        .is_tuned_for(&[&[2, 4, 9, 12]])
+        .is_tuned_for(&[&[1, 4, 4, 3]]);
+    }
+}
+
+#[test]
+fn only_constants_along_the_channels_are_folded() {
+    for (shape, plan) in [
+        ("4,1", "Conv+Mul+Add"),
+        ("1", "Conv+Mul+Add"),
+        ("4", "Conv Mul Add"),
+        ("4,1,1", "Conv Mul Add"),
+    ] {
+        Case::new(&format!(
+            "(float[4,3,T] x, float[4,3,3] w, float[{shape}] wc) => (y) {{
+                c = Conv <dilations = [2], pads = [3, 1]> (x, w)  m = Mul (c, wc)  y = Add (m, wc) }}"
+        ))
+        .plans(plan)
+        .is_tuned_for(&[&[4, 3, 4]]);
+    }
+}
+
+#[test]
+fn pools_count_what_the_interpreter_counts() {
+    for pool in [
+        "MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>",
+        "MaxPool <kernel_shape = [2, 3], strides = [2, 2], dilations = [2, 1], ceil_mode = 1>",
+        "AveragePool <kernel_shape = [3, 2], pads = [1, 0, 2, 1]>",
+        "AveragePool <kernel_shape = [3, 3], strides = [2, 3], pads = [1, 0, 0, 1], ceil_mode = 1, count_include_pad = 1>",
+        "AveragePool <kernel_shape = [2, 4], auto_pad = \"SAME_UPPER\", count_include_pad = 1>",
+        "GlobalAveragePool",
+    ] {
+        Case::new(&format!("(float[N,C,H,W] x) => (y) {{ y = {pool} (x) }}"))
+            .plans(pool.split(' ').next().unwrap())
+            .is_tuned_for(&[&[2, 19, 7, 8]])
+            .is_tuned_for(&[&[1, 1, 4, 3]])
+            .agrees_on(&[&[2, 0, 7, 8]]);
+    }
+}
+
+#[test]
+fn other_means_and_pools_are_eager() {
+    Case::new(
+        "(float[N,C,H,W] x) => (a, b, c, d, e) <int64[1] last = {3}, int64[2] plane = {2, 3}> {
+            a = ReduceMean (x, last)  b = ReduceMax (x, plane)  c, d = MaxPool <kernel_shape = [2, 2]> (x)
+            e = ReduceMean <keepdims = 0> (x, plane) }",
+    )
+    .plans("(ReduceMean) (ReduceMax) (MaxPool) ReduceMean")
+    .is_tuned_for(&[&[2, 3, 4, 5]])
+    .agrees_on(&[&[0, 3, 4, 5]]);
+}
+
+#[test]
+fn a_whole_chain_stays_channels_last() {
+    let case = Case::new(
+        "(float[N,3,H,W] x, float[8,3,1,1] w1, float[8,8,1,1] w2, float[16] wg, float[16] var) => (y)
+        <int64[2] plane = {2, 3}, float six = {6}> {
+            c = Conv (x, w1)  h = HardSwish (c)  m = ReduceMean (h, plane)  e = Conv (m, w2)  g = HardSigmoid (e)
+            s = Mul (g, h)  a = Add (s, h)  j = Concat <axis = 1> (a, s)  n = BatchNormalization (j, wg, wg, wg, var)
+            r = Clip (n, , six)  p = AveragePool <kernel_shape = [2, 2]> (r)  y = MaxPool <kernel_shape = [2, 2]> (p) }",
+    );
+    let shapes: Shapes = &[&[2, 3, 5, 6]];
+    case.plans("Conv+HardSwish ReduceMean Conv+HardSigmoid Mul Add Concat BatchNormalization Clip AveragePool MaxPool")
+        .is_tuned_for(shapes)
+        .is_tuned_for(&[&[1, 3, 33, 35]]);
+
+    let (Runtime { graph, plan, kernels, cpu, .. }, buffers) =
+        (&case.runtimes[0], Buffers::default());
+    let mut run = Run::new(graph, cpu, &buffers, random_inputs(shapes, 0), SEED);
+    for (step, kernel) in plan.steps.iter().zip(kernels) {
+        let output = &run.offer(step, kernel.as_deref().unwrap()).unwrap()[0];
+        assert!(output.permuted(&[0, 2, 3, 1]).is_dense(), "{}", graph[step.last().node].op_type);
+        run.step(step, kernel.as_deref()).unwrap();
+    }
+}

@@ -1,0 +1,149 @@
+//! A tensor whose elements lie at any strides.
+//!
+//! This is how layouts travel through a run: a convolution gives a view that is channels-last in
+//! memory, transposes and splits only change strides, and a step copies an input only if it cannot
+//! work with the layout that it gets.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use onnxsmith_kernels::Matrix;
+use onnxsmith_tensor::Tensor;
+
+use crate::walk::merged_axes;
+
+/// A view that is empty, or not of floats, is always the whole of its storage in row-major order.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub(crate) storage: Tensor,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) strides: Vec<usize>,
+    offset: usize,
+}
+
+impl From<Tensor> for View {
+    fn from(storage: Tensor) -> View {
+        let shape = storage.shape().to_vec();
+        let mut strides = vec![1; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis];
+        }
+        View { storage, shape, strides, offset: 0 }
+    }
+}
+
+impl View {
+    pub(crate) fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// An axis that a shape rule has accepted, counted from the front.
+    pub(crate) fn axis(&self, axis: i64) -> usize {
+        (if axis < 0 { axis + self.rank() as i64 } else { axis }) as usize
+    }
+
+    /// The floats from the first element to the last, which are all of them if the view is dense.
+    pub(crate) fn values(&self) -> &[f32] {
+        let axes = self.shape.iter().zip(&self.strides);
+        let last: usize = axes.map(|(size, stride)| (size - 1) * stride).sum();
+        &self.storage.as_slice().expect("kernels get floats only")[self.offset..][..=last]
+    }
+
+    /// Whether the elements are adjacent and in row-major order.
+    pub(crate) fn is_dense(&self) -> bool {
+        matches!(merged_axes(&self.shape, [&self.strides])[..], [] | [(_, [1])])
+    }
+
+    /// The tensor, if that takes no copy.
+    pub(crate) fn as_tensor(&self) -> Option<Tensor> {
+        self.storage.reshape(&self.shape).ok().filter(|tensor| tensor.is_empty() || self.is_dense())
+    }
+
+    /// The axes as they lie in memory, outermost first.
+    pub(crate) fn order(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.rank()).collect();
+        order.sort_by_key(|&axis| Reverse(self.strides[axis]));
+        order
+    }
+
+    fn with_axes(&self, shape: Vec<usize>, strides: Vec<usize>) -> View {
+        View { storage: self.storage.clone(), shape, strides, offset: self.offset }
+    }
+
+    pub(crate) fn permuted(&self, order: &[usize]) -> View {
+        let (shape, strides) =
+            order.iter().map(|&axis| (self.shape[axis], self.strides[axis])).unzip();
+        self.with_axes(shape, strides)
+    }
+
+    /// The view that `permuted` would turn into this one.
+    pub(crate) fn unpermuted(&self, order: &[usize]) -> View {
+        let mut inverse = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
+        self.permuted(&inverse)
+    }
+
+    /// A part of one axis, which must not be empty.
+    pub(crate) fn narrowed(&self, axis: usize, part: Range<usize>) -> View {
+        let mut view = self.clone();
+        view.offset += part.start * self.strides[axis];
+        view.shape[axis] = part.len();
+        view
+    }
+
+    /// The view stretched to a shape by NumPy's rule, if it does stretch.
+    pub(crate) fn broadcast(&self, shape: &[usize]) -> Option<View> {
+        let mut strides = vec![0; shape.len().checked_sub(self.rank())?];
+        for (&size, &stride) in self.shape.iter().zip(&self.strides) {
+            strides.push(if size == 1 {
+                0
+            } else {
+                (size == shape[strides.len()]).then_some(stride)?
+            });
+        }
+        Some(self.with_axes(shape.to_vec(), strides))
+    }
+
+    /// The same elements in another shape, if strides can express it.
+    pub(crate) fn reshaped(&self, shape: &[usize]) -> Option<View> {
+        let mut axes = merged_axes(&self.shape, [&self.strides]);
+        let (mut strides, mut left, mut stride) = (vec![0; shape.len()], 1, 1);
+        for (axis, &size) in shape.iter().enumerate().rev() {
+            if left == 1 && size > 1 {
+                (left, [stride]) = axes.pop()?;
+            }
+            if !left.is_multiple_of(size) {
+                return None;
+            }
+            strides[axis] = stride;
+            (left, stride) = (left / size, stride * size);
+        }
+        (left == 1 && axes.is_empty()).then(|| self.with_axes(shape.to_vec(), strides))
+    }
+
+    /// One matrix of a stack, counted in row-major order over all but the last two axes.
+    pub(crate) fn stacked(&self, mut index: usize) -> View {
+        let first = self.rank() - 2;
+        let mut view = self.with_axes(self.shape[first..].to_vec(), self.strides[first..].to_vec());
+        for axis in (0..first).rev() {
+            view.offset += index % self.shape[axis] * self.strides[axis];
+            index /= self.shape[axis];
+        }
+        view
+    }
+
+    /// A view of rank 2 as the kernels take it.
+    pub(crate) fn matrix(&self) -> Matrix<'_> {
+        Matrix::strided(
+            self.values(),
+            self.shape[0],
+            self.shape[1],
+            self.strides[0],
+            self.strides[1],
+        )
+    }
+}

@@ -1,0 +1,111 @@
+//! A file that is written beside its destination and takes its place only when complete.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+/// Dropping one before [`AtomicFile::commit`] leaves the destination as it was.
+pub struct AtomicFile {
+    writer: BufWriter<File>,
+    /// Absent for a device or a pipe, which is written directly.
+    temporary: Option<TempPath>,
+    destination: PathBuf,
+}
+
+impl AtomicFile {
+    /// Starts to write `path`. A link is written through, unless it leads into a shared cache.
+    pub fn create(path: &Path) -> io::Result<AtomicFile> {
+        let target = follow_links(path)?;
+        let is_stream = fs::metadata(path).is_ok_and(|found| !found.is_file());
+        Self::replacing(if is_stream || is_shared(&target) { path } else { &target })
+    }
+
+    /// Starts to write `path`. A link to a file is itself replaced.
+    pub fn replacing(path: &Path) -> io::Result<AtomicFile> {
+        let destination = path.to_owned();
+        let existing = match fs::metadata(path) {
+            Ok(found) if found.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+            Ok(found) if !found.is_file() => {
+                let writer = BufWriter::new(File::options().write(true).open(path)?);
+                return Ok(AtomicFile { writer, temporary: None, destination });
+            }
+            Ok(found) => Some(found.permissions()).filter(|_| !path.is_symlink()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(error),
+        };
+        // Opened by hand, since a temporary file's usual permissions ignore the umask.
+        let (file, temporary) = tempfile::Builder::new()
+            .prefix(".onnxsmith-")
+            .make_in(Self::folder_of(path), |name| File::create_new(name))?
+            .into_parts();
+        if let Some(permissions) = existing {
+            match file.set_permissions(permissions) {
+                // Some file systems have no permissions to keep.
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+                other => other?,
+            }
+        }
+        Ok(AtomicFile { writer: BufWriter::new(file), temporary: Some(temporary), destination })
+    }
+
+    /// The folder that holds `path`, which is `.` for a bare name.
+    pub fn folder_of(path: &Path) -> &Path {
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    /// Puts the file in place of the destination.
+    pub fn commit(self) -> io::Result<()> {
+        self.finish(|temporary, destination| temporary.persist(destination))
+    }
+
+    /// Puts the file in place, and fails if the destination exists.
+    pub fn commit_new(self) -> io::Result<()> {
+        self.finish(|temporary, destination| temporary.persist_noclobber(destination))
+    }
+
+    fn finish(
+        self,
+        rename: impl FnOnce(TempPath, &Path) -> Result<(), tempfile::PathPersistError>,
+    ) -> io::Result<()> {
+        let file = self.writer.into_inner().map_err(io::IntoInnerError::into_error)?;
+        let Some(temporary) = self.temporary else { return Ok(()) };
+        file.sync_all()?;
+        drop(file);
+        rename(temporary, &self.destination).map_err(|failure| failure.error)?;
+        // The file is in place, and not every system can sync a folder.
+        let _ = File::open(Self::folder_of(&self.destination)).and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+/// Where a chain of links ends. Nothing need exist there.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let mut path = path.to_owned();
+    for _ in 0..MOST_LINKS {
+        match fs::read_link(&path) {
+            Ok(target) => path = AtomicFile::folder_of(&path).join(target),
+            Err(_) => return Ok(path),
+        }
+    }
+    Err(io::Error::other("its symbolic links form a loop"))
+}
+
+/// Caches keep their files read-only (git-annex, DVC, Nix) or among `blobs` (Hugging Face).
+fn is_shared(path: &Path) -> bool {
+    AtomicFile::folder_of(path).ends_with("blobs")
+        || fs::metadata(path).is_ok_and(|found| found.permissions().readonly())
+}

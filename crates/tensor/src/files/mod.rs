@@ -1,0 +1,38 @@
+//! NumPy's tensor files, and writing any file without risk to the one it replaces.
+
+mod atomic;
+mod npy;
+mod npz;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use atomic::AtomicFile;
+pub use npy::read_npy;
+pub use npz::{read_npz, write_npz};
+
+/// Why a tensor file cannot be read or written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot {action} {}: {cause}", path.display())]
+pub struct FileError {
+    action: &'static str,
+    pub path: PathBuf,
+    pub cause: String,
+}
+
+impl FileError {
+    fn new(action: &'static str, path: &Path, cause: String) -> FileError {
+        FileError { action, path: path.to_owned(), cause }
+    }
+}
+
+/// An I/O error in plain words, without its number.
+pub fn describe_io(error: io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => "no such file or folder".to_owned(),
+        io::ErrorKind::IsADirectory => "it is a folder, not a file".to_owned(),
+        io::ErrorKind::NotADirectory => "a part of the path is a file, not a folder".to_owned(),
+        io::ErrorKind::PermissionDenied => "permission denied".to_owned(),
+        _ => error.to_string().split(" (os error").next().unwrap_or_default().to_owned(),
+    }
+}

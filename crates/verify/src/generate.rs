@@ -1,0 +1,182 @@
+//! Makes inputs that suit their use: indices in range, masks of 0 and 1, floats at several scales,
+//! and more than one size for each dynamic axis.
+
+use std::collections::{HashMap, HashSet};
+
+use fastrand::Rng;
+use onnxsmith_graph::{Graph, ValueId, quote_name};
+use onnxsmith_ops::interpreter::Tensors;
+use onnxsmith_ops::operators::{Binary, Cast, Gather, GatherElements};
+use onnxsmith_ops::{Call, Dim, Fact, Facts};
+use onnxsmith_tensor::{DType, Tensor, element_count};
+
+const MOST_ELEMENTS: usize = 1 << 28;
+
+/// The size of a leading dynamic axis, of the first other one, and the step to each further one.
+/// Models that fail on small or unequal sizes come to the later rows.
+const SIZES: &[(usize, usize, usize)] = &[
+    (1, 8, 0),
+    (2, 5, 2),
+    (3, 3, 0),
+    (1, 32, 32),
+    (2, 16, 0),
+    (1, 1, 0),
+    (2, 64, 0),
+    (1, 4, 0),
+    (2, 2, 0),
+    (1, 128, 0),
+    (1, 224, 0),
+    (1, 256, 0),
+];
+
+/// Intervals of floats. Unit noise alone would put every pixel coordinate into one cell.
+const SCALES: &[(f64, f64)] =
+    &[(-2.0, 2.0), (0.0, 255.0), (-20.0, 20.0), (0.0, 1.0), (-0.1, 0.1), (0.0, 16.0)];
+
+/// What the graph does with an integer input.
+#[derive(Clone, Copy)]
+enum Role {
+    /// It indexes an axis of this size.
+    Index(usize),
+    Mask,
+    Other,
+}
+
+pub(crate) struct Generator<'a> {
+    graph: &'a Graph,
+    facts: Facts,
+    roles: HashMap<ValueId, Role>,
+}
+
+impl<'a> Generator<'a> {
+    pub(crate) fn new(graph: &'a Graph) -> Generator<'a> {
+        let facts = Facts::of(graph);
+        let is_integer = |&value: &ValueId| facts[value].dtype.is_some_and(DType::is_integer);
+        let roles = graph
+            .required_inputs()
+            .map(|port| port.value)
+            .filter(is_integer)
+            .map(|value| (value, role(graph, &facts, value)))
+            .collect();
+        Generator { graph, facts, roles }
+    }
+
+    /// Sets of inputs, or why one cannot be made.
+    pub(crate) fn trials(&self) -> impl Iterator<Item = Result<Tensors, String>> {
+        (0..2 * SIZES.len()).map(|trial| {
+            let (mut random, mut open_axes) = (Rng::with_seed(trial as u64), Vec::new());
+            let input = |value: ValueId| {
+                let cannot = |why: &str| {
+                    format!(
+                        "no input {} can be generated, as {why}; give one with --inputs",
+                        quote_name(&self.graph[value].name)
+                    )
+                };
+                let dims = self.facts[value]
+                    .dims()
+                    .map_err(|_| cannot("it is not a tensor of known rank"))?;
+                let shape: Vec<_> = dims
+                    .iter()
+                    .enumerate()
+                    .map(|(axis, dim)| size(dim, axis, SIZES[trial % SIZES.len()], &mut open_axes))
+                    .collect();
+                let role = self.roles.get(&value).copied().unwrap_or(Role::Other);
+                let tensor = fill(&self.facts[value], &shape, role, trial, &mut random)
+                    .ok_or_else(|| cannot("it is too large or of an unusual type"))?;
+                Ok((value, tensor))
+            };
+            self.graph.required_inputs().map(|port| port.value).map(input).collect()
+        })
+    }
+}
+
+/// The size of an axis in one trial. `open_axes` remembers it for other axes of the same name.
+fn size(
+    dim: &Dim,
+    axis: usize,
+    (leading, first, step): (usize, usize, usize),
+    open_axes: &mut Vec<(Dim, usize)>,
+) -> usize {
+    if let Some(size) = dim
+        .size()
+        .or_else(|| open_axes.iter().find(|(known, _)| known == dim).map(|&(_, size)| size))
+    {
+        return size;
+    }
+    let size = if axis == 0 { leading } else { first + step * (open_axes.len() % 3) };
+    open_axes.push((dim.clone(), size));
+    size
+}
+
+/// Made-up elements for a tensor about whose use nothing is known.
+pub(crate) fn stand_in(fact: &Fact, shape: &[usize], seed: u64) -> Option<Tensor> {
+    fill(fact, shape, Role::Mask, 0, &mut Rng::with_seed(seed))
+}
+
+fn fill(
+    fact: &Fact,
+    shape: &[usize],
+    role: Role,
+    trial: usize,
+    random: &mut Rng,
+) -> Option<Tensor> {
+    let (dtype, len) = (fact.dtype?, element_count(shape).filter(|&len| len <= MOST_ELEMENTS)?);
+    if dtype.is_float() {
+        let (low, high) = SCALES[trial % SCALES.len()];
+        let values = (0..len).map(|_| low + (high - low) * random.f64());
+        return match dtype {
+            DType::F64 => Tensor::new(shape, values.collect()).ok(),
+            _ => Tensor::new(shape, values.map(|value| value as f32).collect())
+                .and_then(|tensor| tensor.cast(dtype))
+                .ok(),
+        };
+    }
+    let (lowest, highest) = dtype.integer_range().unwrap_or((0, 1));
+    let (low, high) = match role {
+        Role::Index(size) => (0, size.max(1) as i128 - 1),
+        Role::Mask => (0, 1),
+        Role::Other if dtype.bits() == Some(8) => (lowest, highest),
+        Role::Other => [(1, 4), (0, 1), (-8, 8), (0, 100)][trial % 4],
+    };
+    let values = (0..len).map(|_| random.i128(low.max(lowest)..=high.min(highest)) as i64);
+    Tensor::new(shape, values.collect()).and_then(|tensor| tensor.cast(dtype)).ok()
+}
+
+/// Follows an integer input through the nodes that only move, cast or shift it.
+fn role(graph: &Graph, facts: &Facts, input: ValueId) -> Role {
+    let (mut pending, mut seen) = (vec![input], HashSet::from([input]));
+    let (mut smallest_axis, mut is_mask) =
+        (None::<usize>, graph[input].name.to_lowercase().contains("mask"));
+    while let Some(value) = pending.pop() {
+        for node in graph.consumers(value) {
+            let Ok(call) = Call::read(&graph[node]) else { continue };
+            let axis = call
+                .get::<Gather>()
+                .map(|gather| gather.axis)
+                .or(call.get::<GatherElements>().map(|gather| gather.axis));
+            if let (Some(axis), Some(data)) =
+                (axis.filter(|_| call.value(1) == Some(value)), call.value(0))
+            {
+                let size = facts[data]
+                    .axis(axis)
+                    .ok()
+                    .and_then(|axis| facts[data].dims().ok()?[axis].size());
+                smallest_axis = smallest_axis.into_iter().chain(size).min();
+            }
+            let cast_to = call.get::<Cast>().map(|cast| cast.to);
+            is_mask |= cast_to == Some(DType::Bool);
+            let is_moved = (0..call.operands.0.len()).any(|index| {
+                call.operator.moves().contains(&index) && call.value(index) == Some(value)
+            });
+            if is_moved
+                || cast_to.is_some_and(DType::is_integer)
+                || call.get() == Some(&Binary::ADD)
+            {
+                pending.extend(
+                    graph[node].outputs.iter().flatten().filter(|&&output| seen.insert(output)),
+                );
+            }
+        }
+    }
+    smallest_axis.map_or(if is_mask { Role::Mask } else { Role::Other }, Role::Index)
+}

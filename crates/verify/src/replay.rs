@@ -1,0 +1,123 @@
+//! Replays each patch on the original's inner tensors, where no earlier rounding can disturb it.
+
+use onnxsmith_graph::{BodyId, Graph, ValueId, quote_name};
+use onnxsmith_ops::interpreter::{Tensors, describe_node, eval_node, look_up};
+use onnxsmith_ops::{Context, Interval};
+use onnxsmith_rewrite::Applied;
+use onnxsmith_tensor::Tensor;
+
+use crate::compare::compare;
+use crate::run::Run;
+use crate::{Rewrite, Verdict};
+
+/// The inner tensors do not fit into memory.
+pub(crate) struct TooLarge;
+
+struct Replay<'a> {
+    /// The result's arenas hold the nodes and values of every stage.
+    graph: &'a Graph,
+    /// The original's tensor for each value, and for the value that took its place.
+    tensors: Tensors,
+    /// What the patches' own nodes made of those.
+    replayed: Tensors,
+}
+
+/// The verdict against the first patch that does not compute what it replaced, if there is one.
+pub(crate) fn first_wrong_patch(
+    rewrite: Rewrite,
+    run: &Run,
+    inputs: &Tensors,
+) -> Result<Option<Verdict>, TooLarge> {
+    let Rewrite { original, result, patches } = rewrite;
+    let mut tensors = run.all_tensors(inputs.clone()).ok_or(TooLarge)?;
+    for weight in original.initializers(BodyId::MAIN) {
+        tensors.extend(look_up(original, &tensors, weight).map(|tensor| (weight, tensor)));
+    }
+    let mut replay = Replay { graph: result, tensors, replayed: Tensors::new() };
+    for patch in patches {
+        if let Err(what) = replay.patch(patch, &run.context) {
+            let detail = format!(
+                "where it replaced {}, {what}",
+                describe_node(result, &result[patch.replaced])
+            );
+            return Ok(Some(Verdict::Differ { rule: Some(patch.rule), detail }));
+        }
+    }
+    Ok(replay
+        .wiring(original, run.mirror(result))
+        .err()
+        .map(|detail| Verdict::Differ { rule: None, detail }))
+}
+
+impl Replay<'_> {
+    fn patch(&mut self, patch: &Applied, context: &Context) -> Result<(), String> {
+        // A node in a subgraph, or one that was dead all along, has no tensors.
+        if !patch.outputs.iter().all(|(old, _)| self.tensors.contains_key(old)) {
+            return Ok(());
+        }
+        self.tensors.extend(patch.weights.iter().cloned());
+        for node in &patch.nodes {
+            let outputs = eval_node(self.graph, node, &self.tensors, context)
+                .map_err(|fault| format!("the new {} fails: {fault}", node.op_type))?;
+            self.tensors.extend(node.outputs.iter().flatten().copied().zip(outputs));
+        }
+        let slack = self.graph[patch.replaced]
+            .input(0)
+            .and_then(|input| self.tensors.get(&input))
+            .map_or(0.0, rounding_of);
+        for &(old, new) in &patch.outputs {
+            self.agree(old, self.tensors.get(&old), self.tensors.get(&new), slack)?;
+            if patch.nodes.iter().any(|node| node.outputs.contains(&Some(new))) {
+                let computed = self.tensors.insert(new, self.tensors[&old].clone());
+                self.replayed.extend(computed.map(|tensor| (new, tensor)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Right patches could still have been wired up wrongly, so the result is checked node by node.
+    fn wiring(&self, original: &Graph, mut run: Run) -> Result<(), String> {
+        for id in self.graph.nodes(BodyId::MAIN) {
+            let node = &self.graph[id];
+            let outputs = run
+                .eval(id, &self.tensors)
+                .map_err(|fault| format!("{} fails: {fault}", describe_node(self.graph, node)))?;
+            for (value, actual) in node.outputs.iter().zip(&outputs) {
+                let Some(value) = value else { continue };
+                self.agree(
+                    *value,
+                    self.replayed.get(value).or(self.tensors.get(value)),
+                    Some(actual),
+                    0.0,
+                )?;
+            }
+        }
+        for (old, new) in original.main().outputs.iter().zip(&self.graph.main().outputs) {
+            self.agree(old.value, self.tensors.get(&old.value), self.tensors.get(&new.value), 0.0)?;
+        }
+        run.stand_ins.mismatch.map_or(Ok(()), Err)
+    }
+
+    fn agree(
+        &self,
+        value: ValueId,
+        expected: Option<&Tensor>,
+        actual: Option<&Tensor>,
+        slack: f64,
+    ) -> Result<(), String> {
+        let name = quote_name(&self.graph[value].name);
+        match expected.zip(actual).map(|(expected, actual)| compare(expected, actual, slack)) {
+            Some(difference) if difference.is_within_tolerance() => Ok(()),
+            Some(difference) => Err(format!("the tensor {name} {difference}")),
+            None => Err(format!("the tensor {name} has no counterpart")),
+        }
+    }
+}
+
+/// What single precision loses in a few steps on this input. It matters where a result is tiny by
+/// cancellation, as Gelu's is for negative inputs. The cap keeps large inputs from hiding errors.
+fn rounding_of(input: &Tensor) -> f64 {
+    const LARGEST_COUNTED: f64 = 16.0;
+    let magnitude = Interval::of(input).map_or(0.0, |range| range.max.max(-range.min));
+    2.0 * f64::from(f32::EPSILON) * magnitude.min(LARGEST_COUNTED)
+}

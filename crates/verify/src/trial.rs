@@ -1,0 +1,94 @@
+//! Both sides on one set of inputs.
+
+use onnxsmith_graph::quote_name;
+use onnxsmith_kernels::Cpu;
+use onnxsmith_ops::interpreter::Tensors;
+
+use crate::compare::{compare, has_a_number};
+use crate::replay::first_wrong_patch;
+use crate::run::{Run, Stop};
+use crate::{Rewrite, Verdict};
+
+/// A set of inputs on which the two sides agree.
+pub(crate) struct Trial {
+    pub(crate) largest_difference: f64,
+    pub(crate) amplified: Option<String>,
+    pub(crate) stand_ins: usize,
+    /// For each output, whether it has elements and none is finite.
+    pub(crate) lacks_numbers: Vec<bool>,
+}
+
+impl Trial {
+    /// Adds the work that the original took to `operations`.
+    pub(crate) fn run(
+        rewrite: Rewrite,
+        inputs: &Tensors,
+        (cpu, seed): (&Cpu, u64),
+        operations: &mut u64,
+    ) -> Result<Trial, Verdict> {
+        let mut original = Run::new(rewrite.original, inputs, cpu, seed);
+        let expected = original.outputs(inputs.clone());
+        *operations = operations.saturating_add(original.operations);
+        let expected = expected.map_err(|stop| match stop {
+            Stop::Refused(cause) => Verdict::OriginalFails(cause),
+            Stop::Unsupported(cause) | Stop::OverBudget(cause) => {
+                Verdict::NotVerified(format!("the original could not be run: {cause}"))
+            }
+        })?;
+
+        let mut result = original.mirror(rewrite.result);
+        // A wrong patch explains a disagreement better than the disagreement itself does.
+        let blame = |detail: String| match first_wrong_patch(rewrite, &original, inputs) {
+            Ok(Some(culprit)) => culprit,
+            _ => Verdict::Differ { rule: None, detail },
+        };
+        let actual = result.outputs(inputs.clone()).map_err(|stop| match stop {
+            Stop::OverBudget(cause) => {
+                Verdict::NotVerified(format!("the result could not be run: {cause}"))
+            }
+            Stop::Refused(cause) | Stop::Unsupported(cause) => {
+                blame(format!("the result fails at {cause}"))
+            }
+        })?;
+
+        let (mut largest_difference, mut amplified) = (0f64, None);
+        for ((port, expected), actual) in
+            rewrite.original.main().outputs.iter().zip(&expected).zip(&actual)
+        {
+            let difference = compare(expected, actual, 0.0);
+            let detail = || {
+                format!(
+                    "the output {} {difference}",
+                    quote_name(&rewrite.original[port.value].name)
+                )
+            };
+            if !difference.may_be_rounding() {
+                return Err(blame(detail()));
+            }
+            largest_difference = largest_difference.max(difference.share());
+            amplified = amplified.or((!difference.is_within_tolerance()).then(detail));
+        }
+        let amplified = amplified.or(result.stand_ins.mismatch.take());
+        if let Some(detail) = &amplified {
+            let unexplained = Verdict::Differ { rule: None, detail: detail.clone() };
+            if let Some(culprit) =
+                first_wrong_patch(rewrite, &original, inputs).map_err(|_| unexplained)?
+            {
+                return Err(culprit);
+            }
+        }
+        if !expected.iter().any(has_a_number) {
+            return Err(Verdict::NotVerified(
+                "every output of the original is NaN, infinite or empty".to_owned(),
+            ));
+        }
+        let lacks_numbers =
+            expected.iter().map(|output| !output.is_empty() && !has_a_number(output)).collect();
+        Ok(Trial {
+            largest_difference,
+            amplified,
+            stand_ins: original.stand_ins.count(),
+            lacks_numbers,
+        })
+    }
+}

@@ -1,0 +1,27 @@
+"""When two tensors count as the same result."""
+
+import numpy as np
+
+# Relative, and absolute too, since the tests' numbers are of the order of 1.
+TOLERANCES = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+
+
+def difference(actual, expected, rtol=None, atol=None):
+    """How the two differ, or None."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return f"{actual.dtype}{actual.shape} instead of {expected.dtype}{expected.shape}"
+    if expected.dtype.name in TOLERANCES:
+        rtol = rtol or TOLERANCES[expected.dtype.name]
+        actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+        wrong = ~np.isclose(actual, expected, rtol, atol or rtol, equal_nan=True)
+    else:
+        wrong = actual != expected
+    return f"{actual[wrong][:4]} instead of {expected[wrong][:4]}" if wrong.any() else None
+
+
+def assert_none(failures):
+    """Fails with the first few of the failures that are not None."""
+    failures = [failure for failure in failures if failure]
+    if failures:
+        raise AssertionError("\n".join([f"{len(failures)} failures:", *failures[:25]]))
