@@ -1,6 +1,7 @@
 """The operators that onnxsmith implements, and what the standard says about them."""
 
 import functools
+import os
 import re
 
 import onnx
@@ -8,15 +9,20 @@ from command import REPOSITORY
 
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
+# Narrows the random cases to the operators whose names match.
+ONLY = re.compile(os.environ.get("ONNXSMITH_TEST_OPERATORS", ".*"))
+
 
 def _registered():
-    source = (REPOSITORY / "crates/ops/src/operators/mod.rs").read_text()
-    table = source.split("\nregistry! {")[1].split("}")[0]
-    # A family's own name, which stands before its list, is no operator.
-    return sorted(re.findall(r"\b[A-Z]\w*\b(?! \[)", table))
+    """Those of the standard's default domain. The others have tests of their own."""
+    for path in (REPOSITORY / "crates/ops/src/operators").glob("*/mod.rs"):
+        table = path.read_text().split("registry! {")[1].split("}")[0]
+        # A family's own name, which stands before its list, is no operator.
+        names = [] if 'in "' in table else re.findall(r"\b[A-Z]\w*\b(?! \[)", table)
+        yield from filter(onnx.defs.has, names)
 
 
-OPERATORS = _registered()
+OPERATORS = sorted(_registered())
 
 
 @functools.cache
@@ -29,8 +35,7 @@ def changed_at(opset):
     return [
         name
         for name in OPERATORS
-        if schema(name, opset) and schema(name, opset).since_version == opset
-    ]
+        if schema(name, opset) and schema(name, opset).since_version == opset and ONLY.fullmatch(name)]
 
 
 @functools.cache

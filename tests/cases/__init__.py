@@ -1,13 +1,18 @@
 """Seeded random cases of every operator. A case's name is its seed."""
 
+import importlib
 import os
+import pkgutil
 
 from registry import changed_at
 
-from cases import elementwise, layout, network  # noqa: F401
+
 from cases.draw import GENERATORS, Case, Draw, Weight, weight
 
 __all__ = ["Case", "Weight", "cases_at", "weight"]
+
+for module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"cases.{module.name}")
 
 # Cases for each version of each operator. Raise it for a wider search.
 COUNT = int(os.environ.get("ONNXSMITH_TEST_CASES", "12"))

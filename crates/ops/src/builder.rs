@@ -4,13 +4,15 @@
 //! they are in. [`Builder::add`] searches: it tries the operator itself and each of its
 //! expansions, recursively, and keeps the cheapest attempt of which every node was accepted.
 
+use std::sync::LazyLock;
+
 use onnxsmith_graph::{Attribute, AttributeValue, Graph, Node, ValueId};
 use onnxsmith_tensor::{DType, Tensor};
 
 use crate::operators::{Binary, Cast, Unsqueeze};
 use crate::{
-    AnyOperator, Call, Fact, Facts, Fault, FaultKind, Operand, Operands, Operator, Reading, Result,
-    ensure,
+    AnyOperator, Call, Context, Fact, Facts, Fault, FaultKind, NEWEST_OPSET, Operand, Operands,
+    Operator, Reading, Result, Signature, ensure,
 };
 
 /// Judges single nodes.
@@ -49,7 +51,19 @@ pub struct DraftValue {
     pub is_weight: bool,
 }
 
+/// What adding an operator does.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode<'a> {
+    /// It is written as nodes.
+    Write,
+    /// Only the Facts of its outputs are found.
+    Infer,
+    /// It is computed at once.
+    Eval(Context<'a>),
+}
+
 pub struct Builder<'a> {
+    mode: Mode<'a>,
     first_new_value: usize,
     facts: &'a Facts,
     opset: i64,
@@ -72,6 +86,7 @@ impl<'a> Builder<'a> {
     ) -> Builder<'a> {
         let first_new_value = graph.value_capacity();
         Builder {
+            mode: Mode::Write,
             first_new_value,
             facts,
             opset,
@@ -80,6 +95,18 @@ impl<'a> Builder<'a> {
             price: 0,
             expanding: Vec::new(),
         }
+    }
+
+    /// A builder beside no graph, and its values for the given operands.
+    pub(crate) fn detached(
+        mode: Mode<'a>,
+        inputs: &Operands<&Fact>,
+    ) -> (Builder<'a>, Operands<ValueId>) {
+        static NOTHING: LazyLock<(Graph, Facts)> = LazyLock::new(Default::default);
+        let mut b =
+            Builder { mode, ..Builder::new(&NOTHING.0, &NOTHING.1, NEWEST_OPSET, &AnyToolchain) };
+        let values = inputs.map(|&fact| b.new_value(fact.clone(), false));
+        (b, values)
     }
 
     pub fn finish(self) -> Draft {
@@ -156,10 +183,30 @@ impl<'a> Builder<'a> {
         inputs: impl Into<Operands<ValueId>>,
     ) -> Result<Vec<ValueId>> {
         let inputs = inputs.into();
-        match self.fold(&operator, &inputs) {
-            Some(tensors) => Ok(tensors.into_iter().map(|tensor| self.constant(tensor)).collect()),
-            None => Ok(self.search(&operator, &inputs)?.0),
-        }
+        self.add_any(&operator, &inputs)
+    }
+
+    fn add_any(
+        &mut self,
+        operator: &dyn AnyOperator,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let tensors = match self.mode {
+            Mode::Write => match self.fold(operator, inputs) {
+                Some(tensors) => tensors,
+                None => return Ok(self.search(operator, inputs)?.0),
+            },
+            Mode::Infer => {
+                let facts = operator.deduce(&inputs.map(|&value| self.fact(value)))?;
+                return Ok(facts.into_iter().map(|fact| self.new_value(fact, false)).collect());
+            }
+            Mode::Eval(context) => {
+                let tensor = |&value: &ValueId| self.fact(value).tensor().cloned();
+                operator
+                    .run(&inputs.map(|value| tensor(value).expect("it was computed")), &context)?
+            }
+        };
+        Ok(tensors.into_iter().map(|tensor| self.constant(tensor)).collect())
     }
 
     /// The operands of a node that was read, as values.
@@ -333,6 +380,8 @@ impl NodeBuilder<'_, '_> {
         let outputs: Vec<_> =
             (0..output_count).map(|_| b.new_value(Fact::default(), false)).collect();
         node.outputs = outputs.iter().copied().map(Some).collect();
+        Signature::at(&node, b.opset)
+            .map_err(|fault| Fault::new(FaultKind::Unsupported, fault.message))?;
         let reading = Reading::of(&node, |value| b.fact(value));
         if let Some(fault) = reading.fault {
             return Err(Fault::new(FaultKind::Unsupported, fault.message));

@@ -1,11 +1,12 @@
 //! What is known about one value without running the model.
 
 use std::fmt;
+use std::sync::Arc;
 
 use onnxsmith_graph::{DeclaredSize, TensorType};
 use onnxsmith_tensor::{DType, Tensor};
 
-use crate::{Dim, Fault, FaultKind, Result, ensure, fault, show_shape};
+use crate::{Container, Dim, Fault, FaultKind, Result, ensure, fault, show_shape};
 
 /// Integer tensors up to this many elements are followed symbolically: shapes, pads and the like.
 pub(crate) const MOST_SIZES: usize = 64;
@@ -22,6 +23,8 @@ pub struct Fact {
     pub shape: Option<Vec<Dim>>,
     pub contents: Contents,
     pub(crate) range: Option<Interval>,
+    /// Set for a value that is known not to be a tensor. The other fields are then empty.
+    pub container: Option<Arc<Container>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -73,7 +76,7 @@ impl Fact {
             dtype: Some(tensor.dtype()),
             shape: Some(shape),
             contents: Contents::Constant(tensor),
-            range: None,
+            ..Fact::default()
         }
     }
 
@@ -100,7 +103,38 @@ impl Fact {
 
     /// The same element type and shape, with other contents.
     pub fn alike(&self) -> Fact {
-        Fact::new(self.dtype, self.shape.clone())
+        let container = match self.container.as_deref() {
+            Some(Container::Sequence { element, items: Some(items) }) => {
+                let items = Some(items.iter().map(Fact::alike).collect());
+                Some(Arc::new(Container::Sequence { element: element.clone(), items }))
+            }
+            Some(Container::Optional(element)) => {
+                Some(Arc::new(Container::Optional(element.alike())))
+            }
+            _ => self.container.clone(),
+        };
+        Fact { container, ..Fact::new(self.dtype, self.shape.clone()) }
+    }
+
+    /// What holds for a value that is either of two.
+    pub fn join(&self, other: &Fact) -> Fact {
+        match (self.container.as_deref(), other.container.as_deref()) {
+            (Some(Container::Optional(_)), _) | (_, Some(Container::Optional(_))) => {
+                return Container::Optional(self.present().join(other.present())).into();
+            }
+            (Some(a), Some(b)) => return a.join(b),
+            _ => {}
+        }
+        let size = |(a, b): (&Dim, &Dim)| if a == b { a.clone() } else { Dim::unknown() };
+        let shapes =
+            self.shape.as_ref().zip(other.shape.as_ref()).filter(|(a, b)| a.len() == b.len());
+        let shape = shapes.map(|(a, b)| a.iter().zip(b).map(size).collect());
+        // Valid alternatives have one element type, so either says it.
+        let mut joined = Fact::new(self.dtype.or(other.dtype), shape);
+        if self.fixed_len().is_some_and(|len| len <= MOST_READ) && self.contents == other.contents {
+            joined.contents = self.contents.clone();
+        }
+        joined
     }
 
     /// Records the elements of a small int32 or int64 tensor whose shape is fixed.
@@ -194,8 +228,14 @@ impl Fact {
         normalize_axis(axis, self.rank()?)
     }
 
-    /// Whether the two cannot describe one tensor.
+    /// Whether the two cannot describe one value.
     pub fn contradicts(&self, other: &Fact) -> bool {
+        match (self.container.as_deref(), other.container.as_deref()) {
+            (Some(a), Some(b)) => return a.contradicts(b),
+            (Some(_), None) => return other.dtype.is_some(),
+            (None, Some(_)) => return self.dtype.is_some(),
+            (None, None) => {}
+        }
         self.dtype.zip(other.dtype).is_some_and(|(a, b)| a != b)
             || self
                 .shape
@@ -227,6 +267,9 @@ pub(crate) fn chosen_axes(axes: &[i64], rank: usize) -> Result<Vec<bool>> {
 /// As in ONNX's textual syntax: `float[batch,3]`, `float` for a scalar, `float[]` for any rank.
 impl fmt::Display for Fact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(container) = &self.container {
+            return container.fmt(f);
+        }
         f.write_str(self.dtype.map_or("?", DType::name))?;
         match self.shape.as_deref() {
             Some([]) => Ok(()),

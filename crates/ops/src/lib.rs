@@ -6,6 +6,8 @@
 
 mod builder;
 mod call;
+mod container;
+mod derive;
 mod dim;
 mod fact;
 mod facts;
@@ -20,13 +22,14 @@ mod walk;
 
 pub use builder::{AnyToolchain, Builder, Draft, DraftValue, Toolchain, Written};
 pub use call::{Call, Operand};
+pub use container::Container;
 pub use dim::{Dim, show_shape};
 pub use fact::{Contents, Fact, Interval};
 pub use facts::{Facts, Reading};
 pub use fault::{Fault, FaultKind, Place, Result};
 pub use operands::Operands;
-pub use operator::{AnyOperator, Context, Operator};
-pub use signature::{NEWEST_OPSET, Signature};
+pub use operator::{AnyOperator, BodyFacts, Context, Operator, Scope};
+pub use signature::{NEWEST_OPSET, Parameter, Signature, Standing};
 
 /// The oldest opset that a [`Builder`] writes. Older arithmetic runs in no current runtime.
 pub const OLDEST_WRITTEN_OPSET: i64 = 7;

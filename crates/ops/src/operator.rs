@@ -4,19 +4,22 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::ops::Range;
 
-use onnxsmith_graph::ValueId;
+use onnxsmith_graph::{BodyId, ValueId};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_tensor::Tensor;
+use onnxsmith_tensor::{Datum, Tensor};
 
 use crate::fact::MOST_AXES;
 use crate::reader::Reader;
-use crate::{Builder, Dim, Fact, Operands, Result, ensure, fault};
+use crate::{Builder, Dim, Fact, Operands, Result, derive, ensure, fault};
 
 /// The meaning of an operator, free of any opset.
 ///
 /// Operands are always in the newest form: `read` turns an old attribute that later became an
 /// input into a constant operand, and `write` turns it back.
 pub trait Operator: Any + Debug + Send + Sync + Sized {
+    /// Whether it has subgraphs, or takes or gives other data than tensors.
+    const ON_DATA: bool = false;
+
     /// Ways to compute the same with other operators, best first.
     fn expansions(&self) -> &'static [Expansion<Self>] {
         &[]
@@ -27,13 +30,36 @@ pub trait Operator: Any + Debug + Send + Sync + Sized {
     fn read(node: &mut Reader) -> Result<Self>;
 
     /// Writes the operator at the builder's opset, or says why that opset cannot hold it.
-    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>>;
+    /// Only an operator outside the default domain, or one that ONNX removed, has no such form.
+    fn write(&self, _b: &mut Builder, _inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        Err(fault!(Unsupported, "it is no operator of the default domain"))
+    }
 
     /// The type and shape of each output. It must refuse every shape that `eval` cannot take.
-    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>>;
+    /// By default they are those of the first expansion that applies.
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        derive::infer(self, inputs)
+    }
 
     /// Computes the outputs. `infer` has accepted these very inputs.
-    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>>;
+    /// By default the first expansion that applies is run.
+    fn eval(&self, _inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        derive::eval(self, job.inputs, job.context)
+    }
+
+    /// Takes the place of `infer` for an operator that has subgraphs.
+    fn infer_with(
+        &self,
+        inputs: &Operands<&Fact>,
+        _bodies: &mut dyn BodyFacts,
+    ) -> Result<Vec<Fact>> {
+        self.infer(inputs)
+    }
+
+    /// Takes the place of `eval` if `ON_DATA` is set. It must check its operands itself.
+    fn eval_data(&self, _inputs: &Operands<Datum>, _scope: &mut dyn Scope) -> Result<Vec<Datum>> {
+        Err(fault!(Unsupported, "it takes only tensors"))
+    }
 
     /// The operands whose elements are only moved to the outputs, never computed with. Symbolic
     /// contents and ranges follow them.
@@ -43,7 +69,7 @@ pub trait Operator: Any + Debug + Send + Sync + Sized {
 
     /// Whether the node may give way to its result when its inputs are constant.
     fn folds(&self) -> bool {
-        true
+        !Self::ON_DATA
     }
 
     /// The multiply-adds of a matrix product or a convolution.
@@ -57,6 +83,22 @@ pub struct Expansion<O> {
     /// Completes "rewritten as …".
     pub name: &'static str,
     pub build: fn(&O, &mut Builder, &Operands<ValueId>) -> Result<Vec<ValueId>>,
+}
+
+/// Infers the subgraphs of a node.
+pub trait BodyFacts {
+    /// The Facts of a subgraph's outputs, for these of its inputs.
+    fn infer(&mut self, body: BodyId, inputs: Vec<Fact>) -> Result<Vec<Fact>>;
+}
+
+/// Runs the subgraphs of a node.
+pub trait Scope {
+    fn context(&self) -> Context<'_>;
+
+    fn run(&mut self, body: BodyId, inputs: Vec<Datum>) -> Result<Vec<Datum>>;
+
+    /// What a subgraph would give for such inputs, where there is no pass to show it.
+    fn predict(&mut self, body: BodyId, inputs: Vec<Fact>) -> Result<Vec<Fact>>;
 }
 
 /// What evaluation takes from outside the model.
@@ -96,6 +138,13 @@ pub trait AnyOperator: Any + Debug + Send + Sync {
     ) -> Result<Vec<ValueId>>;
     fn output_facts(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>>;
     fn compute(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>>;
+    fn output_facts_with(
+        &self,
+        inputs: &Operands<&Fact>,
+        bodies: &mut dyn BodyFacts,
+    ) -> Result<Vec<Fact>>;
+    fn is_on_data(&self) -> bool;
+    fn compute_data(&self, inputs: &Operands<Datum>, scope: &mut dyn Scope) -> Result<Vec<Datum>>;
     fn moves(&self) -> Range<usize>;
     fn may_fold(&self) -> bool;
     fn count_multiply_adds(&self, inputs: &Operands<&Fact>, output: &Fact) -> Result<Dim>;
@@ -117,14 +166,20 @@ impl<O: Operator> AnyOperator for O {
         }
     }
     fn output_facts(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
-        let outputs = self.infer(inputs)?;
-        let rank = outputs.iter().filter_map(|fact| fact.rank().ok()).max().unwrap_or(0);
-        ensure!(
-            rank <= MOST_AXES,
-            Unsupported,
-            "the output has {rank} axes: the limit is {MOST_AXES}"
-        );
-        Ok(outputs)
+        within_limits(self.infer(inputs)?)
+    }
+    fn output_facts_with(
+        &self,
+        inputs: &Operands<&Fact>,
+        bodies: &mut dyn BodyFacts,
+    ) -> Result<Vec<Fact>> {
+        within_limits(self.infer_with(inputs, bodies)?)
+    }
+    fn is_on_data(&self) -> bool {
+        O::ON_DATA
+    }
+    fn compute_data(&self, inputs: &Operands<Datum>, scope: &mut dyn Scope) -> Result<Vec<Datum>> {
+        self.eval_data(inputs, scope)
     }
     fn compute(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         self.eval(inputs, job)
@@ -138,4 +193,10 @@ impl<O: Operator> AnyOperator for O {
     fn count_multiply_adds(&self, inputs: &Operands<&Fact>, output: &Fact) -> Result<Dim> {
         self.multiply_adds(inputs, output)
     }
+}
+
+fn within_limits(outputs: Vec<Fact>) -> Result<Vec<Fact>> {
+    let rank = outputs.iter().filter_map(|fact| fact.rank().ok()).max().unwrap_or(0);
+    ensure!(rank <= MOST_AXES, Unsupported, "the output has {rank} axes: the limit is {MOST_AXES}");
+    Ok(outputs)
 }

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use onnxsmith_graph::{Attribute, AttributeValue, Node};
-use onnxsmith_tensor::{DType, Tensor};
+use onnxsmith_graph::{Attribute, AttributeValue, BodyId, Node};
+use onnxsmith_tensor::{DType, Tensor, Text};
 
 use crate::{Operand, Operands, Result, fault};
 
@@ -94,6 +94,24 @@ impl<'a> Reader<'a> {
             AttributeValue::Ints(values) => Some(values.clone()),
             _ => None,
         }
+    }
+
+    pub(crate) fn floats(&self, name: &str) -> Option<Vec<f32>> {
+        match self.attribute(name)? {
+            AttributeValue::Floats(values) => Some(values.clone()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn texts(&self, name: &str) -> Option<&'a [Text]> {
+        match self.attribute(name)? {
+            AttributeValue::Strings(values) => Some(values),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn body(&self, name: &str) -> Option<BodyId> {
+        self.attribute(name)?.bodies().first().copied()
     }
 
     pub(crate) fn text(&self, name: &str) -> Option<&'a str> {

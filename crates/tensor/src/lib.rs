@@ -1,10 +1,12 @@
 //! Element types, tensors and tensor files.
 
+mod datum;
 mod dtype;
 mod element;
 pub mod files;
 mod tensor;
 
+pub use datum::Datum;
 pub use dtype::DType;
 pub use element::{Element, Number, Text};
 pub use half::{bf16, f16};

@@ -3,7 +3,7 @@
 use super::prelude::*;
 
 /// Checks that the operands at these positions, where present, have one element each.
-pub(super) fn check_single(inputs: &Operands<&Fact>, positions: Positions<usize>) -> Result<()> {
+pub(crate) fn check_single(inputs: &Operands<&Fact>, positions: Positions<usize>) -> Result<()> {
     for index in positions {
         if let Some(len) =
             inputs.get(index).and_then(|fact| fact.fixed_len()).filter(|&len| len != 1)
@@ -16,7 +16,7 @@ pub(super) fn check_single(inputs: &Operands<&Fact>, positions: Positions<usize>
 }
 
 /// The elements of the operand at `index`, as the sizes of a shape.
-pub(super) fn as_shape(sizes: Vec<Dim>, index: usize) -> Result<Vec<Dim>> {
+pub(crate) fn as_shape(sizes: Vec<Dim>, index: usize) -> Result<Vec<Dim>> {
     if sizes.iter().any(|size| size.number().is_some_and(|size| size < 0)) {
         return Err(fault!(Operands, "the shape {} has a negative size", show_shape(&sizes))
             .at_input(index, ""));
@@ -25,12 +25,12 @@ pub(super) fn as_shape(sizes: Vec<Dim>, index: usize) -> Result<Vec<Dim>> {
 }
 
 /// A shape of which only the rank is known.
-pub(super) fn unknown_shape(rank: usize) -> Vec<Dim> {
+pub(crate) fn unknown_shape(rank: usize) -> Vec<Dim> {
     (0..rank).map(|_| Dim::unknown()).collect()
 }
 
 /// An index into an axis, where a negative one counts from the end.
-pub(super) fn position(index: i64, size: usize) -> Result<usize> {
+pub(crate) fn position(index: i64, size: usize) -> Result<usize> {
     let from_front =
         usize::try_from(if index < 0 { index.saturating_add(size as i64) } else { index });
     let valid = from_front.ok().filter(|&position| position < size);

@@ -9,7 +9,7 @@ pub(super) static RULE: Rule = Rule {
     scope: Scope::Always,
     manual: "\
 The target or the opset lacks this operator, refuses this use of it, or is known to compute it
-wrongly.
+wrongly. Deprecated operators, and the experimental ones that ONNX removed, are in no opset.
 
 The fix is exact. onnxsmith searches the operator's expansions into other operators, and takes the
 cheapest of which the target accepts every node. If there is none, the note says why each one failed.
@@ -33,7 +33,8 @@ fn find(site: &Site) -> Option<Finding> {
             attributes: node.attributes.clone(),
         }));
     }
-    let refusal = goal.price(&site.written()).err();
+    let disallowed = node.opset.and_then(|opset| Signature::at(node, opset).err());
+    let refusal = disallowed.or_else(|| goal.price(&site.written()).err());
     if refusal.is_none() && !needs_conversion {
         return None;
     }

@@ -1,0 +1,3 @@
+//! Attention and the other operators of transformers.
+
+registry! {}

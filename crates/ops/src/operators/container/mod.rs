@@ -1,0 +1,3 @@
+//! Sequences and optionals.
+
+registry! {}

@@ -1,0 +1,3 @@
+//! Operators that run subgraphs.
+
+registry! {}

@@ -1,0 +1,140 @@
+//! ConvTranspose.
+//!
+//! The texts of opsets 1 and 11 put an odd pad on opposite sides. Runtimes follow 11 for both.
+
+use super::conv::biased;
+use crate::operators::linear::product::{Accumulator, accumulating};
+use crate::operators::prelude::*;
+use crate::operators::{Conv, Transpose, Window};
+
+/// The operands are the image, weights of shape `[inputs, outputs / groups, kernel…]`, and a bias.
+#[derive(Clone, Debug)]
+pub struct ConvTranspose {
+    /// The convolution of which this is the gradient.
+    forward: Conv,
+    output_padding: Option<Vec<i64>>,
+    /// Spatial sizes that override the pads.
+    output_shape: Option<Vec<i64>>,
+}
+
+impl ConvTranspose {
+    /// The size of an axis before the pads are cut off.
+    fn full_size(&self, window: &Window, axis: usize, size: &Dim) -> Dim {
+        (size - 1) * window.stride(axis)
+            + window.reach(axis)
+            + self.output_padding.as_ref().map_or(0, |list| list[axis])
+    }
+
+    fn output_size(&self, window: &Window, axis: usize, size: &Dim) -> Dim {
+        let (full, (begin, end)) = (self.full_size(window, axis, size), window.explicit_pads(axis));
+        match &self.output_shape {
+            Some(shape) => shape[axis + shape.len() - window.kernel.len()].into(),
+            None if window.is_same() => size * window.stride(axis),
+            None => full - begin - end,
+        }
+    }
+
+    /// Multiplies each piece of the image by the weights, and adds every tap where it lands.
+    fn spread<T: Accumulator>(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Tensor> {
+        let (x, shape, groups) = (inputs[0].cast(T::DTYPE)?, job.shape(0)?, self.forward.groups);
+        let window = self.forward.window.with_kernel_of(job.inputs[1])?;
+        let geometry = window.geometry(&shape[2..], &x.shape()[2..], |axis| {
+            let excess =
+                self.full_size(&window, axis, &x.shape()[axis + 2].into()) - shape[axis + 2];
+            if window.is_same() || self.output_shape.is_some() {
+                window.split_pad(excess.number().unwrap_or(0).max(0))
+            } else {
+                window.explicit_pads(axis)
+            }
+        });
+        let (plane, out_plane): (usize, usize) =
+            (geometry.output.iter().product(), geometry.input.iter().product());
+        let (channels, filters, taps) = (x.shape()[1] / groups, shape[1] / groups, geometry.taps());
+        let rows = filters * taps;
+        let weights = Transpose::swapping(3, 1, 2)
+            .apply(&inputs[1].cast(T::DTYPE)?.reshape(&[groups, channels, rows])?)?;
+        let (x, weights) = (x.as_slice::<T>()?, weights.as_slice::<T>()?);
+        let mut out = biased::<T>(inputs.get(2), &shape)?;
+        for piece in geometry.pieces(rows).filter(|_| channels > 0) {
+            let landings: Vec<_> =
+                (0..taps).map(|tap| geometry.landings(tap, piece.clone())).collect();
+            let mut products = vec![T::default(); rows * piece.len()];
+            for group in 0..shape[0] * groups {
+                let columns: Vec<T> = (0..channels)
+                    .flat_map(|channel| &x[(group * channels + channel) * plane..][piece.clone()])
+                    .copied()
+                    .collect();
+                let weights = &weights[group % groups * rows * channels..][..rows * channels];
+                T::product(
+                    job.context.cpu,
+                    weights,
+                    &columns,
+                    [rows, channels, piece.len()],
+                    &mut products,
+                );
+                for (row, products) in products.chunks_exact(piece.len()).enumerate() {
+                    let image = &mut out[(group * filters + row / taps) * out_plane..];
+                    for (landing, &product) in landings[row % taps].iter().zip(products) {
+                        if let Some(offset) = *landing {
+                            image[offset] = image[offset].plus(product);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(Tensor::new(&shape, out)?)
+    }
+}
+
+impl Operator for ConvTranspose {
+    fn read(node: &mut Reader) -> Result<Self> {
+        let list = |name| node.ints(name).filter(|list| !list.is_empty());
+        Ok(ConvTranspose {
+            output_padding: list("output_padding"),
+            output_shape: list("output_shape"),
+            forward: Conv::read(node)?,
+        })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let node = self
+            .forward
+            .window
+            .write(b.node("ConvTranspose", inputs))
+            .set("group", self.forward.groups as i64);
+        node.set_some("output_padding", self.output_padding.clone())
+            .set_some("output_shape", self.output_shape.clone())
+            .finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let (window, channels) = self.forward.checked_window(inputs, true)?;
+        let (dims, axes) = (inputs[0].dims()?, window.kernel.len());
+        // Some exporters put the batch and the channels into `output_shape` too.
+        for (name, list, lengths) in [
+            ("output_padding", &self.output_padding, [axes; 2]),
+            ("output_shape", &self.output_shape, [axes, axes + 2]),
+        ] {
+            if list.as_ref().is_some_and(|list| {
+                !lengths.contains(&list.len())
+                    || list[list.len() - axes..].iter().any(|&entry| entry < 0)
+            }) {
+                return Err(fault!(Operands, "`{name}` must have {axes} entries, none negative")
+                    .at_attribute(name, ""));
+            }
+        }
+        let sizes = (0..axes).map(|axis| self.output_size(&window, axis, &dims[axis + 2]));
+        Ok(vec![inputs[0].reshaped(as_shape(
+            [dims[0].clone(), channels].into_iter().chain(sizes).collect(),
+            0,
+        )?)])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        Ok(vec![accumulating!(inputs[0].dtype(), T => self.spread::<T>(inputs, job))?])
+    }
+
+    fn multiply_adds(&self, inputs: &Operands<&Fact>, _: &Fact) -> Result<Dim> {
+        self.forward.multiply_adds(inputs, inputs[0])
+    }
+}

@@ -1,0 +1,373 @@
+//! The sliding window that convolutions and pools share.
+
+use crate::builder::NodeBuilder;
+use crate::operators::prelude::*;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Padding {
+    #[default]
+    Explicit,
+    Valid,
+    /// The output has the input's size over the stride. An odd pad goes to the end.
+    SameUpper,
+    SameLower,
+}
+
+const PADDINGS: &[(&str, Padding)] = &[
+    ("NOTSET", Padding::Explicit),
+    ("VALID", Padding::Valid),
+    ("SAME_UPPER", Padding::SameUpper),
+    ("SAME_LOWER", Padding::SameLower),
+    ("", Padding::Explicit),
+];
+
+/// Bounds kernel sizes, strides, dilations and pads, so that no product of two overflows.
+const LARGEST_ENTRY: i64 = 1 << 30;
+
+/// A window's attributes. A list that was left out is empty.
+#[derive(Clone, Debug, Default)]
+pub struct Window {
+    pub(crate) kernel: Vec<i64>,
+    strides: Vec<i64>,
+    dilations: Vec<i64>,
+    pads: Vec<i64>,
+    pub(crate) padding: Padding,
+    /// A last window that overhangs the padding counts too.
+    ceil: bool,
+}
+
+/// A window laid over an input of known size, with one entry for each spatial axis.
+#[derive(Clone, Debug, Default)]
+pub struct Geometry {
+    pub input: Vec<usize>,
+    pub output: Vec<usize>,
+    pub kernel: Vec<usize>,
+    pub strides: Vec<usize>,
+    pub dilations: Vec<usize>,
+    pub pads_begin: Vec<i64>,
+    pub pads_end: Vec<i64>,
+}
+
+impl Window {
+    pub(crate) fn read(node: &Reader) -> Result<Window> {
+        let list = |name: &str, least: i64| {
+            let values = node.ints(name).unwrap_or_default();
+            match values.iter().find(|&&value| !(least..LARGEST_ENTRY).contains(&value)) {
+                Some(value) => {
+                    Err(fault!(Operands, "`{name}` cannot hold {value}").at_attribute(name, ""))
+                }
+                None => Ok(values),
+            }
+        };
+        let window = Window {
+            kernel: list("kernel_shape", 1)?,
+            strides: list("strides", 1)?,
+            dilations: list("dilations", 1)?,
+            pads: list("pads", 0)?,
+            padding: node.choice("auto_pad", PADDINGS)?,
+            ceil: node.flag("ceil_mode").unwrap_or(false),
+        };
+        if window.padding != Padding::Explicit && window.pads.iter().any(|&pad| pad != 0) {
+            return Err(fault!(Form, "`pads` and `auto_pad` cannot both be given")
+                .at_attribute("pads", "")
+                .at_attribute("auto_pad", ""));
+        }
+        Ok(window)
+    }
+
+    pub(crate) fn write<'b, 'a>(&self, node: NodeBuilder<'b, 'a>) -> NodeBuilder<'b, 'a> {
+        let given = |list: &Vec<i64>| Some(list.clone()).filter(|list| !list.is_empty());
+        let is_explicit = self.padding == Padding::Explicit;
+        node.set_some("auto_pad", (!is_explicit).then(|| word_for(self.padding, PADDINGS)))
+            .set_flag("ceil_mode", self.ceil)
+            .set_some(
+                "dilations",
+                given(&self.dilations).filter(|list| list.iter().any(|&dilation| dilation != 1)),
+            )
+            .set_some("kernel_shape", given(&self.kernel))
+            .set_some("pads", given(&self.pads).filter(|_| is_explicit))
+            .set_some("strides", given(&self.strides))
+    }
+
+    /// The same window with the kernel size that a convolution's weights have.
+    pub fn with_kernel_of(&self, weights: &Fact) -> Result<Window> {
+        let sizes = weights.dims()?.get(2..).unwrap_or_default();
+        let declared: Vec<Dim> = self.kernel.iter().map(|&size| size.into()).collect();
+        if !declared.is_empty() && crate::fact::shapes_differ(sizes, &declared)
+            || sizes.iter().filter_map(Dim::number).any(|size| !(1..LARGEST_ENTRY).contains(&size))
+        {
+            let fault = fault!(Operands, "the weights have a kernel of size {}", show_shape(sizes));
+            return Err(fault.at_input(1, "").at_attribute("kernel_shape", ""));
+        }
+        let kernel = sizes
+            .iter()
+            .map(Dim::number)
+            .collect::<Option<Vec<_>>>()
+            .unwrap_or_else(|| self.kernel.clone());
+        ensure!(kernel.len() == sizes.len(), Undecided, "it needs the size of the kernel");
+        Ok(Window { kernel, ..self.clone() })
+    }
+
+    /// The same window with the pads that `auto_pad` or `ceil_mode` stands for on an input of fixed size.
+    ///
+    /// If the padding counts in the result, none may be added.
+    pub(crate) fn with_explicit_pads(&self, x: &Fact, padding_counts: bool) -> Result<Window> {
+        ensure!(
+            self.padding != Padding::Explicit || self.ceil,
+            Unsupported,
+            "they are written out already"
+        );
+        let sizes: Option<Vec<usize>> = self.spatial(x)?.iter().map(Dim::size).collect();
+        let Geometry { input, output, pads_begin, mut pads_end, .. } =
+            self.over(&sizes.ok_or_else(|| fault!(Undecided, "it needs an image of fixed size"))?)?;
+        for (axis, end) in pads_end.iter_mut().enumerate() {
+            // Verification could not see a departure from what the user's runtime computed.
+            let is_disputed = match self.padding {
+                Padding::Explicit => false,
+                Padding::Valid => self.ceil,
+                _ => self.dilation(axis) > 1 || self.excess(axis, input[axis], output[axis]) < -1,
+            };
+            ensure!(
+                !is_disputed,
+                Unsupported,
+                "ONNX Runtime and the standard disagree on this `auto_pad`"
+            );
+            let needed = self.excess(axis, input[axis], output[axis]) - pads_begin[axis];
+            if needed > *end {
+                ensure!(!padding_counts, Unsupported, "more padding would count in the average");
+                ensure!(
+                    needed < self.kernel[axis],
+                    Unsupported,
+                    "runtimes refuse a pad as long as the kernel"
+                );
+            }
+            *end = if self.ceil { needed.max(0) } else { *end };
+        }
+        Ok(Window {
+            pads: [pads_begin, pads_end].concat(),
+            padding: Padding::Explicit,
+            ceil: false,
+            ..self.clone()
+        })
+    }
+
+    /// Whether rounding up is known to give a window that begins in the end padding.
+    pub(crate) fn drops_a_window(&self, x: &Fact) -> bool {
+        let drops = |(axis, size): (usize, &Dim)| {
+            let rounded_up = self.slack(axis, size).ceil_div(self.stride(axis)) + 1;
+            self.output_size(axis, size).is_ok_and(|count| count.differs(&rounded_up))
+        };
+        self.ceil
+            && self.padding == Padding::Explicit
+            && self.spatial(x).is_ok_and(|sizes| sizes.iter().enumerate().any(drops))
+    }
+
+    /// The spatial sizes of an input, once the lists are known to fit them.
+    pub(crate) fn spatial<'a>(&self, x: &'a Fact) -> Result<&'a [Dim]> {
+        let axes = self.kernel.len();
+        if x.rank()? != axes + 2 || axes == 0 {
+            return Err(fault!(
+                Operands,
+                "a kernel with {axes} axes does not fit an input of rank {}",
+                x.rank()?
+            )
+            .at_input(0, ""));
+        }
+        for (name, list, len) in [
+            ("strides", &self.strides, axes),
+            ("dilations", &self.dilations, axes),
+            ("pads", &self.pads, 2 * axes),
+        ] {
+            if !list.is_empty() && list.len() != len {
+                return Err(
+                    fault!(Operands, "`{name}` must have {len} entries").at_attribute(name, "")
+                );
+            }
+        }
+        Ok(&x.dims()?[2..])
+    }
+
+    pub(crate) fn stride(&self, axis: usize) -> i64 {
+        self.strides.get(axis).copied().unwrap_or(1)
+    }
+
+    fn dilation(&self, axis: usize) -> i64 {
+        self.dilations.get(axis).copied().unwrap_or(1)
+    }
+
+    /// The distance that one window covers.
+    pub(crate) fn reach(&self, axis: usize) -> i64 {
+        (self.kernel[axis] - 1) * self.dilation(axis) + 1
+    }
+
+    pub(crate) fn explicit_pads(&self, axis: usize) -> (i64, i64) {
+        let pad = |index: usize| self.pads.get(index).copied().unwrap_or(0);
+        (pad(axis), pad(axis + self.kernel.len()))
+    }
+
+    pub(crate) fn is_same(&self) -> bool {
+        matches!(self.padding, Padding::SameUpper | Padding::SameLower)
+    }
+
+    /// A total amount of padding, split between the beginning and the end.
+    pub(crate) fn split_pad(&self, total: i64) -> (i64, i64) {
+        let half = total.div_euclid(2);
+        if self.padding == Padding::SameUpper { (half, total - half) } else { (total - half, half) }
+    }
+
+    /// How far a window can move along a padded axis.
+    fn slack(&self, axis: usize, size: &Dim) -> Dim {
+        let (begin, end) = self.explicit_pads(axis);
+        size + (begin + end - self.reach(axis))
+    }
+
+    /// By how much so many windows are longer than an axis.
+    fn excess(&self, axis: usize, size: usize, windows: usize) -> i64 {
+        ((windows as i128 - 1) * i128::from(self.stride(axis)) - size as i128) as i64
+            + self.reach(axis)
+    }
+
+    fn output_size(&self, axis: usize, size: &Dim) -> Result<Dim> {
+        let (stride, (begin, end)) = (self.stride(axis), self.explicit_pads(axis));
+        if self.is_same() {
+            return Ok(size.ceil_div(stride));
+        }
+        let slack = self.slack(axis, size);
+        let count = if self.ceil && self.padding == Padding::Explicit {
+            // A window may overhang the padding at the end, but may not begin in it.
+            let count = slack.ceil_div(stride) + 1;
+            if end + stride <= self.reach(axis) {
+                count
+            } else {
+                count.at_most(&(size + begin).ceil_div(stride))
+            }
+        } else {
+            slack.floor_div(&stride.into()) + 1
+        };
+        if count.number().is_some_and(|count| count < 1) {
+            let fault = fault!(
+                Operands,
+                "a window of {} does not fit into axis {} of size {size}",
+                self.reach(axis),
+                axis + 2
+            );
+            return Err(fault.at_input(0, ""));
+        }
+        Ok(count)
+    }
+
+    /// The shape of the output, given its number of channels.
+    pub(crate) fn output_shape(
+        &self,
+        x: &Fact,
+        channels: impl FnOnce(&Dim) -> Dim,
+    ) -> Result<Vec<Dim>> {
+        let sizes =
+            self.spatial(x)?.iter().enumerate().map(|(axis, size)| self.output_size(axis, size));
+        [Ok(x.dims()?[0].clone()), Ok(channels(&x.dims()?[1]))].into_iter().chain(sizes).collect()
+    }
+
+    /// Lays the window over spatial sizes that [`Window::spatial`] has accepted.
+    pub fn over(&self, input: &[usize]) -> Result<Geometry> {
+        let size = |axis: usize| {
+            self.output_size(axis, &input[axis].into())?
+                .size()
+                .ok_or_else(|| fault!(Operands, "the window overflows"))
+        };
+        let output = (0..input.len()).map(size).collect::<Result<Vec<_>>>()?;
+        let pads = |axis: usize| match self.is_same() {
+            true => self.split_pad(self.excess(axis, input[axis], output[axis]).max(0)),
+            false => self.explicit_pads(axis),
+        };
+        Ok(self.geometry(input, &output, pads))
+    }
+
+    pub(crate) fn geometry(
+        &self,
+        input: &[usize],
+        output: &[usize],
+        pads: impl Fn(usize) -> (i64, i64),
+    ) -> Geometry {
+        let each = |size: &dyn Fn(usize) -> i64| {
+            (0..input.len()).map(|axis| size(axis) as usize).collect()
+        };
+        let (pads_begin, pads_end) = (0..input.len()).map(pads).unzip();
+        Geometry {
+            input: input.to_vec(),
+            output: output.to_vec(),
+            kernel: each(&|axis| self.kernel[axis]),
+            strides: each(&|axis| self.stride(axis)),
+            dilations: each(&|axis| self.dilation(axis)),
+            pads_begin,
+            pads_end,
+        }
+    }
+}
+
+/// The taps of one window.
+pub(crate) struct Footprint {
+    /// Where those land that are inside the input, as offsets in a plane of it.
+    pub(crate) inside: Vec<usize>,
+    /// How many land on the input or its padding. A last window may overhang both.
+    pub(crate) with_padding: f64,
+}
+
+impl Geometry {
+    pub(crate) fn taps(&self) -> usize {
+        self.kernel.iter().fold(1, |taps, &size| taps.saturating_mul(size))
+    }
+
+    /// Where the window at an index of one axis begins. The input begins at 0.
+    fn start(&self, axis: usize, index: usize) -> i64 {
+        (index * self.strides[axis]) as i64 - self.pads_begin[axis]
+    }
+
+    /// Where a tap lands in a plane of the input for each output position, unless on the padding.
+    pub(crate) fn landings(&self, tap: usize, positions: Positions<usize>) -> Vec<Option<usize>> {
+        let land = |mut position: usize| {
+            let (mut tap, mut offset, mut step) = (tap, 0, 1);
+            for axis in (0..self.input.len()).rev() {
+                let reached = (tap % self.kernel[axis] * self.dilations[axis]) as i64;
+                let at = self.start(axis, position % self.output[axis]) + reached;
+                offset += usize::try_from(at).ok().filter(|&at| at < self.input[axis])? * step;
+                step *= self.input[axis];
+                position /= self.output[axis];
+                tap /= self.kernel[axis];
+            }
+            Some(offset)
+        };
+        positions.map(land).collect()
+    }
+
+    /// The window at an output position. It costs nothing for the taps outside the input.
+    pub(crate) fn footprint(&self, mut position: usize) -> Footprint {
+        let (mut counts, mut steps) = (vec![0; self.input.len()], walk::strides(&self.input));
+        let (mut first, mut with_padding) = (0, 1.0);
+        for axis in (0..self.input.len()).rev() {
+            let (start, dilation) =
+                (self.start(axis, position % self.output[axis]), self.dilations[axis]);
+            let taps_before = |end: i64| {
+                (end.saturating_sub(start).max(0) as usize)
+                    .div_ceil(dilation)
+                    .min(self.kernel[axis])
+            };
+            let (size, skipped) = (self.input[axis] as i64, taps_before(0));
+            counts[axis] = taps_before(size) - skipped;
+            with_padding *= taps_before(size.saturating_add(self.pads_end[axis])) as f64;
+            if counts[axis] > 0 {
+                first += (start + (skipped * dilation) as i64) as usize * steps[axis] as usize;
+            }
+            // A step that is never taken may be huge.
+            steps[axis] *= if counts[axis] > 1 { dilation as isize } else { 1 };
+            position /= self.output[axis];
+        }
+        let inside = walk::offsets(&counts, &steps).into_iter().map(|at| first + at).collect();
+        Footprint { inside, with_padding }
+    }
+
+    /// The output positions in pieces, so that a table with `rows` for each stays small.
+    pub(crate) fn pieces(&self, rows: usize) -> impl Iterator<Item = Positions<usize>> {
+        let (total, piece) = (self.output.iter().product(), ((1 << 20) / rows.max(1)).max(1));
+        (0..total).step_by(piece).map(move |first| first..total.min(first + piece))
+    }
+}

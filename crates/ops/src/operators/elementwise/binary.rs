@@ -1,0 +1,127 @@
+//! The operators of two broadcast operands: arithmetic, comparisons and logic.
+//!
+//! Before opset 7 they broadcast only on request, by the rules in [`Broadcast`].
+
+use crate::operators::Arithmetic::{self, *};
+use crate::operators::prelude::*;
+use crate::operators::{Broadcast, Unary};
+
+const NAMES: &[(&str, Arithmetic)] = &[
+    ("Add", Add),
+    ("Sub", Sub),
+    ("Mul", Mul),
+    ("Div", Div),
+    ("Pow", Pow),
+    ("Equal", Equal),
+    ("Less", Less),
+    ("Greater", Greater),
+    ("LessOrEqual", LessOrEqual),
+    ("GreaterOrEqual", GreaterOrEqual),
+    ("And", And),
+    ("Or", Or),
+    ("Xor", Xor),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Binary {
+    pub function: Arithmetic,
+    pub broadcast: Broadcast,
+}
+
+impl Binary {
+    pub const ADD: Binary = Binary::new(Add);
+    pub const SUB: Binary = Binary::new(Sub);
+    pub const MUL: Binary = Binary::new(Mul);
+    pub const DIV: Binary = Binary::new(Div);
+    pub const POW: Binary = Binary::new(Pow);
+    pub const EQUAL: Binary = Binary::new(Equal);
+
+    const fn new(function: Arithmetic) -> Binary {
+        Binary { function, broadcast: Broadcast::Numpy }
+    }
+
+    /// Not(Greater) would be shorter, but it is true for NaN.
+    fn as_strict_or_equal(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let strict =
+            b.add(Binary::new(if self.function == LessOrEqual { Less } else { Greater }), inputs)?;
+        let equal = b.add(Binary::EQUAL, inputs)?;
+        b.add_all(Binary::new(Or), [strict, equal])
+    }
+
+    fn as_either_but_not_both(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let either = b.add(Binary { function: Or, ..*self }, inputs)?;
+        let both = b.add(Binary { function: And, ..*self }, inputs)?;
+        let not_both = b.add(Unary::Not, [both])?;
+        b.add_all(Binary::new(And), [either, not_both])
+    }
+
+    fn with_exponent_cast(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let (base, exponent) = (b.fact(inputs[0]).known_dtype()?, b.fact(inputs[1]));
+        let survives = |tensor: &Tensor| {
+            tensor
+                .cast(base)
+                .and_then(|cast| cast.cast(tensor.dtype()))
+                .is_ok_and(|back| back == *tensor)
+        };
+        ensure!(
+            exponent.tensor().is_some_and(survives),
+            Unsupported,
+            "the exponent is not a constant that {base} holds exactly"
+        );
+        let exponent = b.cast(inputs[1], base)?;
+        b.add_all(*self, [inputs[0], exponent])
+    }
+}
+
+impl Operator for Binary {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self.function {
+            LessOrEqual | GreaterOrEqual => &[Expansion {
+                name: "a strict comparison or Equal",
+                build: Self::as_strict_or_equal,
+            }],
+            Xor => &[Expansion {
+                name: "(a or b) and not (a and b)",
+                build: Self::as_either_but_not_both,
+            }],
+            Pow => &[Expansion {
+                name: "a power of operands of one type",
+                build: Self::with_exponent_cast,
+            }],
+            _ => &[],
+        }
+    }
+
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(Binary { function: node.member(NAMES), broadcast: Broadcast::read(node) })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let missing = self.broadcast.missing_axes(b.fact(inputs[0]), b.fact(inputs[1]))?;
+        let aligned = b.append_axes(inputs[1], missing)?;
+        b.node(word_for(self.function, NAMES), [inputs[0], aligned]).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let shape = self.broadcast.shape(inputs[0], inputs[1])?;
+        Ok(vec![self.function.deduce(inputs[0], inputs[1], shape)])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        let missing = self.broadcast.missing_axes(job.inputs[0], job.inputs[1])?;
+        let second = inputs[1].reshape(&[inputs[1].shape(), &vec![1; missing]].concat())?;
+        Ok(vec![self.function.apply(&inputs[0], &second, &job.shape(0)?)?])
+    }
+}

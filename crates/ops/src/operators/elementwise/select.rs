@@ -1,0 +1,65 @@
+//! Where.
+
+use onnxsmith_tensor::Element;
+
+use super::broadcast::common_shape;
+use crate::operators::prelude::*;
+
+/// The operands are the condition, the value where it holds, and the value elsewhere.
+#[derive(Clone, Copy, Debug)]
+pub struct Where;
+
+impl Operator for Where {
+    fn read(_: &mut Reader) -> Result<Self> {
+        Ok(Where)
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        b.node("Where", inputs).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        Ok(vec![inputs[1].reshaped(common_shape(inputs)?)])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        fn choose<T: Element>(inputs: &Operands<Tensor>, shape: &[usize]) -> Result<Tensor> {
+            let strides =
+                [0, 1, 2].map(|index| walk::broadcast_strides(inputs[index].shape(), shape.len()));
+            let (condition, choices) = (
+                inputs[0].as_slice::<bool>()?,
+                [inputs[1].as_slice::<T>()?, inputs[2].as_slice()?],
+            );
+            let mut out = Vec::with_capacity(shape.iter().product());
+            walk::for_each_run(
+                shape,
+                strides.each_ref().map(Vec::as_slice),
+                &mut |starts, len, steps| {
+                    let at = |operand: usize, i: usize| {
+                        starts[operand] as usize + i * steps[operand] as usize
+                    };
+                    out.extend(
+                        (0..len)
+                            .map(|i| {
+                                if condition[at(0, i)] {
+                                    &choices[0][at(1, i)]
+                                } else {
+                                    &choices[1][at(2, i)]
+                                }
+                            })
+                            .cloned(),
+                    );
+                },
+            );
+            Ok(Tensor::new(shape, out)?)
+        }
+        let dtype = inputs[1].dtype();
+        Ok(vec![
+            dispatch!(any, dtype, T => choose::<T>(inputs, &job.shape(0)?), else Err(walk::unsupported(dtype)))?,
+        ])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        1..3
+    }
+}

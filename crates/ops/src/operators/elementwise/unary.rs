@@ -1,0 +1,209 @@
+//! The functions of one element, activations among them.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, SQRT_2};
+
+use crate::operators::prelude::*;
+use crate::operators::{Binary, Clip};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    Abs,
+    Neg,
+    Ceil,
+    Floor,
+    Round,
+    Sqrt,
+    Reciprocal,
+    Exp,
+    Log,
+    Erf,
+    Tanh,
+    Sigmoid,
+    Softplus,
+    Relu,
+    LeakyRelu { alpha: f32 },
+    HardSigmoid { alpha: f32, beta: f32 },
+    HardSwish,
+    Gelu { tanh: bool },
+    IsNaN,
+    Not,
+}
+
+use Unary::*;
+
+/// The members that have no attributes.
+const PLAIN: &[(&str, Unary)] = &[
+    ("Abs", Abs),
+    ("Neg", Neg),
+    ("Ceil", Ceil),
+    ("Floor", Floor),
+    ("Round", Round),
+    ("Sqrt", Sqrt),
+    ("Reciprocal", Reciprocal),
+    ("Exp", Exp),
+    ("Log", Log),
+    ("Erf", Erf),
+    ("Tanh", Tanh),
+    ("Sigmoid", Sigmoid),
+    ("Softplus", Softplus),
+    ("Relu", Relu),
+    ("HardSwish", HardSwish),
+    ("IsNaN", IsNaN),
+    ("Not", Not),
+];
+
+const GELU_FORMS: &[(&str, bool)] = &[("none", false), ("tanh", true)];
+const GELU_CUBIC: f64 = 0.044715;
+
+impl Unary {
+    fn of_float(self, x: f64) -> f64 {
+        match self {
+            Abs => x.abs(),
+            Neg => -x,
+            Ceil => x.ceil(),
+            Floor => x.floor(),
+            Round => x.round_ties_even(),
+            Sqrt => x.sqrt(),
+            Reciprocal => x.recip(),
+            Exp => x.exp(),
+            Log => x.ln(),
+            Erf => libm::erf(x),
+            Tanh => x.tanh(),
+            Sigmoid => 1.0 / (1.0 + (-x).exp()),
+            Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+            Relu if x < 0.0 => 0.0,
+            LeakyRelu { alpha } if x < 0.0 => f64::from(alpha) * x,
+            Relu | LeakyRelu { .. } => x,
+            HardSigmoid { alpha, beta } => (f64::from(alpha) * x + f64::from(beta)).clamp(0.0, 1.0),
+            HardSwish => x * (x / 6.0 + 0.5).clamp(0.0, 1.0),
+            Gelu { tanh: false } => 0.5 * x * (1.0 + libm::erf(x * FRAC_1_SQRT_2)),
+            Gelu { tanh: true } => {
+                0.5 * x * (1.0 + (FRAC_2_PI.sqrt() * (x + GELU_CUBIC * x * x * x)).tanh())
+            }
+            IsNaN => x.is_nan().into(),
+            Not => (x == 0.0).into(),
+        }
+    }
+
+    fn hard_swish_as_product(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let gate = b.add(HardSigmoid { alpha: 1.0 / 6.0, beta: 0.5 }, inputs)?;
+        b.add_all(Binary::MUL, [inputs[0], gate])
+    }
+
+    fn hard_sigmoid_as_clip(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let &HardSigmoid { alpha, beta } = self else {
+            unreachable!("only HardSigmoid has this expansion")
+        };
+        let scaled = b.with_scalar(Binary::MUL, inputs[0], alpha)?;
+        let shifted = b.with_scalar(Binary::ADD, scaled, beta)?;
+        let (zero, one) = (b.scalar(0, shifted)?, b.scalar(1, shifted)?);
+        b.add_all(Clip, [shifted, zero, one])
+    }
+
+    fn gelu_spelled_out(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let x = inputs[0];
+        let curve = if *self == (Gelu { tanh: true }) {
+            let square = b.add(Binary::MUL, [x, x])?;
+            let slope = b.with_scalar(Binary::MUL, square, GELU_CUBIC * FRAC_2_PI.sqrt())?;
+            let slope = b.with_scalar(Binary::ADD, slope, FRAC_2_PI.sqrt())?;
+            let argument = b.add(Binary::MUL, [x, slope])?;
+            b.add(Tanh, [argument])?
+        } else {
+            let argument = b.with_scalar(Binary::DIV, x, SQRT_2)?;
+            b.add(Erf, [argument])?
+        };
+        let shifted = b.with_scalar(Binary::ADD, curve, 1)?;
+        let gate = b.with_scalar(Binary::MUL, shifted, 0.5)?;
+        b.add_all(Binary::MUL, [x, gate])
+    }
+
+    fn is_nan_as_inequality(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let is_number = b.add(Binary::EQUAL, [inputs[0], inputs[0]])?;
+        b.add_all(Not, [is_number])
+    }
+}
+
+impl Operator for Unary {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self {
+            HardSwish => {
+                &[Expansion { name: "x * HardSigmoid(x)", build: Self::hard_swish_as_product }]
+            }
+            HardSigmoid { .. } => &[Expansion {
+                name: "Clip(alpha * x + beta, 0, 1)",
+                build: Self::hard_sigmoid_as_clip,
+            }],
+            Gelu { .. } => &[Expansion { name: "Gelu's formula", build: Self::gelu_spelled_out }],
+            IsNaN => &[Expansion { name: "Not(Equal(x, x))", build: Self::is_nan_as_inequality }],
+            _ => &[],
+        }
+    }
+
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(match node.op_type() {
+            "LeakyRelu" => LeakyRelu { alpha: node.float("alpha").unwrap_or(0.01) },
+            "HardSigmoid" => HardSigmoid {
+                alpha: node.float("alpha").unwrap_or(0.2),
+                beta: node.float("beta").unwrap_or(0.5),
+            },
+            "Gelu" => Gelu { tanh: node.choice("approximate", GELU_FORMS)? },
+            _ => node.member(PLAIN),
+        })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        match *self {
+            LeakyRelu { alpha } => b.node("LeakyRelu", inputs).set("alpha", alpha),
+            HardSigmoid { alpha, beta } => {
+                b.node("HardSigmoid", inputs).set("alpha", alpha).set("beta", beta)
+            }
+            Gelu { tanh } => b.node("Gelu", inputs).set("approximate", word_for(tanh, GELU_FORMS)),
+            plain => b.node(word_for(plain, PLAIN), inputs),
+        }
+        .finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let x = inputs[0];
+        Ok(vec![match self {
+            IsNaN => Fact::new(DType::Bool, x.shape.clone()),
+            Neg if matches!(x.contents, crate::Contents::Sizes(_)) => {
+                x.alike().with_sizes(x.sizes()?.iter().map(|size| size * -1).collect())
+            }
+            _ => x.alike(),
+        }])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
+        let (x, dtype) = (&inputs[0], inputs[0].dtype());
+        let on_integers = |apply: fn(i64) -> i64| {
+            Tensor::new(x.shape(), x.to_vec()?.into_iter().map(apply).collect())?.cast(dtype)
+        };
+        Ok(vec![match self {
+            IsNaN => walk::map_floats(x, &|x| self.of_float(x))?.cast(DType::Bool)?,
+            _ if dtype.is_float() => walk::map_floats(x, &|x| self.of_float(x))?,
+            // Double precision would round large integers.
+            Abs if dtype == DType::U64 => x.clone(),
+            Abs => on_integers(i64::wrapping_abs)?,
+            Neg => on_integers(i64::wrapping_neg)?,
+            Relu => on_integers(|x| x.max(0))?,
+            _ => walk::map_floats(&x.cast(DType::F64)?, &|x| self.of_float(x))?.cast(dtype)?,
+        }])
+    }
+}

@@ -1,0 +1,3 @@
+//! Resampling, regions and decoding of images.
+
+registry! {}

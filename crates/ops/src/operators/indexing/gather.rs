@@ -1,0 +1,168 @@
+//! Gather, GatherElements and GatherND. In each, the operands are the data and the indices.
+
+use crate::operators::prelude::*;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Gather {
+    pub axis: i64,
+}
+
+impl Operator for Gather {
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(Gather { axis: node.int("axis").unwrap_or(0) })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let axis = b.axis(self.axis, inputs[0])?;
+        b.node("Gather", inputs).set("axis", axis).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let (axis, dims) = (inputs[0].axis(self.axis)?, inputs[0].dims()?);
+        Ok(vec![inputs[0].reshaped([&dims[..axis], inputs[1].dims()?, &dims[axis + 1..]].concat())])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        let (outer, size, inner) = walk::around(inputs[0].shape(), job.inputs[0].axis(self.axis)?);
+        let rows = job.inputs[1]
+            .ints()?
+            .into_iter()
+            .map(|index| position(index, size))
+            .collect::<Result<Vec<_>>>()?;
+        let starts: Vec<_> = (0..outer)
+            .flat_map(|block| rows.iter().map(move |row| (block * size + row) * inner))
+            .collect();
+        Ok(vec![walk::take_blocks(&inputs[0], &job.shape(0)?, &starts, inner)?])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        0..1
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct GatherElements {
+    pub axis: i64,
+}
+
+impl Operator for GatherElements {
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(GatherElements { axis: node.int("axis").unwrap_or(0) })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let axis = b.axis(self.axis, inputs[0])?;
+        b.node("GatherElements", inputs).set("axis", axis).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let (axis, data, indices) =
+            (inputs[0].axis(self.axis)?, inputs[0].dims()?, inputs[1].dims()?);
+        let is_too_long = |i: usize| i != axis && (&indices[i] - &data[i] - 1).is_non_negative();
+        if data.len() != indices.len() || (0..data.len()).any(is_too_long) {
+            return Err(fault!(
+                Operands,
+                "indices of shape {} do not fit into {}",
+                show_shape(indices),
+                inputs[0]
+            )
+            .at_input(1, "")
+            .at_input(0, ""));
+        }
+        Ok(vec![inputs[0].reshaped(indices.to_vec())])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        let (data, shape, axis) = (&inputs[0], inputs[1].shape(), job.inputs[0].axis(self.axis)?);
+        let mut strides = walk::strides(data.shape());
+        let step = std::mem::take(&mut strides[axis]) as usize;
+        let locate = |(base, index)| Ok(base + position(index, data.shape()[axis])? * step);
+        let starts = walk::offsets(shape, &strides)
+            .into_iter()
+            .zip(job.inputs[1].ints()?)
+            .map(locate)
+            .collect::<Result<Vec<_>>>()?;
+        Ok(vec![walk::take_blocks(data, shape, &starts, 1)?])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        0..1
+    }
+}
+
+/// Its indices may be int32 from opset 29.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GatherND {
+    /// Leading axes that the data and the indices share, from opset 12.
+    batch_axes: usize,
+}
+
+impl GatherND {
+    /// The shape of all that the indices select.
+    pub(crate) fn selected_shape(&self, data: &Fact, indices: &Fact) -> Result<Vec<Dim>> {
+        let misfit = || {
+            fault!(Operands, "the indices {indices} do not address {data}")
+                .at_input(1, "")
+                .at_input(0, "")
+        };
+        let (depth, lists) = indices.dims()?.split_last().ok_or_else(misfit)?;
+        let depth =
+            depth.size().ok_or_else(|| fault!(Undecided, "it needs the length of an index"))?;
+        let block = data.dims()?.get(self.batch_axes.saturating_add(depth)..).ok_or_else(misfit)?;
+        let batch = lists.get(..self.batch_axes).ok_or_else(misfit)?;
+        if batch.iter().zip(data.dims()?).any(|(a, b)| a.differs(b)) {
+            return Err(misfit());
+        }
+        Ok([lists, block].concat())
+    }
+
+    /// Where each selected block starts in the data, and the length of a block.
+    pub(crate) fn blocks(&self, data: &[usize], indices: &Tensor) -> Result<(Vec<usize>, usize)> {
+        let (lists, depth) =
+            (&indices.shape()[..indices.rank() - 1], indices.shape()[indices.rank() - 1]);
+        let (sizes, block) = data[self.batch_axes..].split_at(depth);
+        let (block, per_batch): (usize, usize) =
+            (block.iter().product(), lists[self.batch_axes..].iter().product());
+        let indices = indices.to_vec::<i64>()?;
+        let start = |list: usize| {
+            let mut coordinates = indices[list * depth..].iter().zip(sizes);
+            coordinates
+                .try_fold(list / per_batch, |offset, (&index, &size)| {
+                    Ok(offset * size + position(index, size)?)
+                })
+                .map(|offset| offset * block)
+        };
+        Ok(((0..lists.iter().product()).map(start).collect::<Result<_>>()?, block))
+    }
+}
+
+impl Operator for GatherND {
+    fn read(node: &mut Reader) -> Result<Self> {
+        let batch_axes = usize::try_from(node.int("batch_dims").unwrap_or(0));
+        Ok(GatherND {
+            batch_axes: batch_axes.map_err(|_| {
+                fault!(Operands, "`batch_dims` cannot be negative").at_attribute("batch_dims", "")
+            })?,
+        })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let indices = b.cast(inputs[1], DType::I64)?;
+        b.node("GatherND", [inputs[0], indices])
+            .set_some("batch_dims", (self.batch_axes > 0).then_some(self.batch_axes as i64))
+            .finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        Ok(vec![inputs[0].reshaped(self.selected_shape(inputs[0], inputs[1])?)])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        let (starts, block) = self.blocks(inputs[0].shape(), &inputs[1])?;
+        Ok(vec![walk::take_blocks(&inputs[0], &job.shape(0)?, &starts, block)?])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        0..1
+    }
+}

@@ -1,0 +1,117 @@
+//! Reshape and Flatten.
+//!
+//! Reshape's target is an attribute before opset 5. A 0 in it copies the input's size, unless
+//! `allowzero` (from 14) is set. Inference takes a symbolic size in a target not to be 0.
+
+use crate::operators::prelude::*;
+
+/// The operands are the data and the target shape.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reshape {
+    /// A 0 in the target is a size.
+    literal_zero: bool,
+}
+
+impl Operator for Reshape {
+    fn read(node: &mut Reader) -> Result<Self> {
+        if node.opset < 5 {
+            node.set_operand(1, Some(Tensor::vector(node.ints("shape").unwrap_or_default())));
+        }
+        Ok(Reshape { literal_zero: node.flag("allowzero").unwrap_or(false) })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let is_not_zero = |size: &Dim| size.is_named() && *size != Dim::ZERO;
+        let has_no_zero =
+            b.fact(inputs[1]).sizes().is_ok_and(|sizes| sizes.iter().all(is_not_zero));
+        let needs_flag = self.literal_zero && (b.opset() >= 14 || !has_no_zero);
+        if needs_flag {
+            b.require_opset(14, "a Reshape to a size that may be 0")?;
+        }
+        b.node("Reshape", inputs).set_flag("allowzero", needs_flag).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let (x, target) = (inputs[0], inputs[1].sizes()?);
+        let misfit = |why: &str| {
+            fault!(Operands, "{x} cannot be reshaped to {}: {why}", show_shape(&target))
+                .at_input(1, "")
+                .at_input(0, "")
+        };
+        let (mut shape, mut free_axis) = (Vec::new(), None);
+        for (axis, size) in target.iter().enumerate() {
+            shape.push(match (size.number(), &x.shape) {
+                (Some(..-1), _) => return Err(misfit("a size is negative")),
+                (Some(-1), _) if free_axis.replace(axis).is_some() => {
+                    return Err(misfit("only one size may be -1"));
+                }
+                (Some(-1), _) => Dim::ONE,
+                (Some(0), Some(dims)) if !self.literal_zero => {
+                    dims.get(axis).ok_or_else(|| misfit("a 0 has no axis to copy"))?.clone()
+                }
+                (Some(0), None) if !self.literal_zero => Dim::unknown(),
+                _ => size.clone().into_size(),
+            });
+        }
+        let (total, given) =
+            (x.dims().map_or_else(|_| Dim::unknown(), Dim::product), Dim::product(&shape));
+        if let Some(axis) = free_axis {
+            if given == Dim::ZERO {
+                return Err(misfit("beside a size of 0, -1 could be anything"));
+            }
+            shape[axis] = total.floor_div(&given).into_size();
+        }
+        if total
+            .number()
+            .zip(Dim::product(&shape).number())
+            .is_some_and(|(before, after)| before != after)
+        {
+            return Err(misfit(&format!("it has {total} elements")));
+        }
+        Ok(vec![x.reshaped(shape)])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        Ok(vec![inputs[0].reshape(&job.shape(0)?)?])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        0..1
+    }
+}
+
+/// Makes a matrix whose rows are the axes before `axis`, which may equal the rank.
+#[derive(Clone, Copy, Debug)]
+pub struct Flatten {
+    pub axis: i64,
+}
+
+impl Operator for Flatten {
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(Flatten { axis: node.int("axis").unwrap_or(1) })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let axis = if self.axis < 0 { b.axis(self.axis, inputs[0])? } else { self.axis };
+        b.node("Flatten", inputs).set("axis", axis).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let x = inputs[0];
+        let Ok(dims) = x.dims() else { return Ok(vec![x.reshaped(unknown_shape(2))]) };
+        let (rows, columns) = dims.split_at(if self.axis == dims.len() as i64 {
+            dims.len()
+        } else {
+            x.axis(self.axis)?
+        });
+        Ok(vec![x.reshaped(vec![Dim::product(rows), Dim::product(columns)])])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        Ok(vec![inputs[0].reshape(&job.shape(0)?)?])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        0..1
+    }
+}

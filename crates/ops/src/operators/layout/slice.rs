@@ -1,0 +1,131 @@
+//! Slice. Before opset 10 its bounds and axes are attributes, and it has no steps.
+
+use crate::operators::prelude::*;
+
+/// The operands are the data, the starts, the ends and, optionally, the axes and the steps.
+#[derive(Clone, Copy, Debug)]
+pub struct Slice;
+
+/// What is taken from one axis.
+struct Cut {
+    first: Dim,
+    count: Dim,
+    step: i64,
+}
+
+/// A bound counted from the front, and clamped between `low` and `high`.
+fn clamped(bound: &Dim, size: &Dim, low: i64, high: &Dim) -> Dim {
+    /// Exporters write "to the end" as a huge number, and no symbolic axis is taken to be so long.
+    const ENDLESS: i64 = i32::MAX as i64;
+    let from_front = match (bound.number(), size.number()) {
+        (Some(ENDLESS..), None) => return high.clone(),
+        (Some(bound), None) if bound <= -ENDLESS => return low.into(),
+        (Some(..0), _) => bound + size,
+        _ if bound.is_non_negative() => bound.clone(),
+        _ => return Dim::unknown_integer(),
+    };
+    from_front.at_least(&low.into()).at_most(high)
+}
+
+fn cuts(inputs: &Operands<&Fact>) -> Result<Vec<Cut>> {
+    let (dims, starts, ends) = (inputs[0].dims()?, inputs[1].sizes()?, inputs[2].sizes()?);
+    let axes =
+        inputs.get(3).map_or_else(|| Ok((0..starts.len() as i64).collect()), |axes| axes.ints())?;
+    let steps = inputs.get(4).map_or_else(|| Ok(vec![1; starts.len()]), |steps| steps.ints())?;
+    if let Some(index) =
+        [ends.len(), axes.len(), steps.len()].iter().position(|&len| len != starts.len())
+    {
+        return Err(fault!(
+            Operands,
+            "the starts, ends, axes and steps of a Slice must be equally many"
+        )
+        .at_input(index + 2, "")
+        .at_input(1, ""));
+    }
+    let mut cuts: Vec<_> =
+        dims.iter().map(|size| Cut { first: Dim::ZERO, count: size.clone(), step: 1 }).collect();
+    let mut seen = vec![false; dims.len()];
+    for (index, (&axis, &step)) in axes.iter().zip(&steps).enumerate() {
+        let axis = inputs[0].axis(axis)?;
+        ensure!(step != 0, Operands, "the step of a Slice cannot be 0");
+        ensure!(!std::mem::replace(&mut seen[axis], true), Operands, "axis {axis} is sliced twice");
+        let size = &dims[axis];
+        let (high, lowest_end) = if step > 0 { (size.clone(), 0) } else { (size - 1, -1) };
+        let (first, end) = (
+            clamped(&starts[index], size, 0, &high),
+            clamped(&ends[index], size, lowest_end, &high),
+        );
+        let count = ((end - &first) * step.signum())
+            .ceil_div(step.saturating_abs())
+            .at_least(&Dim::ZERO)
+            .into_size();
+        cuts[axis] = Cut { first, count, step };
+    }
+    Ok(cuts)
+}
+
+impl Slice {
+    /// A range of one axis of a tensor.
+    pub(crate) fn along(x: &Tensor, axis: usize, range: Positions<usize>) -> Result<Tensor> {
+        if range.len() == x.shape()[axis] {
+            return Ok(x.clone());
+        }
+        let (mut shape, strides) = (x.shape().to_vec(), walk::strides(x.shape()));
+        shape[axis] = range.len();
+        walk::strided_copy(x, &shape, range.start as isize * strides[axis], &strides)
+    }
+}
+
+impl Operator for Slice {
+    fn read(node: &mut Reader) -> Result<Self> {
+        for (index, name) in [(1, "starts"), (2, "ends"), (3, "axes")] {
+            node.ints_to_operand(name, index);
+        }
+        Ok(Slice)
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        if b.opset() >= 11 {
+            return b.node("Slice", inputs).finish();
+        }
+        let axes = inputs.get(3).map(|&axes| b.axes(axes, inputs[0])).transpose()?;
+        if b.opset() == 10 {
+            let axes = axes.map(|axes| b.ints(&axes));
+            let axes = b.cast_like(axes.as_ref(), inputs[1])?;
+            return b.node("Slice", inputs.clone().with(3, axes)).finish();
+        }
+        if inputs.get(4).is_some_and(|&steps| {
+            !b.fact(steps).ints().is_ok_and(|steps| steps.iter().all(|&step| step == 1))
+        }) {
+            b.require_opset(10, "a Slice with steps")?;
+        }
+        let (starts, ends) = (b.fact(inputs[1]).ints()?, b.fact(inputs[2]).ints()?);
+        b.node("Slice", [inputs[0]])
+            .set_some("axes", axes)
+            .set("ends", ends)
+            .set("starts", starts)
+            .finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let shape = match cuts(inputs) {
+            Err(fault) if !fault.is_invalid() => unknown_shape(inputs[0].rank()?),
+            cuts => cuts?.into_iter().map(|cut| cut.count).collect(),
+        };
+        Ok(vec![inputs[0].reshaped(shape)])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        let (mut strides, mut first) = (walk::strides(inputs[0].shape()), 0);
+        for (stride, cut) in strides.iter_mut().zip(cuts(job.inputs)?) {
+            first += cut.first.size().unwrap_or(0) as isize * *stride;
+            // A step that is never taken may be huge.
+            *stride *= if cut.count == Dim::ONE { 1 } else { cut.step as isize };
+        }
+        Ok(vec![walk::strided_copy(&inputs[0], &job.shape(0)?, first, &strides)?])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        0..1
+    }
+}

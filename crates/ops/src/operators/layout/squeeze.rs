@@ -1,0 +1,115 @@
+//! Squeeze and Unsqueeze. Their axes are an attribute before opset 13.
+
+use crate::fact::{chosen_axes, normalize_axis};
+use crate::operators::prelude::*;
+
+/// The operands are the data and the axes. Without axes, every axis of size 1 goes.
+#[derive(Clone, Copy, Debug)]
+pub struct Squeeze;
+
+impl Operator for Squeeze {
+    fn read(node: &mut Reader) -> Result<Self> {
+        node.ints_to_operand("axes", 1);
+        Ok(Squeeze)
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        if b.opset() >= 13 {
+            // ONNX's inference would take an empty list to squeeze nothing.
+            let axes = inputs.get(1).copied().filter(|&axes| b.fact(axes).fixed_len() != Some(0));
+            return b.node("Squeeze", inputs.clone().with(1, axes)).finish();
+        }
+        let mut axes = inputs.get(1).map_or(Ok(Vec::new()), |&axes| b.axes(axes, inputs[0]))?;
+        // Before opset 11, ONNX's inference takes the axes to be in order.
+        axes.sort_unstable();
+        b.node("Squeeze", [inputs[0]]).set_some("axes", (!axes.is_empty()).then_some(axes)).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let dims = inputs[0].dims()?;
+        // The standard leaves an empty list open. Runtimes read it as no list.
+        let axes = inputs.get(1).map_or(Ok(Vec::new()), |axes| axes.ints())?;
+        let dropped = if axes.is_empty() {
+            let is_decided = |dim: &Dim| *dim == Dim::ONE || dim.differs(&Dim::ONE);
+            ensure!(dims.iter().all(is_decided), Undecided, "it needs to know which sizes are 1");
+            dims.iter().map(|dim| *dim == Dim::ONE).collect()
+        } else {
+            chosen_axes(&axes, dims.len())?
+        };
+        if let Some(axis) =
+            (0..dims.len()).find(|&axis| dropped[axis] && dims[axis].differs(&Dim::ONE))
+        {
+            return Err(fault!(
+                Operands,
+                "axis {axis} cannot be squeezed, since its size is {}",
+                dims[axis]
+            )
+            .at_input(0, ""));
+        }
+        Ok(vec![
+            inputs[0].reshaped(
+                dims.iter()
+                    .zip(dropped)
+                    .filter(|(_, dropped)| !dropped)
+                    .map(|(dim, _)| dim.clone())
+                    .collect(),
+            ),
+        ])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        Ok(vec![inputs[0].reshape(&job.shape(0)?)?])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        0..1
+    }
+}
+
+/// The operands are the data and the axes, which count in the output.
+#[derive(Clone, Copy, Debug)]
+pub struct Unsqueeze;
+
+impl Operator for Unsqueeze {
+    fn read(node: &mut Reader) -> Result<Self> {
+        node.ints_to_operand("axes", 1);
+        Ok(Unsqueeze)
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        if b.opset() >= 13 {
+            return b.node("Unsqueeze", inputs).finish();
+        }
+        let mut axes = b.fact(inputs[1]).ints()?;
+        if let Ok(rank) = b.fact(inputs[0]).rank() {
+            axes = axes
+                .iter()
+                .map(|&axis| Ok(normalize_axis(axis, rank + axes.len())? as i64))
+                .collect::<Result<_>>()?;
+            axes.sort_unstable();
+        } else if axes.iter().any(|&axis| axis < 0) {
+            b.require_opset(11, "a negative axis")?;
+        }
+        b.node("Unsqueeze", [inputs[0]]).set("axes", axes).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let (axes, mut dims) = (inputs[1].ints()?, inputs[0].dims()?.iter().cloned());
+        let added = chosen_axes(&axes, dims.len() + axes.len())?;
+        let shape = added
+            .into_iter()
+            .map(|is_added| if is_added { Some(Dim::ONE) } else { dims.next() })
+            .collect::<Option<_>>();
+        Ok(vec![inputs[0].reshaped(
+            shape.ok_or_else(|| fault!(Operands, "the axes {axes:?} name one axis twice"))?,
+        )])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        Ok(vec![inputs[0].reshape(&job.shape(0)?)?])
+    }
+
+    fn moved_operands(&self) -> Positions<usize> {
+        0..1
+    }
+}

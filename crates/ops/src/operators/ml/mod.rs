@@ -1,0 +1,5 @@
+//! Classical machine learning.
+
+registry! {
+    in "ai.onnx.ml";
+}

@@ -1,0 +1,3 @@
+//! Operators that old exporters wrote, and that the standard no longer has.
+
+registry! {}

@@ -1,0 +1,3 @@
+//! Operators on strings.
+
+registry! {}

@@ -1,0 +1,5 @@
+//! Gradients and optimizers.
+
+registry! {
+    in "ai.onnx.preview.training";
+}
