@@ -166,3 +166,82 @@ pub(crate) fn map_floats(x: &Tensor, apply: &dyn Fn(f64) -> f64) -> Result<Tenso
 pub(crate) fn narrowed(shape: &[usize], elements: Vec<f64>, dtype: DType) -> Result<Tensor> {
     Ok(Tensor::new(shape, elements)?.cast(dtype)?)
 }
+
+/// The elements of an integer or boolean tensor, in a type that holds them all.
+pub(crate) fn wide_integers(x: &Tensor) -> Result<Vec<i128>> {
+    Ok(match x.dtype() {
+        DType::U64 => x.as_slice::<u64>()?.iter().map(|&x| x.into()).collect(),
+        _ => x.to_vec::<i64>()?.into_iter().map(i128::from).collect(),
+    })
+}
+
+/// Results that were computed in wide integers, wrapped to their proper type.
+pub(crate) fn wrapped(
+    shape: &[usize],
+    elements: impl IntoIterator<Item = i128>,
+    dtype: DType,
+) -> Result<Tensor> {
+    Ok(Tensor::new(shape, elements.into_iter().map(|x| x as i64).collect())?.cast(dtype)?)
+}
+
+/// For each element, a number that orders it among the others. NaN comes last, and -0 equals 0.
+pub(crate) fn sort_keys(x: &Tensor) -> Result<Vec<i128>> {
+    if !x.dtype().is_float() {
+        return wide_integers(x);
+    }
+    let key = |x: f64| {
+        let magnitude = i128::from(x.abs().to_bits());
+        if x.is_nan() {
+            NAN_KEY
+        } else if x < 0.0 {
+            -magnitude
+        } else {
+            magnitude
+        }
+    };
+    Ok(x.to_vec()?.into_iter().map(key).collect())
+}
+
+pub(crate) const NAN_KEY: i128 = i128::MAX;
+
+/// `first`, with elements of `second` put in. Each pair is an offset in the one and in the other.
+pub(crate) fn overwritten(
+    first: &Tensor,
+    second: &Tensor,
+    targets: impl IntoIterator<Item = (usize, usize)>,
+) -> Result<Tensor> {
+    let (shape, dtype) = (first.shape(), first.dtype());
+    crate::ensure!(
+        second.dtype() == dtype,
+        Type,
+        "the operands are {dtype} and {}",
+        second.dtype()
+    );
+    if let (Some(old), Some(new), Some(bits @ 8..)) = (first.bytes(), second.bytes(), dtype.bits())
+    {
+        let (mut out, width) = (old.to_vec(), bits / 8);
+        for (to, from) in targets {
+            out[to * width..][..width].copy_from_slice(&new[from * width..][..width]);
+        }
+        return Ok(Tensor::from_bytes(dtype, shape, out)?);
+    }
+    if dtype != DType::String {
+        // Single precision holds every value of the packed types.
+        let [first, second] = [first, second].map(|tensor| tensor.cast(DType::F32));
+        let targets: Vec<_> = targets.into_iter().collect();
+        return Ok(overwritten(&first?, &second?, targets)?.cast(dtype)?);
+    }
+    let mut out = first.as_slice::<onnxsmith_tensor::Text>()?.to_vec();
+    let new = second.as_slice::<onnxsmith_tensor::Text>()?;
+    targets.into_iter().for_each(|(to, from)| out[to].clone_from(&new[from]));
+    Ok(Tensor::new(shape, out)?)
+}
+
+/// A tensor of zeros, or of empty strings.
+pub(crate) fn zeros(shape: &[usize], dtype: DType) -> Result<Tensor> {
+    let count = shape.iter().product();
+    Ok(match dtype.byte_len(count) {
+        Some(len) => Tensor::from_bytes(dtype, shape, vec![0; len])?,
+        None => Tensor::new(shape, vec![onnxsmith_tensor::Text::new(); count])?,
+    })
+}

@@ -25,6 +25,15 @@ pub enum Arithmetic {
     And,
     Or,
     Xor,
+    /// The remainder that has the divisor's sign.
+    Mod,
+    /// The remainder that has the dividend's sign.
+    Rem,
+    BitwiseAnd,
+    BitwiseOr,
+    BitwiseXor,
+    ShiftLeft,
+    ShiftRight,
 }
 
 use Arithmetic::*;
@@ -56,6 +65,11 @@ macro_rules! on_floats {
                 $shape,
                 |a: $T, b: $T| if a < b || a.is_nan() { a } else { b },
             ),
+            Rem => walk::zip_map($a, $b, $shape, |a: $T, b: $T| a % b),
+            Mod => walk::zip_map($a, $b, $shape, |a: $T, b: $T| {
+                let rest = a % b;
+                (if rest * b.signum() < 0.0 { rest + b } else { rest }).copysign(b)
+            }),
             comparison => walk::zip_map($a, $b, $shape, |a: $T, b: $T| comparison.holds(a, b)),
         }
     };
@@ -63,7 +77,7 @@ macro_rules! on_floats {
 
 impl Arithmetic {
     pub fn gives_bool(self) -> bool {
-        !matches!(self, Add | Sub | Mul | Div | Pow | Max | Min)
+        matches!(self, Equal | Less | Greater | LessOrEqual | GreaterOrEqual | And | Or | Xor)
     }
 
     fn holds<T: PartialOrd + Default>(self, a: T, b: T) -> bool {
@@ -98,6 +112,14 @@ impl Arithmetic {
             },
             Max => a.max(b),
             Min => a.min(b),
+            Rem => a.checked_rem(b)?,
+            Mod => (a.checked_rem(b)? + b) % b,
+            BitwiseAnd => a & b,
+            BitwiseOr => a | b,
+            BitwiseXor => a ^ b,
+            ShiftLeft if (0..64).contains(&b) => a << b,
+            ShiftLeft => 0,
+            ShiftRight => a >> if (0..64).contains(&b) { b } else { 64 },
             comparison => comparison.holds(a, b).into(),
         })
     }
@@ -168,6 +190,13 @@ impl Arithmetic {
             Mul => a * b,
             // Div truncates, which is flooring only for these signs.
             Div if a.is_non_negative() && b.is_non_negative() && *b != Dim::ZERO => a.floor_div(b),
+            Mod | Rem
+                if (self == Mod || a.is_non_negative())
+                    && b.is_non_negative()
+                    && *b != Dim::ZERO =>
+            {
+                a - a.floor_div(b) * b
+            }
             Max => a.at_least(b),
             Min => a.at_most(b),
             _ => Dim::unknown_integer(),

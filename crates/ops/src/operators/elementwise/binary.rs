@@ -20,6 +20,11 @@ const NAMES: &[(&str, Arithmetic)] = &[
     ("And", And),
     ("Or", Or),
     ("Xor", Xor),
+    ("Mod", Mod),
+    ("Mod", Rem),
+    ("BitwiseAnd", BitwiseAnd),
+    ("BitwiseOr", BitwiseOr),
+    ("BitwiseXor", BitwiseXor),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,9 +39,21 @@ impl Binary {
     pub const MUL: Binary = Binary::new(Mul);
     pub const DIV: Binary = Binary::new(Div);
     pub const POW: Binary = Binary::new(Pow);
+    pub const MOD: Binary = Binary::new(Mod);
+    pub const REM: Binary = Binary::new(Rem);
     pub const EQUAL: Binary = Binary::new(Equal);
+    pub const LESS: Binary = Binary::new(Less);
+    pub const GREATER: Binary = Binary::new(Greater);
+    pub const LESS_OR_EQUAL: Binary = Binary::new(LessOrEqual);
+    pub const GREATER_OR_EQUAL: Binary = Binary::new(GreaterOrEqual);
+    pub const AND: Binary = Binary::new(And);
+    pub const OR: Binary = Binary::new(Or);
+    pub const XOR: Binary = Binary::new(Xor);
+    pub const BITWISE_AND: Binary = Binary::new(BitwiseAnd);
+    pub const BITWISE_OR: Binary = Binary::new(BitwiseOr);
+    pub const BITWISE_XOR: Binary = Binary::new(BitwiseXor);
 
-    const fn new(function: Arithmetic) -> Binary {
+    pub const fn new(function: Arithmetic) -> Binary {
         Binary { function, broadcast: Broadcast::Numpy }
     }
 
@@ -105,13 +122,19 @@ impl Operator for Binary {
     }
 
     fn read(node: &mut Reader) -> Result<Self> {
-        Ok(Binary { function: node.member(NAMES), broadcast: Broadcast::read(node) })
+        let function = if node.flag("fmod") == Some(true) { Rem } else { node.member(NAMES) };
+        Ok(Binary { function, broadcast: Broadcast::read(node) })
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let missing = self.broadcast.missing_axes(b.fact(inputs[0]), b.fact(inputs[1]))?;
         let aligned = b.append_axes(inputs[1], missing)?;
-        b.node(word_for(self.function, NAMES), [inputs[0], aligned]).finish()
+        if self.function == Mod && b.fact(inputs[0]).dtype.is_some_and(DType::is_float) {
+            b.require_opset(28, "a Mod of floats that takes the divisor's sign")?;
+        }
+        b.node(word_for(self.function, NAMES), [inputs[0], aligned])
+            .set_flag("fmod", self.function == Rem)
+            .finish()
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {

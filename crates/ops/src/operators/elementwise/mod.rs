@@ -2,8 +2,10 @@
 
 mod arithmetic;
 mod binary;
+mod bit_shift;
 pub(crate) mod broadcast;
 mod clip;
+mod prelu;
 mod select;
 mod unary;
 mod variadic;
@@ -12,12 +14,19 @@ pub use arithmetic::Arithmetic;
 pub use broadcast::Broadcast;
 
 registry! {
-    binary: Binary [Add Sub Mul Div Pow Equal Less Greater LessOrEqual GreaterOrEqual And Or Xor];
+    binary: Binary [
+        Add Sub Mul Div Pow Equal Less Greater LessOrEqual GreaterOrEqual And Or Xor
+        Mod BitwiseAnd BitwiseOr BitwiseXor
+    ];
+    bit_shift: BitShift;
     clip: Clip;
+    prelu: PRelu;
     select: Where;
     unary: Unary [
         Abs Neg Ceil Floor Round Sqrt Reciprocal Exp Log Erf Tanh Sigmoid Softplus
         Relu LeakyRelu HardSigmoid HardSwish Gelu IsNaN Not
+        Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Expm1 Log1p Sign IsInf BitwiseNot
+        Elu Selu Celu Mish Swish Shrink Softsign ThresholdedRelu
     ];
     variadic: Variadic [Max Min Sum];
 }

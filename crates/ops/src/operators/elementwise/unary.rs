@@ -27,6 +27,30 @@ pub enum Unary {
     Gelu { tanh: bool },
     IsNaN,
     Not,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Expm1,
+    Log1p,
+    Sign,
+    Mish,
+    Softsign,
+    BitwiseNot,
+    IsInf { negative: bool, positive: bool },
+    Elu { alpha: f32 },
+    Selu { alpha: f32, gamma: f32 },
+    Celu { alpha: f32 },
+    Swish { alpha: f32 },
+    ThresholdedRelu { alpha: f32 },
+    Shrink { bias: f32, threshold: f32 },
 }
 
 use Unary::*;
@@ -50,9 +74,26 @@ const PLAIN: &[(&str, Unary)] = &[
     ("HardSwish", HardSwish),
     ("IsNaN", IsNaN),
     ("Not", Not),
+    ("Sin", Sin),
+    ("Cos", Cos),
+    ("Tan", Tan),
+    ("Asin", Asin),
+    ("Acos", Acos),
+    ("Atan", Atan),
+    ("Sinh", Sinh),
+    ("Cosh", Cosh),
+    ("Asinh", Asinh),
+    ("Acosh", Acosh),
+    ("Atanh", Atanh),
+    ("Expm1", Expm1),
+    ("Log1p", Log1p),
+    ("Sign", Sign),
+    ("Mish", Mish),
+    ("Softsign", Softsign),
+    ("BitwiseNot", BitwiseNot),
 ];
 
-const GELU_FORMS: &[(&str, bool)] = &[("none", false), ("tanh", true)];
+pub(super) const GELU_FORMS: &[(&str, bool)] = &[("none", false), ("tanh", true)];
 const GELU_CUBIC: f64 = 0.044715;
 
 impl Unary {
@@ -82,6 +123,37 @@ impl Unary {
             }
             IsNaN => x.is_nan().into(),
             Not => (x == 0.0).into(),
+            Sin => x.sin(),
+            Cos => x.cos(),
+            Tan => x.tan(),
+            Asin => x.asin(),
+            Acos => x.acos(),
+            Atan => x.atan(),
+            Sinh => x.sinh(),
+            Cosh => x.cosh(),
+            Asinh => libm::asinh(x),
+            Acosh if x < 1.0 => f64::NAN,
+            Acosh => libm::acosh(x),
+            Atanh => libm::atanh(x),
+            Expm1 => x.exp_m1(),
+            Log1p => x.ln_1p(),
+            Sign if x == 0.0 => 0.0,
+            Sign => x.signum(),
+            Mish => x * Softplus.of_float(x).tanh(),
+            Softsign => x / (1.0 + x.abs()),
+            BitwiseNot => -1.0 - x,
+            IsInf { negative, positive } => {
+                (x.is_infinite() && if x < 0.0 { negative } else { positive }).into()
+            }
+            Elu { alpha } if x < 0.0 => f64::from(alpha) * x.exp_m1(),
+            Celu { alpha } if x < 0.0 => f64::from(alpha) * (x / f64::from(alpha)).exp_m1(),
+            Elu { .. } | Celu { .. } => x,
+            Selu { alpha, gamma } => f64::from(gamma) * Elu { alpha }.of_float(x),
+            Swish { alpha } => x * Sigmoid.of_float(f64::from(alpha) * x),
+            ThresholdedRelu { alpha } if x > f64::from(alpha) => x,
+            Shrink { bias, threshold } if x < -f64::from(threshold) => x + f64::from(bias),
+            Shrink { bias, threshold } if x > f64::from(threshold) => x - f64::from(bias),
+            ThresholdedRelu { .. } | Shrink { .. } => 0.0,
         }
     }
 
@@ -156,13 +228,30 @@ impl Operator for Unary {
     }
 
     fn read(node: &mut Reader) -> Result<Self> {
+        let alpha = |default| node.float("alpha").unwrap_or(default);
         Ok(match node.op_type() {
-            "LeakyRelu" => LeakyRelu { alpha: node.float("alpha").unwrap_or(0.01) },
-            "HardSigmoid" => HardSigmoid {
-                alpha: node.float("alpha").unwrap_or(0.2),
-                beta: node.float("beta").unwrap_or(0.5),
-            },
+            "LeakyRelu" => LeakyRelu { alpha: alpha(0.01) },
+            "HardSigmoid" => {
+                HardSigmoid { alpha: alpha(0.2), beta: node.float("beta").unwrap_or(0.5) }
+            }
             "Gelu" => Gelu { tanh: node.choice("approximate", GELU_FORMS)? },
+            "IsInf" => IsInf {
+                negative: node.flag("detect_negative").unwrap_or(true),
+                positive: node.flag("detect_positive").unwrap_or(true),
+            },
+            "Elu" => Elu { alpha: alpha(1.0) },
+            "Selu" => {
+                let defaults =
+                    if node.opset < 6 { (1.6732, 1.0507) } else { (1.673_263_2, 1.050_701) };
+                Selu { alpha: alpha(defaults.0), gamma: node.float("gamma").unwrap_or(defaults.1) }
+            }
+            "Celu" => Celu { alpha: alpha(1.0) },
+            "Swish" => Swish { alpha: alpha(1.0) },
+            "ThresholdedRelu" => ThresholdedRelu { alpha: alpha(1.0) },
+            "Shrink" => Shrink {
+                bias: node.float("bias").unwrap_or(0.0),
+                threshold: node.float("lambd").unwrap_or(0.5),
+            },
             _ => node.member(PLAIN),
         })
     }
@@ -174,6 +263,18 @@ impl Operator for Unary {
                 b.node("HardSigmoid", inputs).set("alpha", alpha).set("beta", beta)
             }
             Gelu { tanh } => b.node("Gelu", inputs).set("approximate", word_for(tanh, GELU_FORMS)),
+            IsInf { negative, positive } => b
+                .node("IsInf", inputs)
+                .set("detect_negative", negative)
+                .set("detect_positive", positive),
+            Elu { alpha } => b.node("Elu", inputs).set("alpha", alpha),
+            Selu { alpha, gamma } => b.node("Selu", inputs).set("alpha", alpha).set("gamma", gamma),
+            Celu { alpha } => b.node("Celu", inputs).set("alpha", alpha),
+            Swish { alpha } => b.node("Swish", inputs).set("alpha", alpha),
+            ThresholdedRelu { alpha } => b.node("ThresholdedRelu", inputs).set("alpha", alpha),
+            Shrink { bias, threshold } => {
+                b.node("Shrink", inputs).set("bias", bias).set("lambd", threshold)
+            }
             plain => b.node(word_for(plain, PLAIN), inputs),
         }
         .finish()
@@ -182,7 +283,7 @@ impl Operator for Unary {
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let x = inputs[0];
         Ok(vec![match self {
-            IsNaN => Fact::new(DType::Bool, x.shape.clone()),
+            IsNaN | IsInf { .. } => Fact::new(DType::Bool, x.shape.clone()),
             Neg if matches!(x.contents, crate::Contents::Sizes(_)) => {
                 x.alike().with_sizes(x.sizes()?.iter().map(|size| size * -1).collect())
             }
@@ -196,12 +297,16 @@ impl Operator for Unary {
             Tensor::new(x.shape(), x.to_vec()?.into_iter().map(apply).collect())?.cast(dtype)
         };
         Ok(vec![match self {
-            IsNaN => walk::map_floats(x, &|x| self.of_float(x))?.cast(DType::Bool)?,
+            IsNaN | IsInf { .. } => {
+                let found = x.to_vec()?.into_iter().map(|x| self.of_float(x) != 0.0);
+                Tensor::new(x.shape(), found.collect())?
+            }
             _ if dtype.is_float() => walk::map_floats(x, &|x| self.of_float(x))?,
             // Double precision would round large integers.
             Abs if dtype == DType::U64 => x.clone(),
             Abs => on_integers(i64::wrapping_abs)?,
             Neg => on_integers(i64::wrapping_neg)?,
+            BitwiseNot => on_integers(|x| !x)?,
             Relu => on_integers(|x| x.max(0))?,
             _ => walk::map_floats(&x.cast(DType::F64)?, &|x| self.of_float(x))?.cast(dtype)?,
         }])

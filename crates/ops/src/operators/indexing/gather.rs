@@ -45,6 +45,33 @@ pub struct GatherElements {
     pub axis: i64,
 }
 
+impl GatherElements {
+    /// The shape of all that the indices select.
+    pub(super) fn selected_shape(&self, data: &Fact, indices: &Fact) -> Result<Vec<Dim>> {
+        let (axis, sizes, shape) = (data.axis(self.axis)?, data.dims()?, indices.dims()?);
+        let is_too_long = |i: usize| i != axis && (&shape[i] - &sizes[i] - 1).is_non_negative();
+        if sizes.len() != shape.len() || (0..sizes.len()).any(is_too_long) {
+            let fault =
+                fault!(Operands, "indices of shape {} do not fit into {data}", show_shape(shape));
+            return Err(fault.at_input(1, "").at_input(0, ""));
+        }
+        Ok(shape.to_vec())
+    }
+
+    /// Where each selected element is in the data.
+    pub(super) fn offsets(&self, data: &[usize], indices: &Tensor) -> Result<Vec<usize>> {
+        let (axis, mut strides) =
+            (crate::fact::normalize_axis(self.axis, data.len())?, walk::strides(data));
+        let step = std::mem::take(&mut strides[axis]) as usize;
+        let locate = |(base, index)| Ok(base + position(index, data[axis])? * step);
+        walk::offsets(indices.shape(), &strides)
+            .into_iter()
+            .zip(indices.to_vec()?)
+            .map(locate)
+            .collect()
+    }
+}
+
 impl Operator for GatherElements {
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(GatherElements { axis: node.int("axis").unwrap_or(0) })
@@ -56,33 +83,12 @@ impl Operator for GatherElements {
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
-        let (axis, data, indices) =
-            (inputs[0].axis(self.axis)?, inputs[0].dims()?, inputs[1].dims()?);
-        let is_too_long = |i: usize| i != axis && (&indices[i] - &data[i] - 1).is_non_negative();
-        if data.len() != indices.len() || (0..data.len()).any(is_too_long) {
-            return Err(fault!(
-                Operands,
-                "indices of shape {} do not fit into {}",
-                show_shape(indices),
-                inputs[0]
-            )
-            .at_input(1, "")
-            .at_input(0, ""));
-        }
-        Ok(vec![inputs[0].reshaped(indices.to_vec())])
+        Ok(vec![inputs[0].reshaped(self.selected_shape(inputs[0], inputs[1])?)])
     }
 
-    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
-        let (data, shape, axis) = (&inputs[0], inputs[1].shape(), job.inputs[0].axis(self.axis)?);
-        let mut strides = walk::strides(data.shape());
-        let step = std::mem::take(&mut strides[axis]) as usize;
-        let locate = |(base, index)| Ok(base + position(index, data.shape()[axis])? * step);
-        let starts = walk::offsets(shape, &strides)
-            .into_iter()
-            .zip(job.inputs[1].ints()?)
-            .map(locate)
-            .collect::<Result<Vec<_>>>()?;
-        Ok(vec![walk::take_blocks(data, shape, &starts, 1)?])
+    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
+        let offsets = self.offsets(inputs[0].shape(), &inputs[1])?;
+        Ok(vec![walk::take_blocks(&inputs[0], inputs[1].shape(), &offsets, 1)?])
     }
 
     fn moved_operands(&self) -> Positions<usize> {

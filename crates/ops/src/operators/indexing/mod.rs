@@ -2,10 +2,15 @@
 
 mod gather;
 mod non_zero;
+mod one_hot;
 mod scatter;
+mod update;
+
+pub use update::Update;
 
 registry! {
     gather: Gather, GatherElements, GatherND;
     non_zero: NonZero;
-    scatter: ScatterND;
+    one_hot: OneHot;
+    scatter: ScatterND, ScatterElements [ScatterElements Scatter];
 }

@@ -9,7 +9,9 @@ mod shape;
 mod slice;
 mod split;
 mod squeeze;
+mod tile;
 mod transpose;
+mod triangle;
 
 registry! {
     concat: Concat;
@@ -17,9 +19,11 @@ registry! {
     identity: Identity;
     pad: Pad;
     reshape: Reshape, Flatten;
-    shape: Shape;
+    shape: Shape, Size;
     slice: Slice;
     split: Split;
     squeeze: Squeeze, Unsqueeze;
+    tile: Tile;
     transpose: Transpose;
+    triangle: Trilu, EyeLike;
 }

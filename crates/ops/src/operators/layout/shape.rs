@@ -1,7 +1,7 @@
 //! Shape. It can give a part of the shape from opset 15.
 
-use crate::operators::Slice;
 use crate::operators::prelude::*;
+use crate::operators::{Reduce, Reduction, Slice};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shape {
@@ -67,5 +67,39 @@ impl Operator for Shape {
 
     fn eval(&self, _: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         Ok(vec![Tensor::vector(job.outputs[0].ints()?)])
+    }
+}
+
+/// The number of elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Size;
+
+impl Size {
+    fn as_product(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let shape = Shape::of(b, inputs[0])?;
+        b.add_all(Reduce { keep_axes: false, ..Reduce::new(Reduction::Prod) }, [shape])
+    }
+}
+
+impl Operator for Size {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "the product of the shape", build: Self::as_product }]
+    }
+
+    fn read(_: &mut Reader) -> Result<Self> {
+        Ok(Size)
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        b.node("Size", inputs).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let count = inputs[0].dims().map_or_else(|_| Dim::unknown(), Dim::product);
+        Ok(vec![Fact::new(DType::I64, Vec::new()).with_sizes(vec![count])])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
+        Ok(vec![Tensor::scalar(inputs[0].len() as i64)])
     }
 }

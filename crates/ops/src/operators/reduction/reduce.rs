@@ -1,21 +1,10 @@
 //! The reductions. `axes` is an attribute before opset 13 for ReduceSum, and before 18 for the rest.
 
-use onnxsmith_tensor::Number;
+use super::combine::Reduction::{self, *};
 
 use crate::Contents;
 use crate::fact::chosen_axes;
 use crate::operators::prelude::*;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reduction {
-    Sum,
-    Mean,
-    Max,
-    Min,
-    Prod,
-}
-
-use Reduction::*;
 
 const NAMES: &[(&str, Reduction)] = &[
     ("ReduceSum", Sum),
@@ -23,66 +12,12 @@ const NAMES: &[(&str, Reduction)] = &[
     ("ReduceMax", Max),
     ("ReduceMin", Min),
     ("ReduceProd", Prod),
+    ("ReduceL1", L1),
+    ("ReduceL2", L2),
+    ("ReduceLogSum", LogSum),
+    ("ReduceLogSumExp", LogSumExp),
+    ("ReduceSumSquare", SumSquare),
 ];
-
-impl Reduction {
-    /// Reduces `x` to `kept`, which is its shape with 1 on every reduced axis.
-    pub(crate) fn apply(self, x: &Tensor, kept: &[usize]) -> Result<Tensor> {
-        let (dtype, count) = (x.dtype(), x.len() / kept.iter().product::<usize>());
-        if dtype.is_float() {
-            let x = x.to_vec::<f64>().map(|values| (values, x.shape()))?;
-            let out = match self {
-                Sum => fold(&x, kept, 0.0, |a, b| a + b),
-                Mean => fold(&x, kept, 0.0, |a, b| a + b)
-                    .into_iter()
-                    .map(|sum| sum / count as f64)
-                    .collect(),
-                Max => fold(
-                    &x,
-                    kept,
-                    f64::NEG_INFINITY,
-                    |a, b| if a > b || a.is_nan() { a } else { b },
-                ),
-                Min => {
-                    fold(&x, kept, f64::INFINITY, |a, b| if a < b || a.is_nan() { a } else { b })
-                }
-                Prod => fold(&x, kept, 1.0, |a, b| a * b),
-            };
-            return walk::narrowed(kept, out, dtype);
-        }
-        let (lowest, highest) = dtype.integer_range().unwrap_or((0, 1));
-        let (start, combine): (i128, fn(i128, i128) -> i128) = match self {
-            Sum | Mean => (0, i128::wrapping_add),
-            Max => (lowest, i128::max),
-            Min => (highest, i128::min),
-            Prod => (1, i128::wrapping_mul),
-        };
-        let divisor = if self == Mean { count.max(1) as i128 } else { 1 };
-        dispatch!(numbers, dtype, T => {
-            let wide = (x.as_slice::<T>()?.iter().map(|&x| x.to_i128()).collect(), x.shape());
-            Ok(Tensor::new(kept, fold(&wide, kept, start, combine).into_iter().map(|x| T::from_i128(x / divisor)).collect())?)
-        }, else Err(walk::unsupported(dtype)))
-    }
-}
-
-fn fold<T: Copy>(
-    (values, shape): &(Vec<T>, &[usize]),
-    kept: &[usize],
-    start: T,
-    combine: impl Fn(T, T) -> T,
-) -> Vec<T> {
-    let mut out = vec![start; kept.iter().product()];
-    let strides = [walk::strides(shape), walk::broadcast_strides(kept, kept.len())];
-    walk::for_each_run(shape, [&strides[0], &strides[1]], &mut |[from, to], len, [_, step]| {
-        let (run, out) = (&values[from as usize..][..len], &mut out[to as usize..]);
-        if step == 0 {
-            out[0] = run.iter().fold(out[0], |so_far, &next| combine(so_far, next));
-        } else {
-            out.iter_mut().zip(run).for_each(|(so_far, &next)| *so_far = combine(*so_far, next));
-        }
-    });
-    out
-}
 
 /// The operands are the data and, optionally, the axes.
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +25,7 @@ pub struct Reduce {
     pub reduction: Reduction,
     pub keep_axes: bool,
     /// No axes means none, and not all.
-    empty_means_none: bool,
+    pub empty_means_none: bool,
 }
 
 impl Reduce {
@@ -135,6 +70,11 @@ impl Operator for Reduce {
             .transpose()?
             .filter(|axes| !axes.is_empty());
         if axes.is_none() && self.empty_means_none {
+            ensure!(
+                !matches!(self.reduction, L1 | L2 | LogSum | SumSquare),
+                Unsupported,
+                "{name} over no axes needs opset 18"
+            );
             return Ok(vec![inputs[0]]);
         }
         b.node(name, [inputs[0]]).set_some("axes", axes).set("keepdims", self.keep_axes).finish()

@@ -1,25 +1,19 @@
-//! Softmax.
+//! Softmax, LogSoftmax and Hardmax.
 //!
 //! Before opset 13, all axes from `axis` on form one row. From 13, only `axis` does.
 
 use crate::operators::prelude::*;
 use crate::operators::{Flatten, Identity, Reshape, Shape, Transpose};
 
-#[derive(Clone, Copy, Debug)]
-pub struct Softmax {
-    pub axis: i64,
-    /// The later axes belong to the row too.
-    pub flatten: bool,
-}
+/// What the three have in common, which is all but the function of a row.
+trait OfRows: Operator + Copy {
+    const NAME: &str;
 
-impl Softmax {
-    const LAST_AXIS: Softmax = Softmax { axis: -1, flatten: false };
+    fn new(axis: i64, flatten: bool) -> Self;
 
-    /// Whether both meanings agree, since no later axis has more than one element.
-    pub fn ends_the_shape(&self, x: &Fact) -> bool {
-        let later_axes = x.axis(self.axis).and_then(|axis| Ok(&x.dims()?[axis + 1..]));
-        self.axis == -1 || later_axes.is_ok_and(|dims| dims.iter().all(|dim| *dim == Dim::ONE))
-    }
+    fn rows(&self) -> Softmax;
+
+    fn apply(row: &mut [f64]);
 
     fn over_flattened_rows(
         &self,
@@ -30,8 +24,8 @@ impl Softmax {
         if b.fact(inputs[0]).fixed_len() == Some(0) {
             return b.add_all(Identity, inputs);
         }
-        let rows = b.add(Flatten { axis: self.axis }, inputs)?;
-        let normalised = b.add(Self::LAST_AXIS, [rows])?;
+        let rows = b.add(Flatten { axis: self.rows().axis }, inputs)?;
+        let normalised = b.add(Self::new(-1, false), [rows])?;
         let shape = Shape::of(b, inputs[0])?;
         b.add_all(Reshape::default(), [normalised, shape])
     }
@@ -42,62 +36,140 @@ impl Softmax {
         inputs: &Operands<ValueId>,
     ) -> Result<Vec<ValueId>> {
         let x = b.fact(inputs[0]);
-        let swap = Transpose::swapping(x.rank()?, x.axis(self.axis)?, x.rank()? - 1);
+        let swap = Transpose::swapping(x.rank()?, x.axis(self.rows().axis)?, x.rank()? - 1);
         let moved = b.add(swap.clone(), inputs)?;
-        let normalised = b.add(Self::LAST_AXIS, [moved])?;
+        let normalised = b.add(Self::new(-1, false), [moved])?;
         b.add_all(swap, [normalised])
     }
 }
 
-impl Operator for Softmax {
-    fn expansions(&self) -> &'static [Expansion<Self>] {
-        if self.flatten {
-            &[Expansion { name: "a Softmax of flattened rows", build: Self::over_flattened_rows }]
-        } else {
-            &[Expansion {
-                name: "a Softmax between two transposes",
-                build: Self::over_transposed_axis,
-            }]
+macro_rules! operators_of_rows {
+    ($($name:ident: $apply:expr;)*) => {$(
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name {
+            pub axis: i64,
+            /// The later axes belong to the row too.
+            pub flatten: bool,
         }
+
+        impl OfRows for $name {
+            const NAME: &str = stringify!($name);
+
+            fn new(axis: i64, flatten: bool) -> Self {
+                Self { axis, flatten }
+            }
+
+            fn rows(&self) -> Softmax {
+                Softmax { axis: self.axis, flatten: self.flatten }
+            }
+
+            fn apply(row: &mut [f64]) {
+                $apply(row)
+            }
+        }
+
+        impl Operator for $name {
+            fn expansions(&self) -> &'static [Expansion<Self>] {
+                if self.flatten {
+                    &[Expansion {
+                        name: concat!("a ", stringify!($name), " of flattened rows"),
+                        build: Self::over_flattened_rows,
+                    }]
+                } else {
+                    &[Expansion {
+                        name: concat!("a ", stringify!($name), " between two transposes"),
+                        build: Self::over_transposed_axis,
+                    }]
+                }
+            }
+
+            fn read(node: &mut Reader) -> Result<Self> {
+                let flatten = node.opset < 13;
+                Ok(Self::new(node.int("axis").unwrap_or(if flatten { 1 } else { -1 }), flatten))
+            }
+
+            fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+                self.rows().write_as(Self::NAME, b, inputs[0])
+            }
+
+            fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+                inputs[0].axis(self.axis)?;
+                Ok(vec![inputs[0].alike()])
+            }
+
+            fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
+                Ok(vec![self.rows().map_rows(&inputs[0], Self::apply)?])
+            }
+        }
+    )*};
+}
+
+operators_of_rows! {
+    Softmax: softmax;
+    LogSoftmax: log_softmax;
+    Hardmax: hardmax;
+}
+
+impl Softmax {
+    /// Whether both meanings agree, since no later axis has more than one element.
+    pub fn ends_the_shape(&self, x: &Fact) -> bool {
+        let later_axes = x.axis(self.axis).and_then(|axis| Ok(&x.dims()?[axis + 1..]));
+        self.axis == -1 || later_axes.is_ok_and(|dims| dims.iter().all(|dim| *dim == Dim::ONE))
     }
 
-    fn read(node: &mut Reader) -> Result<Self> {
-        let flatten = node.opset < 13;
-        Ok(Softmax { axis: node.int("axis").unwrap_or(if flatten { 1 } else { -1 }), flatten })
-    }
-
-    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let means_the_same =
-            self.flatten == (b.opset() < 13) || self.ends_the_shape(b.fact(inputs[0]));
+    fn write_as(&self, name: &str, b: &mut Builder, x: ValueId) -> Result<Vec<ValueId>> {
+        let means_the_same = self.flatten == (b.opset() < 13) || self.ends_the_shape(b.fact(x));
         ensure!(
             means_the_same,
             Unsupported,
-            "Softmax at opset {} normalises over other axes",
+            "{name} at opset {} normalises over other axes",
             b.opset()
         );
-        let axis = b.axis(self.axis, inputs[0])?;
-        b.node("Softmax", inputs).set("axis", axis).finish()
+        let axis = b.axis(self.axis, x)?;
+        b.node(name, [x]).set("axis", axis).finish()
     }
 
-    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
-        inputs[0].axis(self.axis)?;
-        Ok(vec![inputs[0].alike()])
-    }
-
-    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
-        let x = &inputs[0];
-        let (_, len, inner) = walk::around(x.shape(), job.inputs[0].axis(self.axis)?);
+    fn map_rows(&self, x: &Tensor, apply: fn(&mut [f64])) -> Result<Tensor> {
+        let (_, len, inner) =
+            walk::around(x.shape(), crate::fact::normalize_axis(self.axis, x.rank())?);
         let (len, step) = if self.flatten { (len * inner, 1) } else { (len, inner) };
-        let mut values = x.to_vec::<f64>()?;
+        let (mut values, mut row) = (x.to_vec::<f64>()?, Vec::new());
         for block in values.chunks_exact_mut(len * step) {
             for first in 0..step {
-                let row = &mut block[first..];
-                let largest = row.iter().step_by(step).copied().fold(f64::NEG_INFINITY, f64::max);
-                row.iter_mut().step_by(step).for_each(|x| *x = (*x - largest).exp());
-                let sum: f64 = row.iter().step_by(step).sum();
-                row.iter_mut().step_by(step).for_each(|x| *x /= sum);
+                row.extend(block[first..].iter().step_by(step));
+                apply(&mut row);
+                block[first..]
+                    .iter_mut()
+                    .step_by(step)
+                    .zip(row.drain(..))
+                    .for_each(|(x, y)| *x = y);
             }
         }
-        Ok(vec![walk::narrowed(x.shape(), values, x.dtype())?])
+        walk::narrowed(x.shape(), values, x.dtype())
     }
+}
+
+fn largest(row: &[f64]) -> f64 {
+    row.iter().copied().fold(f64::NEG_INFINITY, f64::max)
+}
+
+fn softmax(row: &mut [f64]) {
+    let largest = largest(row);
+    row.iter_mut().for_each(|x| *x = (*x - largest).exp());
+    let sum: f64 = row.iter().sum();
+    row.iter_mut().for_each(|x| *x /= sum);
+}
+
+fn log_softmax(row: &mut [f64]) {
+    let largest = largest(row);
+    let log_sum = row.iter().map(|x| (x - largest).exp()).sum::<f64>().ln();
+    row.iter_mut().for_each(|x| *x = *x - largest - log_sum);
+}
+
+/// NaN wins, as it does in ArgMax.
+fn hardmax(row: &mut [f64]) {
+    let largest = largest(row);
+    let winner =
+        row.iter().position(|x| x.is_nan()).or_else(|| row.iter().position(|&x| x == largest));
+    row.iter_mut().enumerate().for_each(|(at, x)| *x = (Some(at) == winner).into());
 }

@@ -1,0 +1,75 @@
+//! ArgMax and ArgMin. They can prefer the last of equal elements from opset 12.
+
+use crate::operators::prelude::*;
+
+const NAMES: &[(&str, bool)] = &[("ArgMax", true), ("ArgMin", false)];
+
+/// NaN wins over every number, as in NumPy.
+#[derive(Clone, Copy, Debug)]
+pub struct ArgExtreme {
+    pub largest: bool,
+    pub axis: i64,
+    pub keep_axis: bool,
+    /// Of equal elements the last wins, and not the first.
+    pub last: bool,
+}
+
+impl ArgExtreme {
+    pub fn max(axis: i64) -> ArgExtreme {
+        ArgExtreme { largest: true, axis, keep_axis: true, last: false }
+    }
+
+    pub fn min(axis: i64) -> ArgExtreme {
+        ArgExtreme { largest: false, ..ArgExtreme::max(axis) }
+    }
+}
+
+impl Operator for ArgExtreme {
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(ArgExtreme {
+            largest: node.member(NAMES),
+            axis: node.int("axis").unwrap_or(0),
+            keep_axis: node.flag("keepdims").unwrap_or(true),
+            last: node.flag("select_last_index").unwrap_or(false),
+        })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let axis = b.axis(self.axis, inputs[0])?;
+        b.node(word_for(self.largest, NAMES), inputs)
+            .set("axis", axis)
+            .set("keepdims", self.keep_axis)
+            .set_flag("select_last_index", self.last)
+            .finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        let (axis, mut shape) = (inputs[0].axis(self.axis)?, inputs[0].dims()?.to_vec());
+        let size = shape.remove(axis);
+        if size == Dim::ZERO && shape.iter().all(|dim| dim.differs(&Dim::ZERO)) {
+            return Err(
+                fault!(Operands, "axis {axis} is empty, so it has no extreme").at_input(0, "")
+            );
+        }
+        if self.keep_axis {
+            shape.insert(axis, Dim::ONE);
+        }
+        let range =
+            size.number().map(|size| crate::Interval { min: 0.0, max: (size - 1).max(0) as f64 });
+        Ok(vec![Fact::new(DType::I64, shape).with_range(range)])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        let (_, len, inner) = walk::around(inputs[0].shape(), job.inputs[0].axis(self.axis)?);
+        let keys = walk::sort_keys(&inputs[0])?;
+        let score = |key: i128| if self.largest || key == walk::NAN_KEY { key } else { -key };
+        let winners = keys.chunks_exact(len * inner).flat_map(|block| {
+            (0..inner).filter_map(move |first| {
+                (0..len as i64).max_by_key(|&at| {
+                    (score(block[at as usize * inner + first]), if self.last { at } else { -at })
+                })
+            })
+        });
+        Ok(vec![Tensor::new(&job.shape(0)?, winners.collect())?])
+    }
+}
