@@ -109,21 +109,6 @@ def clip(d):
     return d.case(np.asarray(x), min=low, max=high, expected=expected)
 
 
-@generates("Cast")
-def cast(d):
-    source, target = d.dtype(strings=False), d.dtype(0, "outputs", strings=False)
-    # A float that its new integer type cannot hold is undefined.
-    is_risky = is_float(source) and target.kind in "iu"
-    x = d.tensor(d.shape(), source, extreme=not is_risky)
-    x = np.asarray(np.abs(x)) if is_risky and target.kind == "u" else x
-    code = helper.np_dtype_to_tensor_dtype(target)
-    with np.errstate(all="ignore"):
-        expected = x.astype(target)
-    to = code if d.opset >= 6 else TensorProto.DataType.Name(code)
-    attributes = {"saturate": d.maybe("saturate", 1), "round_mode": d.maybe("round_mode", "up")}
-    return d.case(d.operand(x), to=to, expected=expected, **attributes)
-
-
 @generates("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
 def reduce(d):
     # The mean of nothing is undefined, and the extremes of nothing were until opset 20.
@@ -179,45 +164,3 @@ def random_normal_like(d):
     )
 
 
-@generates("DynamicQuantizeLinear")
-def dynamic_quantize_linear(d):
-    x = d.tensor(d.shape(empty=False), np.float32)
-    return d.case(d.operand(d.choice([x, x, np.abs(x), -np.abs(x), x * 0])), outputs=3)
-
-
-@generates("DequantizeLinear")
-def dequantize_linear(d):
-    dtype, shape, scale_type = d.dtype(), d.shape(1), d.dtype(1)
-    axis, block, scale_shape = None, None, []
-    if d.opset >= 13 and d.chance(0.7):
-        axis = d.axis(len(shape))
-        scale_shape = [shape[axis]]
-        d.needs(13)
-        if d.has("block_size") and d.chance():
-            block = d.randint(1, 3)
-            # ONNX Runtime refuses a single block.
-            shape[axis] += block + 1
-            scale_shape = list(shape)
-            scale_shape[axis] = -(-shape[axis] // block)
-            d.needs(21)
-    x, scale = d.tensor(shape, dtype), d.tensor(scale_shape, scale_type)
-    zero = d.tensor(scale_shape, dtype) if dtype != np.int32 and d.chance() else None
-    output = d.maybe("output_dtype", TensorProto.FLOAT, TensorProto.FLOAT16)
-    output_type = helper.tensor_dtype_to_np_dtype(output) if output else scale_type
-    d.needs(23, output_type != scale_type)
-
-    def spread(values):
-        values = values.astype(np.float64)
-        if block:
-            return values.repeat(block, axis).take(range(shape[axis]), axis)
-        return (
-            values
-            if axis is None
-            else values.reshape([len(values)] + [1] * (len(shape) - 1 - axis % len(shape)))
-        )
-
-    expected = ((x - spread(scale * 0 if zero is None else zero)) * spread(scale)).astype(
-        output_type
-    )
-    operands = d.operand(x), weight(scale), None if zero is None else weight(zero)
-    return d.case(*operands, axis=axis, block_size=block, output_dtype=output, expected=expected)

@@ -29,6 +29,8 @@ pub enum AttributeValue {
     Int(i64),
     String(Vec<u8>),
     Tensor(Box<StoredTensor>),
+    /// Only one that was read from a file can be written.
+    SparseTensor(Box<StoredTensor>),
     Graph(BodyId),
     Type(Box<Type>),
     Floats(Vec<f32>),
@@ -39,7 +41,7 @@ pub enum AttributeValue {
     Types(Vec<Type>),
     /// Inside a function: the caller's attribute of this name.
     Reference(String),
-    /// A sparse tensor or a malformed value. It stays in [`Attribute::extra`].
+    /// A list of sparse tensors or a malformed value. It stays in [`Attribute::extra`].
     Other,
 }
 
@@ -51,6 +53,7 @@ impl AttributeValue {
             Self::Int(_) => "int",
             Self::String(_) => "string",
             Self::Tensor(_) => "tensor",
+            Self::SparseTensor(_) => "sparse_tensor",
             Self::Graph(_) => "graph",
             Self::Type(_) => "type_proto",
             Self::Floats(_) => "floats",
@@ -73,7 +76,7 @@ impl AttributeValue {
 
     pub fn tensors(&self) -> &[StoredTensor] {
         match self {
-            Self::Tensor(tensor) => std::slice::from_ref(tensor),
+            Self::Tensor(tensor) | Self::SparseTensor(tensor) => std::slice::from_ref(tensor),
             Self::Tensors(tensors) => tensors,
             _ => &[],
         }

@@ -115,7 +115,7 @@ impl dyn AnyOperator {
         if let Some(empty) = outputs.iter().map(empty_tensor).collect() {
             return Ok(empty);
         }
-        self.compute(inputs, &Job { context, inputs: &facts, outputs: &outputs })
+        crate::opaque::compute(self, inputs, &Job { context, inputs: &facts, outputs: &outputs })
     }
 
     /// The outputs for constant inputs, with the same bits on every machine.

@@ -13,6 +13,7 @@ mod fact;
 mod facts;
 mod fault;
 pub mod interpreter;
+mod opaque;
 mod operands;
 mod operator;
 pub mod operators;

@@ -1,7 +1,8 @@
 //! Loops over strided and broadcast tensors, which the operators' evaluations share.
 
-use onnxsmith_tensor::{DType, Element, Tensor, TensorError, dispatch};
+use onnxsmith_tensor::{DType, Element, Tensor, TensorError, Text, dispatch};
 
+use crate::opaque::{restore, stand_in};
 use crate::{Fault, Result};
 
 pub(crate) fn unsupported(dtype: DType) -> Fault {
@@ -94,7 +95,9 @@ pub(crate) fn strided_copy(
         });
         out
     }
-    dispatch!(any, source.dtype(), T => Ok(Tensor::new(shape, copy::<T>(source.as_slice()?, shape, first, strides))?), else Err(unsupported(source.dtype())))
+    let (dtype, source) = (source.dtype(), stand_in(source)?);
+    let copied = dispatch!(any, source.dtype(), T => Tensor::new(shape, copy::<T>(source.as_slice()?, shape, first, strides))?, else return Err(unsupported(dtype)));
+    restore(copied, dtype)
 }
 
 pub(crate) fn broadcast_to(source: &Tensor, shape: &[usize]) -> Result<Tensor> {
@@ -125,8 +128,10 @@ pub(crate) fn take_blocks(
             take(bytes, &starts, block * (width / 8)),
         )?);
     }
-    let strings =
-        source.as_slice::<onnxsmith_tensor::Text>().map_err(|_| unsupported(source.dtype()))?;
+    if source.dtype().is_narrow() {
+        return restore(take_blocks(&stand_in(source)?, shape, starts, block)?, source.dtype());
+    }
+    let strings = source.as_slice::<Text>()?;
     Ok(Tensor::new(shape, take(strings, starts, block))?)
 }
 

@@ -4,12 +4,15 @@ mod datum;
 mod dtype;
 mod element;
 pub mod files;
+mod minifloat;
+mod narrow;
 mod tensor;
 
 pub use datum::Datum;
 pub use dtype::DType;
 pub use element::{Element, Number, Text};
 pub use half::{bf16, f16};
+pub use minifloat::{Direction, Rounding};
 pub use tensor::{Tensor, TensorError, element_count};
 
 #[cfg(target_endian = "big")]

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use crate::{DType, Element, Number, Text, dispatch};
+use crate::{DType, Element, Number, Rounding, Text, dispatch, narrow};
 
 /// Why a tensor cannot be made or read as asked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -178,10 +178,35 @@ impl Tensor {
         Ok(Tensor { dtype: self.dtype, shape: shape.to_vec(), storage: Arc::clone(&self.storage) })
     }
 
-    /// The elements converted to another numeric type, as by ONNX's Cast.
+    /// The same bytes as elements of another type of the same width.
+    #[doc(hidden)]
+    pub fn reinterpret(&self, to: DType) -> Result<Tensor, TensorError> {
+        struct Owner(Tensor);
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                self.0.bytes().unwrap_or_default()
+            }
+        }
+        if to.bits() != self.dtype.bits() {
+            return Err(TensorError::WrongType { expected: to, found: self.dtype });
+        }
+        let bytes =
+            self.storage.raw.clone().unwrap_or_else(|| Bytes::from_owner(Owner(self.clone())));
+        Tensor::from_bytes(to, &self.shape, bytes)
+    }
+
+    /// The elements converted to another real type, as by ONNX's Cast.
     pub fn cast(&self, to: DType) -> Result<Tensor, TensorError> {
+        self.cast_rounding(to, Rounding::default())
+    }
+
+    #[doc(hidden)]
+    pub fn cast_rounding(&self, to: DType, rounding: Rounding) -> Result<Tensor, TensorError> {
         if to == self.dtype {
             return Ok(self.clone());
+        }
+        if to.is_narrow() {
+            return narrow::narrow(self, to, rounding);
         }
         dispatch!(numbers, to, T => Tensor::new(&self.shape, self.to_vec::<T>()?), else Err(TensorError::UnsupportedType(to)))
     }
@@ -195,6 +220,9 @@ impl Tensor {
                 elements.iter().map(|x| To::from_i128(x.to_i128())).collect()
             }
         }
+        if self.dtype.is_narrow() {
+            return narrow::widen(self);
+        }
         dispatch!(numbers, self.dtype, F => Ok(convert(&self.read_once::<F>()?)), else Err(TensorError::UnsupportedType(self.dtype)))
     }
 }
@@ -202,11 +230,15 @@ impl Tensor {
 /// Equality of type, shape and bits: a NaN equals itself, and 0 differs from -0.
 impl PartialEq for Tensor {
     fn eq(&self, other: &Tensor) -> bool {
+        let same_elements = || match self.dtype.bits() {
+            None => self.as_slice::<Text>() == other.as_slice::<Text>(),
+            // The last byte may hold bits of no element.
+            Some(..8) => self.bytes() == other.bytes() || self.to_codes() == other.to_codes(),
+            Some(_) => self.bytes() == other.bytes(),
+        };
         self.dtype == other.dtype
             && self.shape == other.shape
-            && (Arc::ptr_eq(&self.storage, &other.storage)
-                || self.bytes() == other.bytes()
-                    && self.as_slice::<Text>() == other.as_slice::<Text>())
+            && (Arc::ptr_eq(&self.storage, &other.storage) || same_elements())
     }
 }
 

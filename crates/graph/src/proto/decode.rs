@@ -80,6 +80,10 @@ impl Decoder {
         StoredTensor::from_source(Source::Dense(fields, self.files.clone()))
     }
 
+    pub(super) fn sparse_tensor(&self, fields: Extra) -> StoredTensor {
+        StoredTensor::from_source(Source::Sparse(fields, self.files.clone()))
+    }
+
     pub(super) fn body(&mut self, mut fields: Extra) -> Result<BodyId> {
         self.assembler.open_body();
         self.ports(&fields.take_list(graph::INPUT), Assembler::add_input)?;
@@ -91,7 +95,7 @@ impl Decoder {
         for bytes in fields.take_list(graph::SPARSE_INITIALIZER) {
             let sparse = Extra::open([&bytes])?;
             let name = Extra::open(sparse.list(sparse_tensor::VALUES))?.string(tensor::NAME);
-            let tensor = StoredTensor::from_source(Source::Sparse(sparse, self.files.clone()));
+            let tensor = self.sparse_tensor(sparse);
             self.saw_external_data |= tensor.is_external();
             self.assembler.add_initializer(name, tensor);
         }

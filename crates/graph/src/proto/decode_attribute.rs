@@ -62,6 +62,9 @@ impl Decoder {
             }
             _ if pieces.is_empty() => return Ok(Value::Other),
             attribute::TENSOR => Value::Tensor(Box::new(self.tensor(Extra::open(&pieces)?))),
+            attribute::SPARSE_TENSOR => {
+                Value::SparseTensor(Box::new(self.sparse_tensor(Extra::open(&pieces)?)))
+            }
             attribute::GRAPH => Value::Graph(self.subgraph(&pieces)?),
             attribute::TYPE_PROTO => Value::Type(Box::new(types::decode(&pieces, 0)?)),
             _ => return Ok(Value::Other),

@@ -174,7 +174,12 @@ impl Encoder<'_> {
             _ => {}
         }
         for stored in value.tensors() {
-            message.message(field, encode_tensor::dense(stored, "", self.weights.as_deref_mut())?);
+            let weights = self.weights.as_deref_mut();
+            let encoded = match value {
+                Value::SparseTensor(_) => encode_tensor::sparse_attribute(stored, weights)?,
+                _ => encode_tensor::dense(stored, "", weights)?,
+            };
+            message.message(field, encoded);
         }
         for &body in value.bodies() {
             message.message(field, self.body(body)?);

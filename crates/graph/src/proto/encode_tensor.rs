@@ -127,3 +127,22 @@ pub(super) fn sparse(stored: &StoredTensor, name: &str) -> Option<Rope> {
     }
     Some(message.finish())
 }
+
+/// The `SparseTensorProto` of an attribute, which unlike a weight cannot be made dense.
+pub(super) fn sparse_attribute(
+    stored: &StoredTensor,
+    mut weights: Option<&mut Weights>,
+) -> Result<Rope, String> {
+    let Source::Sparse(fields, files) = stored.source() else {
+        return Err("a dense tensor cannot be written as a sparse one".into());
+    };
+    let mut message = Message::with(fields);
+    for number in [sparse_tensor::VALUES, sparse_tensor::INDICES] {
+        let part = Extra::open(fields.list(number)).map_err(|error| error.to_string())?;
+        let part = StoredTensor::from_source(Source::Dense(part, files.clone()));
+        if part.is_external() {
+            message.message(number, dense(&part, "", weights.as_deref_mut())?);
+        }
+    }
+    Ok(message.finish())
+}

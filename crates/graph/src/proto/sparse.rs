@@ -1,14 +1,16 @@
 //! The dense form of a `SparseTensorProto`.
 
-use onnxsmith_tensor::{Tensor, element_count};
+use onnxsmith_tensor::{DType, Tensor, Text, element_count};
 
 use super::elements;
 use super::schema::sparse_tensor::{DIMS, INDICES, VALUES};
 use crate::Extra;
 use crate::files::external::WeightFiles;
 
-/// A few bytes of file can describe any size, so the dense form has a limit.
-const MOST_MIB: usize = 16;
+/// A few bytes of file can describe any size, so the dense form has a limit: this many elements,
+/// and so many more for each one that is stored.
+const MOST_ELEMENTS: usize = 1 << 22;
+const MOST_GROWTH: usize = 1 << 10;
 
 pub(crate) fn is_external(fields: &Extra) -> bool {
     let external = |part| Extra::open(fields.list(part)).is_ok_and(|p| elements::is_external(&p));
@@ -22,31 +24,62 @@ pub(crate) fn densify(fields: &Extra, files: &WeightFiles) -> Result<Tensor, Str
         tensor.map_err(|cause| format!("its sparse {name}: {cause}"))
     };
     let (values, shape) = (part(VALUES, "values")?, elements::shape(fields, DIMS)?);
-    let dtype = values.dtype();
-    let size = dtype.bits().filter(|bits| bits % 8 == 0).map(|bits| bits / 8);
-    let size = size.ok_or_else(|| format!("sparse {dtype} tensors are not supported yet"))?;
-    let count = element_count(&shape).filter(|&count| count <= (MOST_MIB << 20) / size);
-    let count = count.ok_or_else(|| {
-        format!("sparse tensors over the limit of {MOST_MIB} MiB when dense are not supported yet")
+    let most = values.len().saturating_mul(MOST_GROWTH).saturating_add(MOST_ELEMENTS);
+    let count = element_count(&shape).filter(|&count| count <= most).ok_or_else(|| {
+        format!("so sparse a tensor is not supported yet: the limit is {most} elements when dense")
     })?;
-    let mut dense = vec![0; count * size];
-    if !values.is_empty() {
-        let indices = part(INDICES, "indices")?;
-        let bounds = match *indices.shape() {
-            [n] if n == values.len() => &[count][..],
-            [n, rank] if n == values.len() && rank == shape.len() && rank > 0 => &shape,
-            _ => return Err("its sparse indices do not match its values".into()),
-        };
-        let indices = indices.as_slice::<i64>().map_err(|e| format!("its sparse indices: {e}"))?;
-        let values = values.bytes().unwrap_or_default().chunks_exact(size);
-        for (index, value) in indices.chunks_exact(bounds.len()).zip(values) {
-            let position = index.iter().zip(bounds).try_fold(0, |position, (&index, &bound)| {
-                Some(position * bound + usize::try_from(index).ok().filter(|&i| i < bound)?)
-            });
-            let position =
-                position.ok_or_else(|| format!("its sparse index {index:?} is out of range"))?;
-            dense[position * size..][..size].copy_from_slice(value);
+    let positions = match values.is_empty() {
+        true => Vec::new(),
+        false => positions(&part(INDICES, "indices")?, values.len(), &shape, count)?,
+    };
+    let dense = match (values.dtype(), values.dtype().bits()) {
+        (_, None) => values
+            .as_slice::<Text>()
+            .and_then(|texts| Tensor::new(&shape, scatter(texts, 1, &positions, count))),
+        (dtype, Some(bits @ 8..)) => {
+            let bytes = values.bytes().unwrap_or_default();
+            Tensor::from_bytes(dtype, &shape, scatter(bytes, bits / 8, &positions, count))
         }
+        (dtype, _) => values.to_codes().and_then(|codes| {
+            let dense = scatter(codes.as_slice::<u8>()?, 1, &positions, count);
+            Tensor::from_codes(dtype, &Tensor::from_bytes(DType::U8, &shape, dense)?)
+        }),
+    };
+    dense.map_err(|error| error.to_string())
+}
+
+/// Where each of so many values stands among the `count` elements of the dense form.
+fn positions(
+    indices: &Tensor,
+    values: usize,
+    shape: &[usize],
+    count: usize,
+) -> Result<Vec<usize>, String> {
+    let bounds = match *indices.shape() {
+        [n] if n == values => &[count][..],
+        [n, rank] if n == values && rank == shape.len() && rank > 0 => shape,
+        _ => return Err("its sparse indices do not match its values".into()),
+    };
+    let position = |index: &[i64]| {
+        let position = index.iter().zip(bounds).try_fold(0, |position, (&index, &bound)| {
+            Some(position * bound + usize::try_from(index).ok().filter(|&i| i < bound)?)
+        });
+        position.ok_or_else(|| format!("its sparse index {index:?} is out of range"))
+    };
+    let indices = indices.as_slice::<i64>().map_err(|e| format!("its sparse indices: {e}"))?;
+    indices.chunks_exact(bounds.len()).map(position).collect()
+}
+
+/// Puts each run of `width` items at its position among `count` runs of the default.
+fn scatter<T: Clone + Default>(
+    items: &[T],
+    width: usize,
+    positions: &[usize],
+    count: usize,
+) -> Vec<T> {
+    let mut dense = vec![T::default(); count * width];
+    for (position, value) in positions.iter().zip(items.chunks_exact(width)) {
+        dense[position * width..][..width].clone_from_slice(value);
     }
-    Tensor::from_bytes(dtype, &shape, dense).map_err(|error| error.to_string())
+    dense
 }

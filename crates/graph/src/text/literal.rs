@@ -184,7 +184,9 @@ impl Style {
             Value::Graph(x) => return body(*x),
             Value::Type(x) => return declared(x),
             Value::Reference(x) => return Ok(format!("@{}", self.name(x)?)),
-            Value::Other => return Err("text cannot hold a sparse or malformed value".into()),
+            Value::SparseTensor(_) | Value::Other => {
+                return Err("text cannot hold a sparse or malformed value".into());
+            }
             Value::Floats(list) => self.list(list.iter().map(|&x| Ok(single(x)))),
             Value::Ints(list) => self.list(list.iter().map(|x| Ok(x.to_string()))),
             Value::Strings(list) => self.list(list.iter().map(|x| self.string(x))),

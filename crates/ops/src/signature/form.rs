@@ -1,6 +1,6 @@
 //! Checks a node's operands and attributes against its signature.
 
-use onnxsmith_graph::{AttributeValue, Node};
+use onnxsmith_graph::Node;
 
 use super::{Signature, parameter_at};
 use crate::{Result, ensure, fault};
@@ -53,9 +53,7 @@ impl Signature {
                 );
             }
             let kind = attribute.value.kind();
-            if kind != Some(rule.kind)
-                && !(rule.kind == "sparse_tensor" && attribute.value == AttributeValue::Other)
-            {
+            if kind != Some(rule.kind) {
                 let fault = fault!(
                     Form,
                     "the attribute `{name}` of {} must be of type {}",

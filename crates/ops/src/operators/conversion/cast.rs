@@ -1,51 +1,61 @@
-//! Cast. Before opset 6, `to` is the type's name.
+//! Cast, CastLike and BitCast. Before opset 6, Cast's `to` is the type's name.
+//!
+//! Until opset 23, the standard has a saturating cast make NaN of infinity in the FNUZ types. No
+//! runtime does, so infinity becomes the largest number at every opset.
 
+use onnxsmith_tensor::{Direction, Rounding};
+
+use super::numerals;
 use crate::Contents;
+use crate::builder::NodeBuilder;
+use crate::operators::Identity;
 use crate::operators::prelude::*;
+
+const DIRECTIONS: &[(&str, Direction)] =
+    &[("up", Direction::Up), ("down", Direction::Down), ("nearest", Direction::Nearest)];
+
+fn read_rounding(node: &Reader) -> Result<Rounding> {
+    let saturate = node.flag("saturate").unwrap_or(true);
+    Ok(Rounding { saturate, direction: node.choice("round_mode", DIRECTIONS)? })
+}
+
+/// Sets the attributes that may matter for the type, and are not the defaults.
+fn write_rounding<'b, 'a>(
+    node: NodeBuilder<'b, 'a>,
+    Rounding { saturate, direction }: Rounding,
+    to: Option<DType>,
+) -> NodeBuilder<'b, 'a> {
+    let overflows = !saturate && to.is_none_or(|to| to.is_float() && to.bits() == Some(8));
+    let is_directed = direction != Direction::Up && to.is_none_or(|to| to == DType::F8E8M0);
+    node.set_some("round_mode", is_directed.then(|| word_for(direction, DIRECTIONS)))
+        .set_some("saturate", overflows.then_some(false))
+}
+
+fn required_type(to: Option<DType>) -> Result<DType> {
+    to.ok_or_else(|| fault!(Form, "`to` is not an element type").at_attribute("to", ""))
+}
 
 #[derive(Clone, Debug)]
 pub struct Cast {
     pub to: DType,
-    // These two matter only for 8-bit floats.
-    saturate: bool,
-    round_mode: &'static str,
+    pub rounding: Rounding,
 }
-
-const ROUND_MODES: &[(&str, &str)] = &[("up", "up"), ("down", "down"), ("nearest", "nearest")];
 
 impl Cast {
     pub fn to(to: DType) -> Cast {
-        Cast { to, saturate: true, round_mode: "up" }
+        Cast { to, rounding: Rounding::default() }
     }
 }
 
 impl Operator for Cast {
     fn read(node: &mut Reader) -> Result<Self> {
         let named = node.text("to").and_then(|name| DType::from_name(&name.to_lowercase()));
-        let to = named
-            .or(node.dtype("to")?)
-            .ok_or_else(|| fault!(Form, "`to` is not an element type").at_attribute("to", ""))?;
-        Ok(Cast {
-            to,
-            saturate: node.flag("saturate").unwrap_or(true),
-            round_mode: node.choice("round_mode", ROUND_MODES)?,
-        })
+        Ok(Cast { to: required_type(named.or(node.dtype("to")?))?, rounding: read_rounding(node)? })
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let to_float8 = self.to.is_float() && self.to.bits() == Some(8);
-        let is_fnuz = matches!(self.to, DType::F8E4M3Fnuz | DType::F8E5M2Fnuz);
-        ensure!(
-            !is_fnuz,
-            Unsupported,
-            "onnxsmith does not convert a Cast to {}, whose treatment of infinity changed at opset 24",
-            self.to
-        );
-        b.node("Cast", inputs)
-            .set("to", self.to)
-            .set_some("saturate", to_float8.then_some(self.saturate))
-            .set_some("round_mode", (self.to == DType::F8E8M0).then_some(self.round_mode))
-            .finish()
+        let node = write_rounding(b.node("Cast", inputs), self.rounding, Some(self.to));
+        node.set("to", self.to).finish()
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
@@ -65,6 +75,102 @@ impl Operator for Cast {
     }
 
     fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
-        Ok(vec![inputs[0].cast(self.to)?])
+        let x = &inputs[0];
+        Ok(vec![match (x.dtype(), self.to) {
+            (DType::String, DType::String) => x.clone(),
+            (DType::String, to) => numerals::parse(x, to)?.cast_rounding(to, self.rounding)?,
+            (_, DType::String) => numerals::print(x)?,
+            (_, to) => x.cast_rounding(to, self.rounding)?,
+        }])
+    }
+}
+
+/// Casts the first operand to the element type of the second.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CastLike {
+    pub rounding: Rounding,
+}
+
+impl CastLike {
+    fn as_cast(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        b.add_all(
+            Cast { to: b.fact(inputs[1]).known_dtype()?, rounding: self.rounding },
+            [inputs[0]],
+        )
+    }
+}
+
+impl Operator for CastLike {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Cast to the second operand's type", build: Self::as_cast }]
+    }
+
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(CastLike { rounding: read_rounding(node)? })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let to = b.fact(inputs[1]).dtype;
+        write_rounding(b.node("CastLike", inputs), self.rounding, to).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        match inputs[1].dtype {
+            Some(to) => (&Cast { to, rounding: self.rounding } as &dyn crate::AnyOperator)
+                .deduce(&[inputs[0]].into()),
+            None => Ok(vec![Fact::new(None, inputs[0].shape.clone())]),
+        }
+    }
+}
+
+/// The same bits in another type of the same width.
+#[derive(Clone, Copy, Debug)]
+pub struct BitCast {
+    pub to: DType,
+}
+
+impl BitCast {
+    /// A Cast between integers wraps, which keeps the bits.
+    fn as_cast(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let from = b.fact(inputs[0]).known_dtype()?;
+        if from == self.to {
+            return b.add_all(Identity, inputs);
+        }
+        let keeps_bits = (from.is_integer() || from == DType::Bool)
+            && (self.to.is_integer() || self.to == DType::Bool);
+        ensure!(keeps_bits, Unsupported, "a Cast from {from} to {} changes the bits", self.to);
+        b.add_all(Cast::to(self.to), inputs)
+    }
+}
+
+impl Operator for BitCast {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Cast that keeps the bits", build: Self::as_cast }]
+    }
+
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(BitCast { to: required_type(node.dtype("to")?)? })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        b.node("BitCast", inputs).set("to", self.to).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        if let Some(from) = inputs[0].dtype.filter(|from| from.bits() != self.to.bits()) {
+            let fault = fault!(Operands, "{from} and {} differ in width", self.to);
+            return Err(fault.at_input(0, "").at_attribute("to", ""));
+        }
+        Ok(vec![Fact::new(self.to, inputs[0].shape.clone())])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
+        // A `bool` is 0 or 1, whichever byte stands for it.
+        let is_logical = self.to == DType::Bool || inputs[0].dtype() == DType::Bool;
+        let x = match is_logical {
+            true => inputs[0].reinterpret(DType::U8)?.cast(DType::Bool)?,
+            false => inputs[0].clone(),
+        };
+        Ok(vec![x.reinterpret(self.to)?])
     }
 }

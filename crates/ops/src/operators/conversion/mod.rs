@@ -1,9 +1,49 @@
-//! Changes of the element type.
+//! Changes of the element type, and the operators on quantised numbers.
 
 mod cast;
+mod conv_integer;
+mod dequantize;
+mod dynamic_quantize;
+mod granularity;
+mod numerals;
+mod pack;
+mod packed;
+mod qlinear_matmul;
 mod quantize;
+mod regroup;
+
+pub(crate) use dequantize::as_floats;
+pub use granularity::Granularity;
+pub(crate) use granularity::as_scalar;
+pub use pack::Packing;
+pub(crate) use qlinear_matmul::requantize;
+pub(crate) use quantize::round_into;
+
+use crate::{Fact, Fault, Place};
 
 registry! {
-    cast: Cast;
-    quantize: DequantizeLinear, DynamicQuantizeLinear;
+    cast: BitCast, Cast, CastLike;
+    conv_integer: ConvInteger, QLinearConv;
+    dequantize: DequantizeLinear;
+    dynamic_quantize: DynamicQuantizeLinear;
+    pack: Pack, Unpack;
+    packed: DequantizePacked;
+    qlinear_matmul: QLinearMatMul;
+    quantize: QuantizeLinear;
+}
+
+/// Whether a zero point is known to have no effect.
+pub(crate) fn is_all_zero(fact: &Fact) -> bool {
+    let values = fact.tensor().and_then(|tensor| tensor.to_vec::<f32>().ok());
+    values.is_some_and(|values| values.iter().all(|&value| value == 0.0))
+}
+
+/// The fault of an inner operator, whose operands stand at these positions in the node.
+pub(crate) fn relabel(mut fault: Fault, positions: &[usize]) -> Fault {
+    for (place, _) in &mut fault.labels {
+        if let Place::Input(index) = place {
+            *index = positions[*index];
+        }
+    }
+    fault
 }

@@ -1,137 +1,198 @@
-//! DequantizeLinear and DynamicQuantizeLinear.
+//! QuantizeLinear.
 //!
-//! DequantizeLinear has a scale for each slice of an axis from opset 13, for each block from 21,
-//! and an output type of its own from 23.
+//! From opset 23 the division has the precision of the scale, unless another is given. Earlier
+//! opsets leave it open, and ONNX Runtime divides in single precision.
 
-use crate::fact::shapes_differ;
+use onnxsmith_tensor::Rounding;
+
+use super::Granularity;
 use crate::operators::prelude::*;
+use crate::operators::{Binary, Cast, Clip, Unary};
 
-/// The operands are the integers, the scale and, optionally, the zero point.
+/// The operands are the numbers, the scale and, optionally, the zero point.
 #[derive(Clone, Copy, Debug)]
-pub struct DequantizeLinear {
-    /// `None` at an opset that has only one scale for the whole tensor.
-    axis: Option<i64>,
-    block: Option<usize>,
-    output: Option<DType>,
+pub struct QuantizeLinear {
+    pub granularity: Granularity,
+    /// By default the zero point's type, or else `uint8`.
+    pub output: Option<DType>,
+    /// The type of the division. By default the scale's.
+    pub precision: Option<DType>,
+    /// Only for 8-bit floats.
+    pub saturate: bool,
 }
 
-impl Operator for DequantizeLinear {
+impl Default for QuantizeLinear {
+    fn default() -> QuantizeLinear {
+        let (granularity, precision) = (Granularity::Tensor, Some(DType::F32));
+        QuantizeLinear { granularity, output: None, precision, saturate: true }
+    }
+}
+
+fn is_arithmetic(dtype: DType) -> bool {
+    dtype.is_float() && !dtype.is_narrow()
+}
+
+fn precision_of(scale: DType) -> DType {
+    if is_arithmetic(scale) { scale } else { DType::F32 }
+}
+
+impl QuantizeLinear {
+    fn output_type(&self, inputs: &Operands<&Fact>) -> Option<DType> {
+        self.output.or(inputs.get(2).map_or(Some(DType::U8), |zero| zero.dtype))
+    }
+
+    fn known_output_type(&self, b: &Builder, inputs: &Operands<ValueId>) -> Result<DType> {
+        Fact::new(self.output_type(&inputs.map(|&value| b.fact(value))), None).known_dtype()
+    }
+
+    fn division_type(&self, scale: &Fact) -> Result<DType> {
+        self.precision.map_or_else(|| scale.known_dtype().map(precision_of), Ok)
+    }
+
+    fn rounding(&self) -> Rounding {
+        Rounding { saturate: self.saturate, ..Rounding::default() }
+    }
+
+    fn of_floats(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let precision = self.division_type(b.fact(inputs[1]))?;
+        ensure!(precision == DType::F32, Unsupported, "the division is in {precision}");
+        let operands = [b.cast(inputs[0], DType::F32)?, b.cast(inputs[1], DType::F32)?];
+        self.write(b, &Operands::from(operands).with(2, inputs.get(2).copied()))
+    }
+
+    /// `x / scale`, as floats or doubles.
+    fn quotient(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<ValueId> {
+        let precision = self.division_type(b.fact(inputs[1]))?;
+        // No runtime divides in bfloat16, and rounding a float's quotient gives the same.
+        let wide = if precision == DType::F64 { precision } else { DType::F32 };
+        let rounded = |b: &mut Builder, value: ValueId| {
+            let value = b.cast(value, precision)?;
+            b.cast(value, wide)
+        };
+        let (x, scale) = (rounded(b, inputs[0])?, rounded(b, inputs[1])?);
+        let scale = self.granularity.spread(b, scale, x)?;
+        let quotient = b.add(Binary::DIV, [x, scale])?;
+        rounded(b, quotient)
+    }
+
+    fn as_arithmetic(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (to, quotient) = (self.known_output_type(b, inputs)?, self.quotient(b, inputs)?);
+        let zero = match inputs.get(2) {
+            Some(&zero) if !super::is_all_zero(b.fact(zero)) => {
+                let zero = b.cast(zero, DType::F32)?;
+                Some(self.granularity.spread(b, zero, inputs[0])?)
+            }
+            _ => None,
+        };
+        Ok(vec![round_into(b, quotient, zero, Cast { to, rounding: self.rounding() })?])
+    }
+}
+
+/// Rounds numbers that are already scaled, adds a zero point that broadcasts, and saturates.
+pub(crate) fn round_into(
+    b: &mut Builder,
+    mut y: ValueId,
+    zero: Option<ValueId>,
+    cast: Cast,
+) -> Result<ValueId> {
+    let range = cast.to.integer_range();
+    if range.is_some() {
+        y = b.add(Unary::Round, [y])?;
+        y = b.cast(y, DType::F32)?;
+    }
+    if let Some(zero) = b.cast_like(zero.as_ref(), y)? {
+        y = b.add(Binary::ADD, [y, zero])?;
+    }
+    if let Some((min, max)) = range {
+        let (min, max) = (b.scalar(min as f64, y)?, b.scalar(max as f64, y)?);
+        y = b.add(Clip, [y, min, max])?;
+    }
+    b.add(cast, [y])
+}
+
+impl Operator for QuantizeLinear {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[
+            Expansion { name: "a QuantizeLinear of floats", build: Self::of_floats },
+            Expansion { name: "Round(x / scale) + zero point", build: Self::as_arithmetic },
+        ]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
-        let block = usize::try_from(node.int("block_size").unwrap_or(0));
-        let block = block.map_err(|_| {
-            fault!(Operands, "`block_size` cannot be negative").at_attribute("block_size", "")
-        })?;
-        let axis = (node.opset >= 13).then(|| node.int("axis").unwrap_or(1));
-        Ok(DequantizeLinear {
-            axis,
-            block: (block > 0).then_some(block),
+        let precision = if node.opset < 23 { Some(DType::F32) } else { node.dtype("precision")? };
+        if let Some(precision) = precision.filter(|&precision| !is_arithmetic(precision)) {
+            let fault = fault!(Unsupported, "onnxsmith does not divide in {precision}");
+            return Err(fault.at_attribute("precision", ""));
+        }
+        Ok(QuantizeLinear {
+            granularity: Granularity::read(node)?,
             output: node.dtype("output_dtype")?,
+            precision,
+            saturate: node.flag("saturate").unwrap_or(true),
         })
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let scale = b.fact(inputs[1]);
-        let axis = self.axis.filter(|_| self.block.is_some() || scale.fixed_len() != Some(1));
-        let output = self.output.filter(|&output| Some(output) != scale.dtype);
-        let node = b
-            .node("DequantizeLinear", inputs)
-            .set_some("axis", axis)
-            .set_some("output_dtype", output);
-        node.set_some("block_size", self.block.map(|block| block as i64)).finish()
+        let (scale, mut operands) = (b.fact(inputs[1]).clone(), inputs.clone());
+        let implied = if b.opset() < 23 { Some(DType::F32) } else { scale.dtype.map(precision_of) };
+        let precision = match self.precision {
+            None if b.opset() >= 23 => None,
+            _ => Some(self.division_type(&scale)?).filter(|&own| Some(own) != implied),
+        };
+        let mut output = self.output.filter(|&to| to != DType::U8 && inputs.get(2).is_none());
+        if let (Some(to), Some(shape), ..21) = (output, scale.fixed_shape(), b.opset()) {
+            let zero = walk::broadcast_to(&Tensor::scalar(0u8).cast(to)?, &shape)?;
+            (operands, output) = (operands.with(2, Some(b.constant(zero))), None);
+        }
+        let to = self.output_type(&inputs.map(|&value| b.fact(value)));
+        let overflows = !self.saturate && to.is_none_or(|to| to.is_float() && to.bits() == Some(8));
+        self.granularity
+            .with_scale(&scale)
+            .write(b.node("QuantizeLinear", operands))
+            .set_some("output_dtype", output)
+            .set_some("precision", precision)
+            .set_some("saturate", overflows.then_some(false))
+            .finish()
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
-        let (x, scale) = (inputs[0], inputs[1]);
-        let y = Fact::new(self.output.or(scale.dtype), x.shape.clone());
-        let (Ok(dims), Some(scales)) = (x.dims(), scale.fixed_len()) else { return Ok(vec![y]) };
-        let Some(axis) = self.axis.filter(|_| scales != 1 || self.block.is_some()) else {
-            return check_single(inputs, 1..3).map(|()| vec![y]);
-        };
-        let axis = x.axis(axis)?;
-        let expected = match self.block {
-            Some(block) => {
-                [&dims[..axis], &[dims[axis].ceil_div(block as i64)], &dims[axis + 1..]].concat()
-            }
-            None => vec![dims[axis].clone()],
-        };
-        match (1..3).find(|&index| {
-            inputs
-                .get(index)
-                .is_some_and(|fact| fact.dims().is_ok_and(|dims| shapes_differ(dims, &expected)))
-        }) {
-            Some(index) => Err(fault!(
-                Operands,
-                "the scale and the zero point must have the shape {}",
-                show_shape(&expected)
-            )
-            .at_input(index, "")),
-            None => Ok(vec![y]),
+        self.granularity.check(inputs)?;
+        if let Some((output, zero)) = self.output.zip(inputs.get(2).and_then(|zero| zero.dtype))
+            && output != zero
+        {
+            let fault = fault!(Operands, "the output is {output}, and the zero point {zero}");
+            return Err(fault.at_input(2, "").at_attribute("output_dtype", ""));
         }
+        Ok(vec![Fact::new(self.output_type(inputs), inputs[0].shape.clone())])
     }
 
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
-        let (x, scales) = (&inputs[0], inputs[1].to_vec::<f64>()?);
-        let zero_points =
-            inputs.get(2).map_or(Ok(vec![0.0; scales.len()]), Tensor::to_vec::<f64>)?;
-        let (size, inner) = match self.axis {
-            Some(axis) if scales.len() > 1 => {
-                let (_, size, inner) = walk::around(x.shape(), job.inputs[0].axis(axis)?);
-                (size, inner)
-            }
-            _ => (1, x.len()),
-        };
-        let mut values = x.to_vec::<f64>()?;
-        for (run, values) in values.chunks_exact_mut(inner).enumerate() {
-            let (first, step) = match self.block {
-                Some(block) if scales.len() > 1 => {
-                    ((run / size * size.div_ceil(block) + run % size / block) * inner, 1)
-                }
-                _ => (run % size, 0),
-            };
-            for (i, value) in values.iter_mut().enumerate() {
-                *value = (*value - zero_points[first + i * step]) * scales[first + i * step];
-            }
+        let (shape, to) = (inputs[0].shape(), job.outputs[0].known_dtype()?);
+        let (precision, parts) = (self.division_type(job.inputs[1])?, self.granularity);
+        let mut values = inputs[0].cast(precision)?.to_vec::<f64>()?;
+        let scales = inputs[1].cast(precision)?.to_vec()?;
+        if precision == DType::F32 {
+            parts
+                .update(&mut values, shape, &scales, |x, scale| (x as f32 / scale as f32).into())?;
+        } else {
+            parts.update(&mut values, shape, &scales, |x, scale| x / scale)?;
+            values = walk::narrowed(shape, values, precision)?.to_vec()?;
         }
-        Ok(vec![walk::narrowed(x.shape(), values, job.outputs[0].known_dtype()?)?])
-    }
-
-    /// Folding would undo the quantisation of the weights.
-    fn folds(&self) -> bool {
-        false
+        let zeros = inputs.get(2).map_or(Ok(vec![-0.0]), Tensor::to_vec)?;
+        match to.integer_range().map(|(min, max)| (min as f64, max as f64)) {
+            // NaN becomes the minimum, as it does in ONNX Runtime and in ONNX's reference.
+            Some((min, max)) => parts.update(&mut values, shape, &zeros, |x, zero| {
+                (round_small(x) + zero).max(min).min(max)
+            })?,
+            None => parts.update(&mut values, shape, &zeros, |x, zero| x + zero)?,
+        }
+        Ok(vec![Tensor::new(shape, values)?.cast_rounding(to, self.rounding())?])
     }
 }
 
-/// The outputs are the integers, their scale and their zero point.
-#[derive(Clone, Copy, Debug)]
-pub struct DynamicQuantizeLinear;
-
-impl Operator for DynamicQuantizeLinear {
-    fn read(_: &mut Reader) -> Result<Self> {
-        Ok(DynamicQuantizeLinear)
-    }
-
-    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        b.node("DynamicQuantizeLinear", inputs).outputs(3).finish()
-    }
-
-    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
-        Ok(vec![
-            Fact::new(DType::U8, inputs[0].shape.clone()),
-            Fact::new(DType::F32, vec![]),
-            Fact::new(DType::U8, vec![]),
-        ])
-    }
-
-    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
-        let x = inputs[0].as_slice::<f32>()?;
-        let (min, max) = x.iter().fold((0f32, 0f32), |(min, max), &x| (min.min(x), max.max(x)));
-        let scale = if min == max { 1.0 } else { (max - min) / 255.0 };
-        let zero_point = (-min / scale).round_ties_even().clamp(0.0, 255.0);
-        let y = x.iter().map(|x| ((x / scale).round_ties_even() + zero_point) as u8).collect();
-        Ok(vec![
-            Tensor::new(inputs[0].shape(), y)?,
-            Tensor::scalar(scale),
-            Tensor::scalar(zero_point as u8),
-        ])
-    }
+/// `round_ties_even` for magnitudes below 2^51, without a call into the C library.
+#[inline]
+pub(super) fn round_small(x: f64) -> f64 {
+    const SHIFT: f64 = (3u64 << 51) as f64;
+    x + SHIFT - SHIFT
 }

@@ -139,9 +139,7 @@ impl Operator for Pad {
         let (mut y, shape, dtype) = (inputs[0].clone(), job.shape(0)?, inputs[0].dtype());
         let filler = match inputs.get(2) {
             Some(filler) => filler.cast(dtype)?.reshape(&[])?,
-            None => {
-                dispatch!(any, dtype, T => Tensor::scalar(T::default()), else return Err(walk::unsupported(dtype)))
-            }
+            None => walk::zeros(&[], dtype)?,
         };
         // All cuts come first, so that nothing in between is larger than the output.
         let amounts = fixed_amounts(job.inputs)?;

@@ -3,7 +3,7 @@
 use super::product::{check_depth, stacked_product};
 use crate::operators::elementwise::broadcast::{check_stretches, merge};
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Slice};
+use crate::operators::{Arithmetic, Binary, Slice};
 
 #[derive(Clone, Copy, Debug)]
 pub struct MatMul;
@@ -70,7 +70,26 @@ fn zero_point_shape<T: Clone>(side: usize, shape: &[T], matrix_rank: usize, one:
     }
 }
 
+impl MatMulInteger {
+    fn as_wide_product(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let mut centred = |side: usize| {
+            let matrix = b.cast(inputs[side], DType::I32)?;
+            let Some(zero) = b.cast_like(inputs.get(side + 2), matrix)? else { return Ok(matrix) };
+            let rank = b.fact(zero).rank()?;
+            let shape = zero_point_shape(side, &vec![1; rank], b.fact(matrix).rank()?, 1);
+            let zero = b.append_axes(zero, shape.len() - rank)?;
+            b.add(Binary::SUB, [matrix, zero])
+        };
+        let operands = [centred(0)?, centred(1)?];
+        b.add_all(MatMul, operands)
+    }
+}
+
 impl Operator for MatMulInteger {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a MatMul of 32-bit integers", build: Self::as_wide_product }]
+    }
+
     fn read(_: &mut Reader) -> Result<Self> {
         Ok(MatMulInteger)
     }

@@ -25,13 +25,10 @@ impl Operator for Constant {
             AttributeValue::Floats(values) => Some(Tensor::vector(values.clone())),
             AttributeValue::Ints(values) => Some(Tensor::vector(values.clone())),
             AttributeValue::Strings(values) => Some(Tensor::vector(values.clone())),
+            AttributeValue::SparseTensor(_) => node.tensor("sparse_value")?,
             _ => node.tensor("value")?,
         };
-        Ok(Constant {
-            value: value.ok_or_else(|| {
-                fault!(Unsupported, "onnxsmith does not implement sparse constants")
-            })?,
-        })
+        Ok(Constant { value: value.ok_or_else(|| fault!(Form, "Constant needs a value"))? })
     }
 
     /// A weight needs no node, and every opset takes weights of every type.

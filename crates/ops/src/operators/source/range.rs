@@ -3,7 +3,7 @@
 use crate::operators::prelude::*;
 
 /// The operands are the start, the limit and the step.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Range {
     stash: Option<DType>,
 }

@@ -1,0 +1,71 @@
+//! DynamicQuantizeLinear.
+
+use super::quantize::round_small;
+use super::{QuantizeLinear, as_scalar};
+use crate::operators::prelude::*;
+use crate::operators::{Binary, Concat, Reduce, Reduction, Reshape, Unary};
+
+/// The outputs are the integers, their scale and their zero point.
+#[derive(Clone, Copy, Debug)]
+pub struct DynamicQuantizeLinear;
+
+impl DynamicQuantizeLinear {
+    fn over_the_range(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (list, zero) = (b.ints(&[-1]), b.constant(Tensor::vector(vec![0f32])));
+        let elements = b.add(Reshape::default(), [inputs[0], list])?;
+        let with_zero = b.add(Concat { axis: 0 }, [elements, zero])?;
+        let mut extreme = |reduction| {
+            let extreme = b.add(Reduce::new(reduction), [with_zero])?;
+            as_scalar(b, extreme)
+        };
+        let (min, max) = (extreme(Reduction::Min)?, extreme(Reduction::Max)?);
+        let range = b.add(Binary::SUB, [max, min])?;
+        let step = b.with_scalar(Binary::DIV, range, 255)?;
+        let has_range = b.cast(range, DType::Bool)?;
+        let lacks_range = b.add(Unary::Not, [has_range])?;
+        let one_if_none = b.cast(lacks_range, DType::F32)?;
+        let scale = b.add(Binary::ADD, [step, one_if_none])?;
+        let depth = b.add(Unary::Neg, [min])?;
+        let zero_point = b.add(QuantizeLinear::default(), [depth, scale])?;
+        let y = b.add(QuantizeLinear::default(), [inputs[0], scale, zero_point])?;
+        Ok(vec![y, scale, zero_point])
+    }
+}
+
+impl Operator for DynamicQuantizeLinear {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion {
+            name: "a QuantizeLinear over the input's range",
+            build: Self::over_the_range,
+        }]
+    }
+
+    fn read(_: &mut Reader) -> Result<Self> {
+        Ok(DynamicQuantizeLinear)
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        b.node("DynamicQuantizeLinear", inputs).outputs(3).finish()
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        Ok(vec![
+            Fact::new(DType::U8, inputs[0].shape.clone()),
+            Fact::new(DType::F32, vec![]),
+            Fact::new(DType::U8, vec![]),
+        ])
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
+        let x = inputs[0].as_slice::<f32>()?;
+        let (min, max) = x.iter().fold((0f32, 0f32), |(min, max), &x| (min.min(x), max.max(x)));
+        let scale = if min == max { 1.0 } else { (max - min) / 255.0 };
+        let zero_point = round_small((-min / scale).into()).clamp(0.0, 255.0);
+        let y = x.iter().map(|x| (round_small((x / scale).into()) + zero_point) as u8).collect();
+        Ok(vec![
+            Tensor::new(inputs[0].shape(), y)?,
+            Tensor::scalar(scale),
+            Tensor::scalar(zero_point as u8),
+        ])
+    }
+}
