@@ -38,12 +38,37 @@ pub(crate) enum Command {
     Check(Check),
     /// Repair a model, lower it to what a target takes, and verify the result
     Fix(Fix),
+    /// Write a model at another opset, and verify the result
+    #[command(mut_arg("opset", |opset| opset.required(true)))]
+    Convert(Fix),
+    /// Store the type and shape of every tensor in a model
+    Infer(Infer),
     /// Compute a model's outputs
     Run(Run),
     /// Time a model
     Bench(Bench),
     /// Show a model's inputs, outputs, operators, parameters and FLOPs
     Inspect(Inspect),
+    /// List the operators, or show the versions and the signature of one
+    Ops(Ops),
+}
+
+#[derive(Args)]
+pub(crate) struct Ops {
+    /// An operator, as in Resize or com.microsoft.Attention
+    pub(crate) name: Option<String>,
+    /// Show the signature at this opset [default: the newest]
+    #[arg(long, value_name = "N", requires = "name")]
+    pub(crate) opset: Option<i64>,
+}
+
+#[derive(Args)]
+pub(crate) struct Infer {
+    #[command(flatten)]
+    pub(crate) subject: Inspect,
+    /// Where the result goes; it may be the model itself
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: PathBuf,
 }
 
 #[derive(Args)]
@@ -101,12 +126,18 @@ pub(crate) struct Fix {
 #[derive(Args)]
 #[group(skip)]
 pub(crate) struct Inputs {
-    /// An .npz file keyed by input name, or a folder of input_N.pb files
+    /// An .npz or .safetensors file keyed by input name, or a folder of input_N.pb files
     #[arg(long, value_name = "PATH")]
     pub(crate) inputs: Option<PathBuf>,
     /// One input from an .npy or .pb file (repeatable)
     #[arg(long, value_name = "NAME=FILE")]
     pub(crate) input: Vec<String>,
+}
+
+impl Inputs {
+    pub(crate) fn are_given(&self) -> bool {
+        self.inputs.is_some() || !self.input.is_empty()
+    }
 }
 
 #[derive(Args)]
@@ -115,6 +146,9 @@ pub(crate) struct Execution {
     pub(crate) model: PathBuf,
     #[command(flatten)]
     pub(crate) inputs: Inputs,
+    /// The shape of an input that is generated, as in image=1x3x224x224 (repeatable)
+    #[arg(long = "input-shape", value_name = "NAME=SHAPE", conflicts_with_all = ["inputs", "input"])]
+    pub(crate) input_shapes: Vec<InputShape>,
     /// The number of threads [default: one for each core]
     #[arg(long, value_name = "N")]
     pub(crate) threads: Option<NonZeroUsize>,
@@ -127,6 +161,12 @@ pub(crate) struct Run {
     /// An .npz file, or an existing folder for output_N.pb files
     #[arg(short, long, value_name = "PATH")]
     pub(crate) output: Option<PathBuf>,
+    /// Return this inner tensor too (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub(crate) keep: Vec<String>,
+    /// Show the shapes and the range of values that each node gives, and mark the first NaN
+    #[arg(short, long)]
+    pub(crate) verbose: bool,
 }
 
 #[derive(Args)]

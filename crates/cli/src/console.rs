@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use onnxsmith::{Error, ErrorKind, Report};
+use onnxsmith::{Diagnostic, Error, ErrorKind, Report};
 use serde::Serialize;
 use serde_json::json;
 
@@ -40,14 +40,27 @@ impl Console {
 
     /// A report, as JSON or as its diagnostics and a closing text.
     pub(crate) fn report(&self, ok: bool, report: &Report, closing: &str) {
-        if !self.json(ok, report) {
-            let is_written = report.after.is_some();
-            let diagnostics = report
-                .diagnostics
+        self.findings(ok, report, (&report.diagnostics, report.after.is_some()), closing);
+    }
+
+    /// Any result that has diagnostics. `is_written` says whether their fixes have been made.
+    pub(crate) fn findings(
+        &self,
+        ok: bool,
+        body: impl Serialize,
+        (diagnostics, is_written): (&[Diagnostic], bool),
+        closing: &str,
+    ) {
+        if !self.json(ok, body) {
+            let rendered = diagnostics
                 .iter()
                 .map(|diagnostic| render::diagnostic(diagnostic, is_written) + "\n\n");
-            self.remark(&(diagnostics.collect::<String>() + closing));
+            self.remark(&(rendered.collect::<String>() + closing));
         }
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        self.format == Format::Json
     }
 
     pub(crate) fn remark(&self, text: &str) {

@@ -3,7 +3,9 @@
 mod arguments;
 mod commands;
 mod console;
+mod describe;
 mod render;
+mod safetensors;
 mod tensors;
 
 use std::process::ExitCode;
@@ -16,7 +18,9 @@ fn main() -> ExitCode {
     let console = Console::new(arguments.format);
     let outcome = match &arguments.command {
         Command::Check(check) => commands::check(check, &console),
-        Command::Fix(fix) => commands::fix(fix, &console),
+        Command::Fix(fix) | Command::Convert(fix) => commands::fix(fix, &console),
+        Command::Infer(infer) => commands::infer(infer, &console),
+        Command::Ops(ops) => commands::ops(ops, &console),
         Command::Run(run) => commands::run(run, &console),
         Command::Bench(bench) => commands::bench(bench, &console),
         Command::Inspect(inspect) => commands::inspect(inspect, &console),

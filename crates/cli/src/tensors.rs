@@ -1,17 +1,29 @@
 //! Reads a model's inputs from files, and writes its outputs.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
-use onnxsmith::{DType, Error, ErrorKind, Model, Tensor};
-use onnxsmith_graph::{encode_tensor, quote_name, read_tensor};
+use onnxsmith::{DType, Datum, Error, ErrorKind, Model, Port, Tensor};
+use onnxsmith_graph::{DatumKind, encode_datum, quote_name, read_datum};
 use onnxsmith_tensor::files::{AtomicFile, describe_io, read_npy, read_npz, write_npz};
 
 use crate::arguments::Inputs;
 use crate::console::Console;
 use crate::render;
+use crate::safetensors::read_safetensors;
 
-pub(crate) type Named = Vec<(String, Tensor)>;
+pub(crate) type Named = Vec<(String, Datum)>;
+
+/// The message that a `.pb` file holds for a port.
+fn kind_of(port: Option<&Port>) -> DatumKind {
+    match port.and_then(|port| port.container.as_ref()?.split_once('(')) {
+        Some(("seq", _)) => DatumKind::Sequence,
+        Some(("map", _)) => DatumKind::Map,
+        Some(_) => DatumKind::Optional,
+        None => DatumKind::Tensor,
+    }
+}
 
 fn file_error(error: impl ToString) -> Error {
     Error::new(ErrorKind::File, error)
@@ -25,12 +37,28 @@ pub(crate) fn read_inputs(
     let ports = model.inputs();
     let mut tensors = match &given.inputs {
         Some(folder) if folder.is_dir() => {
-            let read = |(index, port): (usize, &onnxsmith::Port)| {
-                Ok((port.name.clone(), read_one(&folder.join(format!("input_{index}.pb")))?))
+            let read = |(index, port): (usize, &Port)| {
+                Ok((
+                    port.name.clone(),
+                    read_one(&folder.join(format!("input_{index}.pb")), Some(port))?,
+                ))
             };
             ports.iter().enumerate().map(read).collect::<Result<_, Error>>()?
         }
-        Some(archive) => read_npz(archive).map_err(file_error)?,
+        Some(archive) => {
+            let is_safetensors =
+                archive.extension().is_some_and(|extension| extension == "safetensors");
+            let tensors = if is_safetensors {
+                read_safetensors(archive)
+            } else {
+                read_npz(archive).map_err(|error| error.to_string())
+            };
+            tensors
+                .map_err(file_error)?
+                .into_iter()
+                .map(|(name, tensor)| (name, tensor.into()))
+                .collect()
+        }
         None => Vec::new(),
     };
     if given.inputs.is_some() && given.input.is_empty() && tensors.is_empty() && !ports.is_empty() {
@@ -52,12 +80,16 @@ pub(crate) fn read_inputs(
             Error::new(ErrorKind::Usage, format!("--input takes NAME=FILE, not {word:?}"))
         })?;
         tensors.retain(|(other, _)| other != name);
-        single.push((name.to_owned(), read_one(path.as_ref())?));
+        single.push((
+            name.to_owned(),
+            read_one(path.as_ref(), ports.iter().find(|port| port.name == name))?,
+        ));
     }
     tensors.extend(single);
-    for (name, tensor) in &mut tensors {
+    for (name, datum) in &mut tensors {
         // NumPy makes float64 unless it is told otherwise.
-        if tensor.dtype() == DType::F64
+        if let Datum::Tensor(tensor) = datum
+            && tensor.dtype() == DType::F64
             && ports.iter().any(|port| port.name == *name && port.dtype == Some(DType::F32))
         {
             console.remark(&render::warning(&format!(
@@ -70,28 +102,44 @@ pub(crate) fn read_inputs(
     Ok(tensors)
 }
 
-fn read_one(path: &Path) -> Result<Tensor, Error> {
+fn read_one(path: &Path, port: Option<&Port>) -> Result<Datum, Error> {
     match path.extension() {
-        Some(extension) if extension == "pb" => {
-            read_tensor(path).map(|(_, tensor)| tensor).map_err(file_error)
-        }
-        _ => read_npy(path).map_err(file_error),
+        Some(extension) if extension == "pb" => read_datum(path, kind_of(port)).map_err(file_error),
+        _ => read_npy(path).map(Datum::from).map_err(file_error),
     }
 }
 
-pub(crate) fn write_outputs(path: &Path, outputs: &Named) -> Result<(), Error> {
+/// An archive holds only tensors, so each one of a container gets a name of its own.
+fn flatten(name: String, datum: &Datum, tensors: &mut Vec<(String, Tensor)>) {
+    match datum {
+        Datum::Tensor(tensor) => tensors.push((name, tensor.clone())),
+        Datum::Sequence(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| flatten(format!("{name}.{index}"), item, tensors)),
+        Datum::Map { keys, values } => tensors.extend([
+            (format!("{name}.keys"), keys.clone()),
+            (format!("{name}.values"), values.clone()),
+        ]),
+        _ => {}
+    }
+}
+
+pub(crate) fn write_outputs(path: &Path, outputs: &Named, model: &Model) -> Result<(), Error> {
     if !path.is_dir() {
         // A model may list one output twice, and an archive cannot.
-        let is_first = |&(index, (name, _)): &(usize, &(String, Tensor))| {
-            outputs[..index].iter().all(|(other, _)| other != name)
-        };
-        let distinct: Named =
-            outputs.iter().enumerate().filter(is_first).map(|(_, output)| output.clone()).collect();
-        return write_npz(path, &distinct).map_err(file_error);
+        let (mut seen, mut tensors) = (HashSet::new(), Vec::new());
+        for (name, datum) in outputs.iter().filter(|(name, _)| seen.insert(name)) {
+            flatten(name.clone(), datum, &mut tensors);
+        }
+        return write_npz(path, &tensors).map_err(file_error);
     }
-    let stage = |(index, (name, tensor)): (usize, &(String, Tensor))| {
+    let ports = model.outputs();
+    let stage = |(index, (name, datum)): (usize, &(String, Datum))| {
         let mut file = AtomicFile::create(&path.join(format!("output_{index}.pb")))?;
-        file.write_all(&encode_tensor(name, tensor)).and_then(|()| file.flush()).map(|()| file)
+        file.write_all(&encode_datum(name, datum, kind_of(ports.get(index))))
+            .and_then(|()| file.flush())
+            .map(|()| file)
     };
     // All are written before the first is renamed, so a full disk leaves the old ones together.
     let staged: std::io::Result<Vec<_>> = outputs.iter().enumerate().map(stage).collect();

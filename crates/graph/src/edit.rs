@@ -52,6 +52,16 @@ impl Graph {
         id
     }
 
+    /// Moves a node before another, which may be in another body.
+    pub(crate) fn move_node(&mut self, id: NodeId, before: NodeId) {
+        let Slot { body, previous, next, .. } = self.slots[id.index()];
+        self.link(body, previous, next);
+        let Slot { body, previous, .. } = self.slots[before.index()];
+        self.slots[id.index()].body = body;
+        self.link(body, previous, Some(id));
+        self.link(body, Some(id), Some(before));
+    }
+
     fn link(&mut self, body: BodyId, earlier: Option<NodeId>, later: Option<NodeId>) {
         match earlier {
             Some(node) => self.slots[node.index()].next = later,
@@ -77,7 +87,9 @@ impl Graph {
         for output in node.outputs.iter().flatten() {
             self.values[output.index()].origin = Origin::Removed;
         }
-        for inner in node.bodies().collect::<Vec<_>>() {
+        // A node that was inserted since may have taken a subgraph over.
+        let is_own = |&inner: &BodyId| self.bodies[inner.index()].owner == Some(id);
+        for inner in node.bodies().filter(is_own).collect::<Vec<_>>() {
             self.clear_body(inner);
         }
     }
@@ -93,6 +105,13 @@ impl Graph {
         for value in body.inputs.iter().map(|port| port.value).chain(body.initializers) {
             self.remove_value(value);
         }
+    }
+
+    /// Makes the main body return a value too.
+    pub fn add_output(&mut self, value: ValueId) {
+        let used = Use::Output(BodyId::MAIN, self.main().outputs.len());
+        self.values[value.index()].uses.insert(used);
+        self.bodies[0].outputs.push(Port { value, annotation: Annotation::default() });
     }
 
     /// Removes a weight that nothing uses.

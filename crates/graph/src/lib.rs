@@ -9,6 +9,8 @@ mod edit;
 mod extra;
 mod files;
 mod graph;
+mod hoist;
+mod inline;
 mod model;
 mod name;
 mod proto;
@@ -18,8 +20,11 @@ mod types;
 
 pub use attribute::{Attribute, AttributeValue};
 pub use extra::Extra;
-pub use files::{ReadError, WriteError, encode_tensor, read_tensor};
+pub use files::{
+    DatumKind, ReadError, WriteError, encode_datum, encode_tensor, read_datum, read_tensor,
+};
 pub use graph::{Body, BodyId, Graph, Node, NodeId, Origin, Port, Use, Value, ValueId};
+pub use inline::InlineError;
 pub use model::{Function, Model, OpsetImport, is_default_domain};
 pub use name::quote_name;
 pub use stored::StoredTensor;

@@ -6,7 +6,7 @@ use onnxsmith_rewrite::Rule;
 
 use crate::pipeline::{self, Outcome};
 use crate::verification::examine;
-use crate::{Diagnostic, Error, Model, Options, Outline, Report, inputs};
+use crate::{Diagnostic, Error, Model, Options, Outline, Report, input_shapes, inputs};
 
 /// Finds every fault of a model, and every obstacle for the target if there is one.
 ///
@@ -51,7 +51,7 @@ fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, R
     if !options.inputs.is_empty() {
         // Wrong inputs are a wrong call, even if it turns out that nothing is verified.
         let mut graph = model.0.graph.clone();
-        inputs::apply_shapes(&mut graph, &options.input_shapes)?;
+        input_shapes::apply_shapes(&mut graph, &options.input_shapes)?;
         inputs::bind(&graph, &options.inputs)?;
     }
     let mut report = Report::new(&model.0, diagnostics);

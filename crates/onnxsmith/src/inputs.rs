@@ -1,58 +1,12 @@
-//! Matches what a caller says about inputs, shapes or tensors, with those of a model.
+//! Matches the data that a caller gives with the inputs of a model.
 
-use std::collections::HashMap;
-use std::str::FromStr;
+use onnxsmith_graph::{Graph, quote_name};
+use onnxsmith_ops::interpreter::Values;
+use onnxsmith_ops::{Container, Fact};
 
-use onnxsmith_graph::{BodyId, DeclaredSize, Graph, TensorType, quote_name};
-use onnxsmith_ops::interpreter::Tensors;
-use onnxsmith_ops::{Fact, show_shape};
-use onnxsmith_repair::annotations;
-use onnxsmith_tensor::element_count;
+use crate::{Datum, Error, Port};
 
-use crate::{Error, Port, Tensor};
-
-/// A fixed shape for one input.
-///
-/// It is parsed from `NAME=1x3x224x224`, `NAME:1,3,224,224` or `NAME:[1,3,224,224]`. The name may be
-/// left out if the model has one input.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct InputShape {
-    name: Option<String>,
-    sizes: Vec<usize>,
-}
-
-impl InputShape {
-    /// The shape of the named input.
-    pub fn new(name: &str, sizes: &[usize]) -> InputShape {
-        InputShape { name: Some(name.to_owned()), sizes: sizes.to_vec() }
-    }
-}
-
-impl FromStr for InputShape {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<InputShape, Error> {
-        // Names from TensorFlow have colons of their own.
-        let (name, shape) = text
-            .rsplit_once(['=', ':'])
-            .map_or((None, text), |(name, shape)| (Some(name.to_owned()), shape));
-        let list = shape.trim().trim_start_matches(['[', '(']).trim_end_matches([']', ')']);
-        let sizes = list
-            .split_terminator(['x', 'X', '×', ','])
-            .map(|size| size.trim().parse().ok().filter(|&size| size > 0));
-        match sizes
-            .collect::<Option<Vec<usize>>>()
-            .filter(|sizes| element_count(sizes).is_some() && !shape.trim().is_empty())
-        {
-            Some(sizes) => Ok(InputShape { name, sizes }),
-            None => Err(Error::usage(format!(
-                "{text:?} is not a shape of positive numbers, such as NAME=1x3x224x224"
-            ))),
-        }
-    }
-}
-
-fn listed_inputs(graph: &Graph) -> String {
+pub(crate) fn listed_inputs(graph: &Graph) -> String {
     let listed: Vec<_> = graph
         .required_inputs()
         .map(|port| Port::new(graph, port))
@@ -66,7 +20,7 @@ fn listed_inputs(graph: &Graph) -> String {
 }
 
 /// The position of the named input in the main body's list.
-fn position(graph: &Graph, name: &str) -> Result<usize, Error> {
+pub(crate) fn position(graph: &Graph, name: &str) -> Result<usize, Error> {
     let found = graph.main().inputs.iter().position(|port| graph[port.value].name == name);
     found.ok_or_else(|| {
         Error::usage(format!(
@@ -77,149 +31,50 @@ fn position(graph: &Graph, name: &str) -> Result<usize, Error> {
     })
 }
 
-/// What giving shapes did to a model's inputs, from least to most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Reshaping {
-    #[default]
-    None,
-    /// Dynamic axes got sizes, so what the model declares still holds.
-    Bound,
-    /// A fixed size was replaced, or one name got two sizes.
-    Overridden,
-}
-
-/// Declares the inputs with the given shapes.
-pub(crate) fn apply_shapes(graph: &mut Graph, shapes: &[InputShape]) -> Result<Reshaping, Error> {
-    let (mut reshaping, mut seen, mut bound) = (Reshaping::None, Vec::new(), HashMap::new());
-    for InputShape { name, sizes } in shapes {
-        let required: Vec<_> =
-            graph.required_inputs().map(|port| &graph[port.value].name).collect();
-        let name = match (name, required.as_slice()) {
-            (Some(name), _) | (None, &[name]) => name,
-            (None, _) => {
-                return Err(Error::usage(format!(
-                    "the shape {} needs the name of an input; {}",
-                    show_shape(sizes),
-                    listed_inputs(graph)
-                )));
-            }
-        };
-        let (index, name) = (position(graph, name)?, quote_name(name));
-        let port = &graph.main().inputs[index];
-        let declared =
-            port.annotation.tensor_type().filter(|_| graph[port.value].initializer.is_none());
-        let declared = declared
-            .ok_or_else(|| {
-                Error::usage(format!(
-                    "{name} is a weight or not a tensor, so it cannot be given a shape"
-                ))
-            })?
-            .clone();
-        if declared.shape.as_ref().is_some_and(|shape| shape.len() != sizes.len()) {
-            return Err(Error::usage(format!(
-                "the input {name} is {}, so the shape {} has the wrong rank",
-                Fact::declared(&declared),
-                show_shape(sizes)
-            )));
-        }
-        if seen.contains(&index) {
-            return Err(Error::usage(format!("the input {name} is given two shapes")));
-        }
-        seen.push(index);
-        let mut axes =
-            declared.shape.clone().unwrap_or_else(|| vec![Default::default(); sizes.len()]);
-        for (axis, &size) in axes.iter_mut().zip(sizes) {
-            let size = size as i64;
-            reshaping =
-                reshaping.max(match std::mem::replace(&mut axis.size, DeclaredSize::Fixed(size)) {
-                    DeclaredSize::Fixed(old) if old == size => Reshaping::None,
-                    DeclaredSize::Fixed(0..) => Reshaping::Overridden,
-                    DeclaredSize::Named(name)
-                        if *bound.entry(name.clone()).or_insert(size) != size =>
-                    {
-                        Reshaping::Overridden
-                    }
-                    _ => Reshaping::Bound,
-                });
-        }
-        graph
-            .input_annotation_mut(BodyId::MAIN, index)
-            .declare(TensorType { shape: Some(axes), ..declared });
-    }
-    // A name that another input still has stays open everywhere.
-    for port in &graph.main().inputs {
-        for axis in port
-            .annotation
-            .tensor_type()
-            .into_iter()
-            .flat_map(|declared| declared.shape.iter().flatten())
-        {
-            if let DeclaredSize::Named(name) = &axis.size {
-                bound.remove(name);
-            }
-        }
-    }
-    if reshaping == Reshaping::Bound {
-        annotations::for_each_size(graph, |size| {
-            if let DeclaredSize::Named(name) = size
-                && let Some(&number) = bound.get(name)
-            {
-                *size = DeclaredSize::Fixed(number);
-            }
-        });
-    }
-    Ok(reshaping)
-}
-
-/// Checks tensors against the inputs of the same names. Every input without a default needs one.
-pub(crate) fn bind(graph: &Graph, given: &[(String, Tensor)]) -> Result<Tensors, Error> {
-    let mut tensors = Tensors::new();
-    for (name, tensor) in given {
+/// Checks data against the inputs of the same names. Every input without a default needs some.
+pub(crate) fn bind(graph: &Graph, given: &[(String, Datum)]) -> Result<Values, Error> {
+    let mut values = Values::new();
+    for (name, datum) in given {
         let (port, name) = (&graph.main().inputs[position(graph, name)?], quote_name(name));
-        let Some(declared) = port.annotation.tensor_type().map(Fact::declared) else {
-            return Err(Error::run(format!(
-                "the input {name} is not a tensor, and onnxsmith computes only with tensors"
-            )));
-        };
-        let actual = Fact::constant(tensor.clone());
-        if declared.contradicts(&actual) {
-            let what = if declared.dtype == actual.dtype { "shape" } else { "element type" };
+        let declared = port.annotation.declared.as_ref().map(Fact::of_type).unwrap_or_default();
+        if let Some((what, actual)) = misfit(&declared, datum) {
             return Err(Error::usage(format!(
                 "the input {name} has the wrong {what}: the model takes {declared}, and was given {actual}"
             )));
         }
-        if tensors.insert(port.value, tensor.clone()).is_some() {
+        if values.insert(port.value, datum.clone()).is_some() {
             return Err(Error::usage(format!("the input {name} is given twice")));
         }
     }
-    match graph.required_inputs().find(|port| !tensors.contains_key(&port.value)) {
+    match graph.required_inputs().find(|port| !values.contains_key(&port.value)) {
         Some(port) => Err(Error::usage(format!(
             "the model's input {} is missing; {}",
             quote_name(&graph[port.value].name),
             listed_inputs(graph)
         ))),
-        None => Ok(tensors),
+        None => Ok(values),
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn shapes_parse_as_other_tools_spell_them() {
-        for text in ["in:0=1x3", "in:0:1,3", "in:0:[1, 3]", "in:0=(1,3,)"] {
-            assert_eq!(
-                text.parse::<InputShape>().unwrap(),
-                InputShape::new("in:0", &[1, 3]),
-                "{text}"
-            );
+/// What is wrong with a datum, and the part of it that is.
+fn misfit(declared: &Fact, datum: &Datum) -> Option<(&'static str, String)> {
+    match (declared.container.as_deref(), datum) {
+        (Some(Container::Optional(_)), Datum::Absent) => None,
+        (Some(Container::Optional(element)), _) => misfit(element, datum),
+        (Some(Container::Sequence { element, .. }), Datum::Sequence(items)) => {
+            items.iter().find_map(|item| misfit(element, item))
         }
-        assert_eq!("x=[]".parse::<InputShape>().unwrap(), InputShape::new("x", &[]));
-        assert_eq!("1x3".parse::<InputShape>().unwrap().name, None);
-        for text in ["", "x=", "x", "x=1xx3", "x=-1x3", "x=0x3", "x=Nx3", "x=9999999999x9999999999"]
+        (Some(Container::Map { .. }), Datum::Map { keys, values })
+            if keys.rank() != 1 || keys.shape() != values.shape() =>
         {
-            assert!(text.parse::<InputShape>().is_err(), "{text}");
+            Some(("shape", "a map whose keys and values do not pair up".to_owned()))
         }
+        (None, Datum::Tensor(_)) | (Some(Container::Map { .. }), Datum::Map { .. }) => {
+            let actual = Fact::of_datum(datum);
+            let is_same_type = declared.type_name() == actual.type_name();
+            let what = if is_same_type { "shape" } else { "element type" };
+            declared.contradicts(&actual).then(|| (what, actual.to_string()))
+        }
+        _ => Some(("type", datum.kind().to_owned())),
     }
 }

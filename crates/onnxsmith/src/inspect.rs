@@ -7,8 +7,8 @@ use onnxsmith_ops::{Call, Dim, Facts};
 use onnxsmith_repair::{annotations, check_structure};
 use serde::Serialize;
 
-use crate::inputs::{self, Reshaping};
-use crate::{Error, InputShape, Model, Port};
+use crate::input_shapes::{Reshaping, apply_shapes};
+use crate::{Error, InputShape, Model, Port, functions};
 
 /// What [`inspect`] says about a model.
 #[derive(Clone, Debug, Serialize)]
@@ -40,10 +40,12 @@ pub struct Summary {
 /// Describes a model, valid or not, without reading its weights.
 pub fn inspect(model: &Model, input_shapes: &[InputShape]) -> Result<Summary, Error> {
     let mut model = model.clone();
-    let reshaping = inputs::apply_shapes(&mut model.0.graph, input_shapes)?;
-    check_structure(&mut model.0);
-    model.0.graph.freeze_weights();
-    let facts = Facts::of(&model.0.graph);
+    let reshaping = apply_shapes(&mut model.0.graph, input_shapes)?;
+    let mut inlined = model.0.clone();
+    functions::inline(&mut inlined);
+    check_structure(&mut inlined);
+    inlined.graph.freeze_weights();
+    let facts = Facts::of(&inlined.graph);
     if reshaping != Reshaping::None {
         annotations::redeclare_outputs(&mut model.0.graph, &facts, reshaping == Reshaping::Bound);
     }
@@ -71,7 +73,9 @@ pub fn inspect(model: &Model, input_shapes: &[InputShape]) -> Result<Summary, Er
     let producer = [&file.producer_name, &file.producer_version]
         .map(|part| part.as_deref().unwrap_or_default())
         .join(" ");
-    let flops = multiply_adds(graph, &facts).map(|count| count * 2).filter(Dim::is_named);
+    let flops = multiply_adds_of(&inlined.graph, &facts, BodyId::MAIN)
+        .map(|count| count * 2)
+        .filter(Dim::is_named);
     Ok(Summary {
         producer: Some(producer.trim().to_owned()).filter(|producer| !producer.is_empty()),
         ir_version: file.ir_version,
@@ -90,10 +94,13 @@ pub fn inspect(model: &Model, input_shapes: &[InputShape]) -> Result<Summary, Er
     })
 }
 
-fn multiply_adds(graph: &Graph, facts: &Facts) -> Option<Dim> {
-    graph.nodes(BodyId::MAIN).try_fold(Dim::ZERO, |total, node| {
+fn multiply_adds_of(graph: &Graph, facts: &Facts, body: BodyId) -> Option<Dim> {
+    graph.nodes(body).try_fold(Dim::ZERO, |total, node| {
         let (call, output) =
             (Call::read(&graph[node]).ok()?, graph[node].outputs.iter().flatten().next()?);
+        // How often a subgraph runs is not known, so one with products leaves the count open.
+        let is_free = |body| multiply_adds_of(graph, facts, body) == Some(Dim::ZERO);
+        graph[node].bodies().all(is_free).then_some(())?;
         Some(
             total
                 + call

@@ -23,6 +23,9 @@
 
 mod error;
 mod fix;
+mod functions;
+mod infer;
+mod input_shapes;
 mod inputs;
 mod inspect;
 mod model;
@@ -35,11 +38,12 @@ mod versions;
 
 pub use error::{Error, ErrorKind};
 pub use fix::{check, fix, fix_file};
-pub use inputs::InputShape;
+pub use infer::{Inference, infer};
+pub use input_shapes::InputShape;
 pub use inspect::{Summary, inspect};
 pub use model::{Model, Port, Size};
 pub use onnxsmith_rewrite::{Diagnostic, Excerpt, Fix, FixKind, Label, NodeName, Severity};
-pub use onnxsmith_tensor::{DType, Element, Tensor, TensorError};
+pub use onnxsmith_tensor::{DType, Datum, Element, Tensor, TensorError};
 pub use options::{Options, Verify, targets};
 pub use report::{Outline, Report, Status, Verification};
-pub use session::{Session, SessionOptions};
+pub use session::{Session, SessionOptions, Traced};

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use onnxsmith_graph::{self as graph, DeclaredSize};
+use onnxsmith_ops::Fact;
 use serde::{Serialize, Serializer};
 
 use crate::{DType, Error};
@@ -67,6 +68,8 @@ pub struct Port {
     pub dtype: Option<DType>,
     /// `None` if the rank is not declared.
     pub shape: Option<Vec<Size>>,
+    /// The whole type of a sequence, a map or an optional, such as `seq(float[3])`.
+    pub container: Option<String>,
 }
 
 fn dtype_name<S: Serializer>(dtype: &Option<DType>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -99,11 +102,16 @@ impl Port {
             dtype: declared.and_then(graph::TensorType::dtype),
             shape: declared
                 .and_then(|declared| Some(declared.shape.as_ref()?.iter().map(size).collect())),
+            container: (port.annotation.declared.as_ref().map(Fact::of_type))
+                .and_then(|fact| Some(fact.container?.to_string())),
         }
     }
 
     /// The type in ONNX's textual syntax, such as `float[batch,3]`.
     pub fn type_text(&self) -> String {
+        if let Some(container) = &self.container {
+            return container.clone();
+        }
         let dtype = self.dtype.map_or("?", DType::name);
         match self.shape.as_deref() {
             Some([]) => dtype.to_owned(),

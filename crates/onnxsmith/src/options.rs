@@ -3,7 +3,7 @@
 use onnxsmith_ops::{NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
 use onnxsmith_rewrite::Profile;
 
-use crate::{Error, InputShape, Tensor};
+use crate::{Datum, Error, InputShape};
 
 /// What [`check`](crate::check) and [`fix`](crate::fix()) are asked for. Start from the default.
 #[derive(Clone, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Options {
     /// Whether the result is compared with the original.
     pub verify: Verify,
     /// The inputs on which to compare them. If there are none, they are generated.
-    pub inputs: Vec<(String, Tensor)>,
+    pub inputs: Vec<(String, Datum)>,
 }
 
 /// Whether a result is compared with its original.

@@ -2,15 +2,15 @@
 //!
 //! `check` runs them too, on a copy, since a fault often hides those after it until it is mended.
 
-use onnxsmith_graph::{BodyId, Graph, Model, quote_name};
+use onnxsmith_graph::{BodyId, Graph, Model, NodeId, quote_name};
 use onnxsmith_ops::{Facts, NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
 use onnxsmith_repair::{annotations, check_structure, second_reading};
 use onnxsmith_rewrite::{
     Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, prune, settle,
 };
 
-use crate::inputs::{self, Reshaping};
-use crate::{Error, Options, versions};
+use crate::input_shapes::{Reshaping, apply_shapes};
+use crate::{Error, Options, functions, versions};
 
 pub(crate) struct Outcome {
     pub(crate) diagnostics: Vec<Diagnostic>,
@@ -28,7 +28,7 @@ pub(crate) struct Change {
     pub(crate) has_assumed_repairs: bool,
     /// Whether a node of the result is another, or is read at another opset, than in the baseline.
     pub(crate) is_rewritten: bool,
-    pub(crate) changes_a_subgraph: bool,
+    pub(crate) changed_bodies: Vec<BodyId>,
 }
 
 /// The rules that the options call for, in the order in which they see a node.
@@ -62,6 +62,7 @@ pub(crate) fn run(given: &Model, options: &Options, rules: &[&Rule]) -> Result<O
         options,
         stamp,
         goal: Goal { opset, profile },
+        nodes: Vec::new(),
         diagnostics: Vec::new(),
         change,
     };
@@ -79,6 +80,8 @@ struct Stages<'a> {
     /// The opset at which the model is read.
     stamp: i64,
     goal: Goal<'a>,
+    /// Those of the given model, with its functions inlined.
+    nodes: Vec<NodeId>,
     diagnostics: Vec<Diagnostic>,
     change: Change,
 }
@@ -91,8 +94,14 @@ impl Stages<'_> {
             model.set_opset(self.stamp);
             self.change.has_assumed_repairs = true;
         }
-        self.change.reshaping = inputs::apply_shapes(&mut model.graph, &self.options.input_shapes)?;
+        self.change.reshaping = apply_shapes(&mut model.graph, &self.options.input_shapes)?;
+        if let Some(obstacle) = functions::inline(model) {
+            self.diagnostics.push(obstacle);
+            return Ok(false);
+        }
         self.diagnostics = check_structure(model);
+        model.drop_functions();
+        self.nodes = model.graph.nodes_within(BodyId::MAIN);
         self.diagnostics.extend(versions::check_ir_version(model, self.goal.profile));
         let needs_constants =
             has_fixed_shapes(self.options, self.goal.profile) || self.goal.opset != self.stamp;
@@ -113,7 +122,7 @@ impl Stages<'_> {
             self.diagnostics.extend(second_reading(self.given, &assumed.facts));
         }
         change.has_assumed_repairs |= assumed.changed;
-        change.changes_a_subgraph = assumed.changed_a_subgraph;
+
         if change.has_assumed_repairs {
             self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
         }
@@ -124,7 +133,7 @@ impl Stages<'_> {
     /// Runs all rules, and returns the Facts of the result.
     fn lower(&mut self, rules: &[&Rule]) -> Facts {
         let (change, goal) = (&mut self.change, &self.goal);
-        self.diagnostics.extend(versions::check_opset(&change.result, self.given.opset(), goal));
+        self.diagnostics.extend(versions::check_opset(&change.result, goal));
         // A dead node is no reason to refuse a model.
         let count = |graph: &Graph| graph.nodes_within(BodyId::MAIN).len();
         let is_demanding = goal.profile.is_some()
@@ -142,7 +151,7 @@ impl Stages<'_> {
         }
         change.is_rewritten =
             !lowered.applied.is_empty() || lowered.changed && !change.has_assumed_repairs;
-        change.changes_a_subgraph |= lowered.changed_a_subgraph;
+        change.changed_bodies = lowered.changed_bodies;
         change.patches = lowered.applied;
         lowered.facts
     }
@@ -170,7 +179,7 @@ impl Stages<'_> {
     }
 
     fn outcome(self) -> Outcome {
-        let Stages { given, diagnostics, change, .. } = self;
+        let Stages { given, nodes, diagnostics, change, .. } = self;
         let outputs = |model: &Model| {
             model
                 .graph
@@ -180,12 +189,14 @@ impl Stages<'_> {
                 .map(|port| port.annotation.clone())
                 .collect::<Vec<_>>()
         };
-        let shape =
-            |model: &Model| (model.opset(), model.graph.nodes_within(BodyId::MAIN), outputs(model));
+        let shape = |model: &Model| (model.opset(), outputs(model));
         let is_changed = change.has_assumed_repairs
             || change.reshaping != Reshaping::None
             || diagnostics.iter().any(|diagnostic| diagnostic.fix.is_some())
-            || shape(given) != shape(&change.result);
+            || shape(given) != shape(&change.result)
+ || nodes != change.result.graph.nodes_within(BodyId::MAIN)
+ // A target gets no functions, since few toolchains take them.
+ || !given.functions.is_empty() && self.goal.profile.is_some();
         let is_blocked = diagnostics.iter().any(Diagnostic::blocks);
         Outcome { diagnostics, change: (is_changed && !is_blocked).then_some(change) }
     }

@@ -2,7 +2,8 @@
 
 use onnxsmith_verify::{Agreement, Rewrite, Verdict, verify};
 
-use crate::inputs::{self, Reshaping};
+use crate::input_shapes::Reshaping;
+use crate::inputs;
 use crate::pipeline::Change;
 use crate::{Diagnostic, Error, Options, Severity, Status, Verification, Verify, session};
 
@@ -34,6 +35,7 @@ pub(crate) fn examine(
         original: &change.baseline,
         result: &change.result.graph,
         patches: &change.patches,
+        changed_bodies: &change.changed_bodies,
     };
     let not_verified = |reason: &str| {
         let severity =
@@ -47,9 +49,6 @@ pub(crate) fn examine(
         bare(Status::NotVerified, Some(diagnostic))
     };
     match verify(rewrite, given, &session::cpu(0)?) {
-        Verdict::Agree(_) if change.changes_a_subgraph => {
-            not_verified("a subgraph was changed, and onnxsmith cannot run subgraphs")
-        }
         Verdict::Agree(agreement) => {
             let warning = agreement.amplified.as_ref().map(|detail| {
                 Diagnostic::warning(

@@ -7,7 +7,6 @@ use onnxsmith_rewrite::{Diagnostic, FixKind, Goal, Profile};
 use crate::DType;
 
 const NEWEST_IR_VERSION: i64 = 14;
-const IR_WITH_FUNCTIONS: i64 = 8;
 
 /// From this IR version, a weight need not be an input, and one that is can be overridden.
 pub(crate) const IR_WITH_CONSTANT_WEIGHTS: i64 = 4;
@@ -39,28 +38,17 @@ fn ir_limit(profile: Option<&Profile>) -> (&str, i64) {
     limit.unwrap_or(("ONNX", NEWEST_IR_VERSION))
 }
 
-/// What stands in the way of the model's opset, and of changing the one that its file had.
-pub(crate) fn check_opset(model: &Model, given: Option<i64>, goal: &Goal) -> Vec<Diagnostic> {
-    let Some(opset) = model.opset() else { return Vec::new() };
-    let outside =
-        goal.profile.filter(|profile| !profile.opsets().contains(&opset)).map(|profile| {
-            let (oldest, newest) = profile.opsets().into_inner();
-            let message = format!(
-                "{} takes opsets {oldest} to {newest}, and the model has opset {opset}",
-                profile.name
-            );
-            Diagnostic::error("unsupported-opset", message)
-                .fixed(FixKind::Exact, format!("converted to opset {}", goal.opset))
-        });
-    let functions = model.functions.first().filter(|_| given != Some(goal.opset)).map(|function| {
-        let message = format!(
-            "onnxsmith cannot convert the function {} to opset {}",
-            function.name, goal.opset
-        );
-        Diagnostic::error("unconverted-function", message)
-            .note("inline the functions first, with onnx.inliner")
-    });
-    outside.into_iter().chain(functions).collect()
+/// What the target has against the model's opset.
+pub(crate) fn check_opset(model: &Model, goal: &Goal) -> Option<Diagnostic> {
+    let opset = model.opset()?;
+    let profile = goal.profile.filter(|profile| !profile.opsets().contains(&opset))?;
+    let (oldest, newest) = profile.opsets().into_inner();
+    let message = format!(
+        "{} takes opsets {oldest} to {newest}, and the model has opset {opset}",
+        profile.name
+    );
+    let fix = format!("converted to opset {}", goal.opset);
+    Some(Diagnostic::error("unsupported-opset", message).fixed(FixKind::Exact, fix))
 }
 
 /// What is wrong with the model's IR version, for ONNX or for the target.
@@ -98,8 +86,8 @@ pub(crate) fn stamp(model: &mut Model, goal: &Goal, facts: &Facts) -> Option<Dia
         .values()
         .filter_map(|value| facts[value].dtype)
         .max_by_key(|&dtype| ir_version_of(dtype));
-    let for_functions = if model.functions.is_empty() { 0 } else { IR_WITH_FUNCTIONS };
-    let oldest = newest_type.map_or(IR_WITH_CONSTANT_WEIGHTS, ir_version_of).max(for_functions);
+
+    let oldest = newest_type.map_or(IR_WITH_CONSTANT_WEIGHTS, ir_version_of);
     model.ir_version = Some(kept.unwrap_or(ir_version_for(goal.opset)).max(oldest));
     if is_converted {
         model.set_opset(goal.opset);

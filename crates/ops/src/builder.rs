@@ -300,7 +300,7 @@ impl<'a> Builder<'a> {
             inputs: inputs.into().0,
             ..Node::default()
         };
-        NodeBuilder { builder: self, node, output_count: 1 }
+        NodeBuilder { builder: self, node, fewest_inputs: 0, output_count: 1 }
     }
 
     /// An axis of a value, counted from the front where possible: negative axes came with opset 11.
@@ -349,6 +349,7 @@ impl<'a> Builder<'a> {
 pub(crate) struct NodeBuilder<'b, 'a> {
     builder: &'b mut Builder<'a>,
     node: Node,
+    fewest_inputs: usize,
     output_count: usize,
 }
 
@@ -367,14 +368,19 @@ impl NodeBuilder<'_, '_> {
         self.set_some(name, on.then_some(true))
     }
 
+    /// Lists so many inputs even if the last ones are left out.
+    pub(crate) fn fewest_inputs(self, fewest_inputs: usize) -> Self {
+        Self { fewest_inputs, ..self }
+    }
+
     pub(crate) fn outputs(self, output_count: usize) -> Self {
         Self { output_count, ..self }
     }
 
     /// Adds the node if it reads back as valid at the opset, and the toolchain takes it.
     pub(crate) fn finish(self) -> Result<Vec<ValueId>> {
-        let NodeBuilder { builder: b, mut node, output_count } = self;
-        while node.inputs.last() == Some(&None) {
+        let NodeBuilder { builder: b, mut node, fewest_inputs, output_count } = self;
+        while node.inputs.len() > fewest_inputs && node.inputs.last() == Some(&None) {
             node.inputs.pop();
         }
         let outputs: Vec<_> =

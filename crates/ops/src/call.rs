@@ -63,11 +63,11 @@ impl Call {
         work(&facts.map(|fact| &**fact))
     }
 
-    /// The operands as tensors. Fails if `tensor_of` lacks one.
-    pub fn tensors(
+    /// The operands as tensors or as data of any kind. Fails if `tensor_of` lacks one.
+    pub fn tensors<T: From<Tensor>>(
         &self,
-        tensor_of: impl Fn(ValueId) -> Option<Tensor>,
-    ) -> Result<Operands<Tensor>> {
+        tensor_of: impl Fn(ValueId) -> Option<T>,
+    ) -> Result<Operands<T>> {
         let mut tensors = Vec::with_capacity(self.operands.0.len());
         for (index, operand) in self.operands.0.iter().enumerate() {
             tensors.push(match operand {
@@ -75,7 +75,7 @@ impl Call {
                     tensor_of(*value)
                         .ok_or_else(|| fault!(Undecided, "input {index} has no value"))?,
                 ),
-                Some(Operand::Constant(tensor)) => Some(tensor.clone()),
+                Some(Operand::Constant(tensor)) => Some(tensor.clone().into()),
                 None => None,
             });
         }
@@ -199,7 +199,7 @@ impl dyn AnyOperator {
     }
 }
 
-fn empty_tensor(fact: &Fact) -> Option<Tensor> {
+pub(crate) fn empty_tensor(fact: &Fact) -> Option<Tensor> {
     let shape = fact.fixed_shape().filter(|shape| shape.contains(&0))?;
     match fact.dtype? {
         DType::String => Tensor::new(&shape, Vec::<Text>::new()).ok(),

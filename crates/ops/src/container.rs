@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use onnxsmith_graph::{Type, TypeKind};
+use onnxsmith_graph::{DeclaredSize, TensorType, Type, TypeKind};
 use onnxsmith_tensor::{DType, Datum};
 
 use crate::{Dim, Fact};
@@ -59,6 +59,32 @@ impl Fact {
         }
     }
 
+    /// The type to declare, if the kind and the element type are known.
+    pub fn to_type(&self, size: &mut dyn FnMut(&Dim) -> DeclaredSize) -> Option<Type> {
+        let kind = match self.container.as_deref() {
+            None => TypeKind::Tensor(TensorType {
+                element: Some(self.dtype?.code()),
+                shape: self
+                    .shape
+                    .as_ref()
+                    .map(|shape| shape.iter().map(|dim| size(dim).into()).collect()),
+                ..TensorType::default()
+            }),
+            Some(Container::Sequence { element, .. }) => {
+                // Only a named size is the same for all items.
+                let mut shared =
+                    |dim: &Dim| if dim.is_named() { size(dim) } else { DeclaredSize::Unknown };
+                TypeKind::Sequence(element.to_type(&mut shared)?.into())
+            }
+            Some(Container::Optional(element)) => TypeKind::Optional(element.to_type(size)?.into()),
+            Some(&Container::Map { key, value }) => TypeKind::Map {
+                key: key?.code(),
+                value: Fact::new(value, None).to_type(size)?.into(),
+            },
+        };
+        Some(Type { kind, ..Type::default() })
+    }
+
     pub fn of_datum(datum: &Datum) -> Fact {
         match datum {
             Datum::Tensor(tensor) => Fact::constant(tensor.clone()),
@@ -72,6 +98,25 @@ impl Fact {
         }
     }
 
+    /// The same type, with nothing known of shapes or lengths.
+    pub fn shapeless(&self) -> Fact {
+        match self.container.as_deref() {
+            None => Fact::new(self.dtype, None),
+            Some(Container::Sequence { element, .. }) => Fact::sequence(element.shapeless()),
+            Some(Container::Optional(element)) => Container::Optional(element.shapeless()).into(),
+            Some(map) => map.clone().into(),
+        }
+    }
+
+    /// The same, with nothing known of a sequence's single items.
+    pub(crate) fn without_items(&self) -> Fact {
+        match self.container.as_deref() {
+            Some(Container::Sequence { element, .. }) => Fact::sequence(element.clone()),
+            Some(Container::Optional(inner)) => Container::Optional(inner.without_items()).into(),
+            _ => self.clone(),
+        }
+    }
+
     /// The element of an optional, or else the value itself.
     pub fn present(&self) -> &Fact {
         match self.container.as_deref() {
@@ -81,7 +126,7 @@ impl Fact {
     }
 
     /// Any one item of a sequence.
-    pub(crate) fn item(&self) -> Fact {
+    pub fn item(&self) -> Fact {
         let Some(Container::Sequence { element, .. }) = self.container.as_deref() else {
             return Fact::default();
         };
@@ -91,7 +136,7 @@ impl Fact {
     }
 
     /// The items of a sequence whose length is known.
-    pub(crate) fn items(&self) -> Option<&[Fact]> {
+    pub fn items(&self) -> Option<&[Fact]> {
         match self.container.as_deref()? {
             Container::Sequence { items, .. } => items.as_deref(),
             _ => None,

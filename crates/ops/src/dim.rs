@@ -331,6 +331,12 @@ impl fmt::Display for Dim {
                 factors.push(times.unsigned_abs().to_string());
             }
             factors.extend(atoms.iter().map(|atom| match atom {
+                // An exporter may name an axis by a formula of its own, such as `past + 1`.
+                Atom::Symbol(name)
+                    if name.contains([' ', '+', '-']) && *self != Dim::symbol(name) =>
+                {
+                    format!("({name})")
+                }
                 Atom::Symbol(name) => name.to_string(),
                 Atom::FloorDiv(a, b) if times == 1 && atoms.len() == 1 => {
                     format!("{} // {}", grouped(a), grouped(b))

@@ -88,14 +88,23 @@ pub struct Expansion<O> {
 /// Infers the subgraphs of a node.
 pub trait BodyFacts {
     /// The Facts of a subgraph's outputs, for these of its inputs.
+    ///
+    /// The subgraph keeps the Facts of the last call, so those inputs must cover every pass.
     fn infer(&mut self, body: BodyId, inputs: Vec<Fact>) -> Result<Vec<Fact>>;
+
+    /// What a subgraph declares of one of its inputs.
+    fn declared(&self, body: BodyId, input: usize) -> Fact;
 }
 
 /// Runs the subgraphs of a node.
 pub trait Scope {
     fn context(&self) -> Context<'_>;
 
+    /// One pass through a subgraph.
     fn run(&mut self, body: BodyId, inputs: Vec<Datum>) -> Result<Vec<Datum>>;
+
+    /// What a subgraph declares of one of its inputs.
+    fn declared(&self, body: BodyId, input: usize) -> Fact;
 
     /// What a subgraph would give for such inputs, where there is no pass to show it.
     fn predict(&mut self, body: BodyId, inputs: Vec<Fact>) -> Result<Vec<Fact>>;

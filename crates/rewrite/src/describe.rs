@@ -3,7 +3,7 @@
 use onnxsmith_graph::BodyId;
 use onnxsmith_ops::{Fault, FaultKind};
 
-use crate::{Diagnostic, Finding, Rule, Severity, Site};
+use crate::{Diagnostic, Finding, Rule, Severity, Site, origin};
 
 /// `None` for tidying that goes unreported.
 pub(crate) fn finding(rule: &Rule, finding: &Finding, site: &Site) -> Option<Diagnostic> {
@@ -32,5 +32,9 @@ pub(crate) fn fault(fault: &Fault, site: &Site) -> Diagnostic {
         FaultKind::Unsupported | FaultKind::Undecided => new(Severity::Warning, "unchecked-node")
             .note("the shapes that follow from this node are not checked"),
     };
-    diagnostic.at(site.graph, site.facts, site.id, &fault.labels)
+    let mut diagnostic = diagnostic.at(site.graph, site.facts, site.id, &fault.labels);
+    if fault.kind == FaultKind::Operands {
+        diagnostic.notes.splice(0..0, origin::notes(site));
+    }
+    diagnostic
 }

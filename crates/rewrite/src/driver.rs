@@ -3,10 +3,8 @@
 //! A sweep visits the nodes in order and infers each just before the rules see it, so Facts are
 //! current without ever being invalidated. After a patch the sweep goes on at the patch's first node.
 
-use std::collections::HashSet;
-
 use onnxsmith_graph::{BodyId, Model, NodeId, is_default_domain};
-use onnxsmith_ops::{Facts, FaultKind, Reading, fault};
+use onnxsmith_ops::{Facts, FaultKind, Reading};
 
 use crate::patch::{self, Edit};
 use crate::rule::Patch;
@@ -34,19 +32,17 @@ pub struct Settled {
     pub follow_ons: Vec<Diagnostic>,
     pub applied: Vec<Applied>,
     pub changed: bool,
-    /// A node of a subgraph got more than a new opset stamp.
-    pub changed_a_subgraph: bool,
+    /// The subgraphs in which a node was replaced, and those that were hoisted.
+    pub changed_bodies: Vec<BodyId>,
     /// Those of the final model.
     pub facts: Facts,
 }
 
 /// Applies the rules' patches until there are no more. The nodes must be sorted.
 pub fn settle(model: &mut Model, rules: &[&Rule], goal: &Goal, pass: Pass) -> Settled {
-    let functions = model.functions.iter().map(|f| (f.domain.clone(), f.name.clone())).collect();
     let patches_left = MOST_PATCHES_PER_NODE * (model.graph.nodes_within(BodyId::MAIN).len() + 1);
     let (last_rule, settled) = (None, Settled::default());
-    let mut driver =
-        Driver { model, rules, goal, pass, functions, patches_left, last_rule, settled };
+    let mut driver = Driver { model, rules, goal, pass, patches_left, last_rule, settled };
     for _ in 0..MOST_SWEEPS {
         driver.settled.remaining.clear();
         driver.settled.follow_ons.clear();
@@ -70,7 +66,7 @@ struct Driver<'a> {
     rules: &'a [&'a Rule],
     goal: &'a Goal<'a>,
     pass: Pass,
-    functions: HashSet<(String, String)>,
+
     patches_left: usize,
     /// The last rule that changed something in this sweep.
     last_rule: Option<&'static str>,
@@ -95,16 +91,9 @@ impl Driver<'_> {
         }
     }
 
-    fn read(&self, id: NodeId) -> Reading {
+    fn read(&mut self, id: NodeId) -> Reading {
         let node = &self.model.graph[id];
-        let mut reading = self.settled.facts.read(node);
-        if reading.call.is_none()
-            && self.functions.contains(&(node.domain.clone(), node.op_type.clone()))
-        {
-            let name = &node.op_type;
-            reading.fault =
-                Some(fault!(Unsupported, "onnxsmith does not look into the function {name}"));
-        }
+        let mut reading = self.settled.facts.infer(&self.model.graph, id);
         // A node that is read at another opset for its attributes' sake need not have that opset's
         // types. They are checked when it is written.
         let is_restated = is_default_domain(&node.domain)
@@ -126,9 +115,6 @@ impl Driver<'_> {
             });
             let diagnostic = describe::finding(rule, &finding, &site);
             if let Some(Patch { kind, description, edit }) = patch {
-                let is_only_stamped = diagnostic.is_none() && matches!(edit, Edit::Restate { .. });
-                self.settled.changed_a_subgraph |=
-                    graph.body_of(id) != BodyId::MAIN && !is_only_stamped;
                 self.settled.mended.extend(diagnostic.map(|found| found.fixed(kind, description)));
                 return Some((rule.name, edit));
             }
@@ -156,7 +142,16 @@ impl Driver<'_> {
                 graph.restate_node(id, opset, attributes);
                 Some(id)
             }
+            Edit::Hoist(branch) => {
+                self.settled.changed_bodies.push(branch);
+                // Its weights belong to a body that the sweep has entered already.
+                facts.enter(graph, branch);
+                graph.hoist(id, branch)
+            }
             Edit::Replace { draft, outputs } => {
+                self.settled
+                    .changed_bodies
+                    .extend(Some(graph.body_of(id)).filter(|&body| body != BodyId::MAIN));
                 let (applied, first) = patch::replace(graph, facts, (rule, id), draft, outputs);
                 self.settled.applied.push(applied);
                 first

@@ -3,6 +3,7 @@
 mod describe;
 mod diagnostic;
 mod driver;
+mod origin;
 mod patch;
 mod prune;
 pub mod recognise;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{Attribute, Graph, Node, NodeId, StoredTensor, ValueId};
+use onnxsmith_graph::{Attribute, BodyId, Graph, Node, NodeId, StoredTensor, ValueId};
 use onnxsmith_ops::{Draft, Facts};
 use onnxsmith_tensor::Tensor;
 
@@ -17,6 +17,8 @@ pub enum Edit {
         opset: i64,
         attributes: Vec<Attribute>,
     },
+    /// The nodes of this subgraph take the node's place.
+    Hoist(BodyId),
 }
 
 /// A replacement as it was made, from which it can be replayed on the original's tensors.

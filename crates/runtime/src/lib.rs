@@ -19,7 +19,7 @@ use std::sync::{Mutex, PoisonError};
 use onnxsmith_graph::Graph;
 use onnxsmith_kernels::Cpu;
 pub use onnxsmith_ops::interpreter::RunError;
-use onnxsmith_tensor::Tensor;
+use onnxsmith_tensor::Datum;
 
 use buffers::Buffers;
 use plan::Plan;
@@ -49,7 +49,7 @@ impl Runtime {
     }
 
     /// Computes the graph's outputs from its inputs, both in the graph's order.
-    pub fn run(&self, inputs: Vec<Tensor>, seed: u64) -> Result<Vec<Tensor>, RunError> {
+    pub fn run(&self, inputs: Vec<Datum>, seed: u64) -> Result<Vec<Datum>, RunError> {
         let idle_buffers = || self.idle_buffers.lock().unwrap_or_else(PoisonError::into_inner);
         let buffers = idle_buffers().pop().unwrap_or_default();
         let mut run = Run::new(&self.graph, &self.cpu, &buffers, inputs, seed);

@@ -1,10 +1,10 @@
 //! One pass through a plan.
 
-use onnxsmith_graph::{Graph, ValueId};
+use onnxsmith_graph::{Graph, Port, ValueId};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::interpreter::{RunError, node_context};
+use onnxsmith_ops::interpreter::{Interpreter, RunError, Values};
 use onnxsmith_ops::{Context, Operand, fault};
-use onnxsmith_tensor::Tensor;
+use onnxsmith_tensor::Datum;
 
 use crate::MOST_TENSOR_BYTES;
 use crate::buffers::Buffers;
@@ -19,6 +19,8 @@ pub(crate) struct Run<'a> {
     buffers: &'a Buffers,
     /// By the value's index.
     values: Vec<Option<View>>,
+    /// The values that are no tensors.
+    containers: Values,
 }
 
 impl<'a> Run<'a> {
@@ -26,15 +28,14 @@ impl<'a> Run<'a> {
         graph: &'a Graph,
         cpu: &'a Cpu,
         buffers: &'a Buffers,
-        inputs: Vec<Tensor>,
+        inputs: Vec<Datum>,
         seed: u64,
     ) -> Run<'a> {
-        let mut values = vec![None; graph.value_capacity()];
-        for (port, tensor) in graph.main().inputs.iter().zip(inputs) {
-            values[port.value.index()] = Some(tensor.into());
-        }
+        let values = vec![None; graph.value_capacity()];
         let context = Context { cpu, seed, most_tensor_bytes: MOST_TENSOR_BYTES };
-        Run { graph, context, buffers, values }
+        let mut run = Run { graph, context, buffers, values, containers: Values::new() };
+        graph.main().inputs.iter().zip(inputs).for_each(|(port, datum)| run.set(port.value, datum));
+        run
     }
 
     pub(crate) fn step(
@@ -49,6 +50,9 @@ impl<'a> Run<'a> {
         for view in step.frees.iter().filter_map(|value| self.values[value.index()].take()) {
             self.buffers.recycle(view.storage);
         }
+        if !self.containers.is_empty() {
+            step.frees.iter().for_each(|value| _ = self.containers.remove(value));
+        }
         Ok(())
     }
 
@@ -61,34 +65,53 @@ impl<'a> Run<'a> {
 
     fn evaluate(&mut self, member: &Member) -> Result<(), RunError> {
         let (node, job) = (&self.graph[member.node], self.job());
-        let context = node_context(&self.context, self.graph, node);
-        let outputs = (member.call.tensors(|value| self.tensor(&job, value)))
-            .and_then(|inputs| member.call.operator.run(&inputs, &context))
+        let read = member
+            .reads
+            .iter()
+            .filter_map(|(value, operand)| Some((*value, self.datum(&job, operand)?)));
+        let outputs = Interpreter::new(self.graph, read.collect(), self.context, &mut ())
+            .eval(node, &member.call)
             .map_err(|fault| RunError::new(self.graph, node, fault))?;
         drop(job);
-        self.store(member, outputs.into_iter().map(View::from));
+        for (value, datum) in member.outputs.iter().zip(outputs) {
+            if let Some(value) = value {
+                self.set(*value, datum);
+            }
+        }
         Ok(())
     }
 
-    pub(crate) fn finish(self, outputs: &[Operand]) -> Result<Vec<Tensor>, RunError> {
+    pub(crate) fn finish(self, outputs: &[Operand]) -> Result<Vec<Datum>, RunError> {
         let job = self.job();
-        let output = |operand: &Operand| match *operand {
-            Operand::Constant(ref tensor) => Ok(tensor.clone()),
-            Operand::Value(value) => self.tensor(&job, value).ok_or_else(|| RunError {
-                node: format!("the output {:?}", self.graph[value].name),
+        let output = |(operand, port): (&Operand, &Port)| {
+            self.datum(&job, operand).ok_or_else(|| RunError {
+                node: format!("the output {:?}", self.graph[port.value].name),
                 fault: fault!(Undecided, "it has no value"),
-            }),
+            })
         };
-        outputs.iter().map(output).collect()
+        outputs.iter().zip(&self.graph.main().outputs).map(output).collect()
     }
 
     fn job(&self) -> Job<'_> {
         Job::new(self.context.cpu, &self.values, self.buffers)
     }
 
-    fn tensor(&self, job: &Job, value: ValueId) -> Option<Tensor> {
-        let view = self.values[value.index()].as_ref()?;
-        view.as_tensor().or_else(|| job.copy(view).as_tensor())
+    fn datum(&self, job: &Job, operand: &Operand) -> Option<Datum> {
+        let value = match operand {
+            Operand::Constant(tensor) => return Some(tensor.clone().into()),
+            Operand::Value(value) => value,
+        };
+        let Some(view) = &self.values[value.index()] else {
+            return self.containers.get(value).cloned();
+        };
+        view.as_tensor().or_else(|| job.copy(view).as_tensor()).map(Datum::from)
+    }
+
+    fn set(&mut self, value: ValueId, datum: Datum) {
+        match datum {
+            Datum::Tensor(tensor) => self.values[value.index()] = Some(tensor.into()),
+            container => _ = self.containers.insert(value, container),
+        }
     }
 
     fn store(&mut self, member: &Member, outputs: impl IntoIterator<Item = View>) {

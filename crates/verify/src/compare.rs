@@ -3,7 +3,7 @@
 use std::fmt;
 
 use onnxsmith_ops::show_shape;
-use onnxsmith_tensor::{DType, Tensor};
+use onnxsmith_tensor::{DType, Datum, Tensor};
 
 pub(crate) enum Difference {
     /// The element types or shapes differ.
@@ -30,7 +30,24 @@ fn tolerance(dtype: DType) -> f64 {
 }
 
 /// Floats that differ by no more than `slack` count as equal.
-pub(crate) fn compare(expected: &Tensor, actual: &Tensor, slack: f64) -> Difference {
+pub(crate) fn compare(expected: &Datum, actual: &Datum, slack: f64) -> Difference {
+    let form = |datum: &Datum| match datum {
+        Datum::Sequence(items) => format!("a sequence of {} items", items.len()),
+        other => other.kind().to_owned(),
+    };
+    let (these, those) = (expected.tensors(), actual.tensors());
+    if form(expected) != form(actual) || these.len() != those.len() {
+        return Difference::Form { expected: form(expected), actual: form(actual) };
+    }
+    let gravity = |difference: &Difference| {
+        (!difference.may_be_rounding(), !difference.is_within_tolerance(), difference.share())
+    };
+    let differences = these.into_iter().zip(those).map(|(a, b)| compare_tensors(a, b, slack));
+    let worst = differences.reduce(|a, b| if gravity(&b) > gravity(&a) { b } else { a });
+    worst.unwrap_or(Difference::Floats { share: 0.0, tolerance: 0.0 })
+}
+
+fn compare_tensors(expected: &Tensor, actual: &Tensor, slack: f64) -> Difference {
     let dtype = expected.dtype();
     if (dtype, expected.shape()) != (actual.dtype(), actual.shape()) {
         let [expected, actual] = [expected, actual]
@@ -68,10 +85,13 @@ pub(crate) fn compare(expected: &Tensor, actual: &Tensor, slack: f64) -> Differe
     Difference::Floats { share, tolerance }
 }
 
-/// Whether the tensor holds anything that a comparison could find wrong.
-pub(crate) fn has_a_number(tensor: &Tensor) -> bool {
-    !tensor.is_empty()
-        && tensor.to_vec::<f64>().map_or(true, |values| values.iter().any(|x| x.is_finite()))
+/// Whether the datum holds anything that a comparison could find wrong.
+pub(crate) fn has_a_number(datum: &Datum) -> bool {
+    let has_one = |tensor: &Tensor| {
+        !tensor.is_empty()
+            && tensor.to_vec::<f64>().map_or(true, |values| values.iter().any(|x| x.is_finite()))
+    };
+    datum.tensors().into_iter().any(has_one)
 }
 
 impl Difference {
@@ -113,7 +133,7 @@ mod tests {
     use super::*;
 
     fn agree(expected: &[f32], actual: &[f32]) -> bool {
-        compare(&Tensor::vector(expected.to_vec()), &Tensor::vector(actual.to_vec()), 0.0)
+        compare_tensors(&Tensor::vector(expected.to_vec()), &Tensor::vector(actual.to_vec()), 0.0)
             .is_within_tolerance()
     }
 
@@ -145,7 +165,10 @@ mod tests {
     #[test]
     fn integers_types_and_shapes_must_be_equal() {
         let big = Tensor::vector(vec![1i64 << 60]);
-        assert!(!compare(&big, &Tensor::vector(vec![(1i64 << 60) + 1]), 0.0).is_within_tolerance());
-        assert!(!compare(&big, &Tensor::scalar(1i64 << 60), 0.0).may_be_rounding());
+        assert!(
+            !compare_tensors(&big, &Tensor::vector(vec![(1i64 << 60) + 1]), 0.0)
+                .is_within_tolerance()
+        );
+        assert!(!compare_tensors(&big, &Tensor::scalar(1i64 << 60), 0.0).may_be_rounding());
     }
 }

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
 use onnxsmith_graph::{Graph, ValueId, quote_name};
-use onnxsmith_ops::interpreter::Tensors;
+use onnxsmith_ops::interpreter::Values;
 use onnxsmith_ops::operators::{Binary, Cast, Gather, GatherElements};
-use onnxsmith_ops::{Call, Dim, Fact, Facts};
-use onnxsmith_tensor::{DType, Tensor, element_count};
+use onnxsmith_ops::{Call, Container, Dim, Fact, Facts};
+use onnxsmith_tensor::{DType, Datum, Tensor, Text, element_count};
 
 const MOST_ELEMENTS: usize = 1 << 28;
 
@@ -42,14 +42,14 @@ enum Role {
     Other,
 }
 
-pub(crate) struct Generator<'a> {
+pub struct Generator<'a> {
     graph: &'a Graph,
     facts: Facts,
     roles: HashMap<ValueId, Role>,
 }
 
 impl<'a> Generator<'a> {
-    pub(crate) fn new(graph: &'a Graph) -> Generator<'a> {
+    pub fn new(graph: &'a Graph) -> Generator<'a> {
         let facts = Facts::of(graph);
         let is_integer = |&value: &ValueId| facts[value].dtype.is_some_and(DType::is_integer);
         let roles = graph
@@ -62,32 +62,70 @@ impl<'a> Generator<'a> {
     }
 
     /// Sets of inputs, or why one cannot be made.
-    pub(crate) fn trials(&self) -> impl Iterator<Item = Result<Tensors, String>> {
+    pub fn trials(&self) -> impl Iterator<Item = Result<Values, String>> {
         (0..2 * SIZES.len()).map(|trial| {
-            let (mut random, mut open_axes) = (Rng::with_seed(trial as u64), Vec::new());
+            let mut draw =
+                Draw { trial, random: Rng::with_seed(trial as u64), open_axes: Vec::new() };
             let input = |value: ValueId| {
-                let cannot = |why: &str| {
-                    format!(
-                        "no input {} can be generated, as {why}; give one with --inputs",
-                        quote_name(&self.graph[value].name)
-                    )
-                };
-                let dims = self.facts[value]
-                    .dims()
-                    .map_err(|_| cannot("it is not a tensor of known rank"))?;
-                let shape: Vec<_> = dims
-                    .iter()
-                    .enumerate()
-                    .map(|(axis, dim)| size(dim, axis, SIZES[trial % SIZES.len()], &mut open_axes))
-                    .collect();
                 let role = self.roles.get(&value).copied().unwrap_or(Role::Other);
-                let tensor = fill(&self.facts[value], &shape, role, trial, &mut random)
-                    .ok_or_else(|| cannot("it is too large or of an unusual type"))?;
-                Ok((value, tensor))
+                let datum = draw.datum(&self.facts[value], role).map_err(|why| {
+                    let name = quote_name(&self.graph[value].name);
+                    format!("no input {name} can be generated, as {why}; give one with --inputs")
+                })?;
+                Ok((value, datum))
             };
             self.graph.required_inputs().map(|port| port.value).map(input).collect()
         })
     }
+}
+
+/// The choices of one trial.
+struct Draw {
+    trial: usize,
+    random: Rng,
+    open_axes: Vec<(Dim, usize)>,
+}
+
+impl Draw {
+    fn datum(&mut self, fact: &Fact, role: Role) -> Result<Datum, &'static str> {
+        const ITEMS: usize = 3;
+        match fact.container.as_deref() {
+            None => self.tensor(fact, role).map(Datum::from),
+            Some(Container::Optional(_)) if self.trial % 2 == 1 => Ok(Datum::Absent),
+            Some(Container::Optional(element)) => self.datum(element, role),
+            Some(Container::Sequence { element, .. }) => {
+                let mut element = element.clone();
+                // Exporters seldom declare the rank of a sequence's items.
+                if element.container.is_none() && element.shape.is_none() {
+                    element.shape = Some(vec![Dim::unknown()]);
+                }
+                (0..ITEMS).map(|_| self.datum(&element, role)).collect()
+            }
+            Some(&Container::Map { key, value }) => {
+                let keys = match key {
+                    Some(DType::String) => Some(Tensor::vector(words().take(ITEMS).collect())),
+                    _ => key
+                        .and_then(|key| Tensor::vector((0..ITEMS as i64).collect()).cast(key).ok()),
+                };
+                let values = self.tensor(&Fact::new(value, vec![ITEMS.into()]), role)?;
+                Ok(Datum::Map { keys: keys.ok_or("its keys are of an unusual type")?, values })
+            }
+        }
+    }
+
+    fn tensor(&mut self, fact: &Fact, role: Role) -> Result<Tensor, &'static str> {
+        let dims = fact.dims().map_err(|_| "it is not a tensor of known rank")?.iter().enumerate();
+        let sizes = SIZES[self.trial % SIZES.len()];
+        let shape: Vec<_> =
+            dims.map(|(axis, dim)| size(dim, axis, sizes, &mut self.open_axes)).collect();
+        fill(fact, &shape, role, self.trial, &mut self.random)
+            .ok_or("it is too large or of an unusual type")
+    }
+}
+
+/// Numbers, since a Cast may read them.
+fn words() -> impl Iterator<Item = Text> {
+    (0..).map(|number: u32| number.to_string().into_bytes())
 }
 
 /// The size of an axis in one trial. `open_axes` remembers it for other axes of the same name.
@@ -121,6 +159,11 @@ fn fill(
     random: &mut Rng,
 ) -> Option<Tensor> {
     let (dtype, len) = (fact.dtype?, element_count(shape).filter(|&len| len <= MOST_ELEMENTS)?);
+    if dtype == DType::String {
+        let known: Vec<_> = words().take(12).collect();
+        let texts = (0..len).map(|_| known[random.usize(..known.len())].clone());
+        return Tensor::new(shape, texts.collect()).ok();
+    }
     if dtype.is_float() {
         let (low, high) = SCALES[trial % SCALES.len()];
         let values = (0..len).map(|_| low + (high - low) * random.f64());

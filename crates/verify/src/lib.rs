@@ -12,10 +12,10 @@ mod trial;
 
 use onnxsmith_graph::{BodyId, Graph, quote_name};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::interpreter::Tensors;
+use onnxsmith_ops::interpreter::{Values, describe_node};
 use onnxsmith_rewrite::Applied;
 
-use generate::Generator;
+pub use generate::Generator;
 use trial::Trial;
 
 /// Generated inputs are tried until this many sets have run, or two have and the budget is spent.
@@ -28,6 +28,8 @@ pub struct Rewrite<'a> {
     pub original: &'a Graph,
     pub result: &'a Graph,
     pub patches: &'a [Applied],
+    /// The subgraphs that were changed. Nothing is shown of one that no input reaches.
+    pub changed_bodies: &'a [BodyId],
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,9 +60,9 @@ pub struct Agreement {
 }
 
 /// Compares the two graphs on the given inputs, or else on generated ones.
-pub fn verify(rewrite: Rewrite, given: Option<Tensors>, cpu: &Cpu) -> Verdict {
+pub fn verify(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
     let generator = Generator::new(rewrite.original);
-    let input_sets: Box<dyn Iterator<Item = Result<Tensors, String>>> = match given {
+    let input_sets: Box<dyn Iterator<Item = Result<Values, String>>> = match given {
         Some(inputs) => Box::new(std::iter::once(Ok(inputs))),
         None => Box::new(generator.trials()),
     };
@@ -82,11 +84,20 @@ pub fn verify(rewrite: Rewrite, given: Option<Tensors>, cpu: &Cpu) -> Verdict {
         return obstacles
             .swap_remove(obstacles.iter().position(|obstacle| !is_proof(obstacle)).unwrap_or(0));
     }
-    conclude(rewrite.original, &trials, obstacles.len())
+    conclude(rewrite, &trials, obstacles.len())
 }
 
-fn conclude(graph: &Graph, trials: &[Trial], skipped_sets: usize) -> Verdict {
-    let stand_ins = trials[0].stand_ins;
+fn conclude(rewrite: Rewrite, trials: &[Trial], skipped_sets: usize) -> Verdict {
+    let (graph, stand_ins) = (rewrite.original, trials[0].stand_ins);
+    let is_missed = |body: &&BodyId| trials.iter().all(|trial| !trial.reached.contains(body));
+    if let Some(owner) =
+        rewrite.changed_bodies.iter().filter(is_missed).find_map(|&body| graph[body].owner)
+    {
+        let owner = describe_node(graph, &graph[owner]);
+        return Verdict::NotVerified(format!(
+            "the outputs agree, but no input reached a subgraph of {owner} that was changed"
+        ));
+    }
     if stand_ins > 0 && stand_ins == graph.nodes(BodyId::MAIN).count() {
         return Verdict::NotVerified("onnxsmith can run none of the nodes".to_owned());
     }

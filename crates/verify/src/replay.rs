@@ -1,10 +1,10 @@
 //! Replays each patch on the original's inner tensors, where no earlier rounding can disturb it.
 
 use onnxsmith_graph::{BodyId, Graph, ValueId, quote_name};
-use onnxsmith_ops::interpreter::{Tensors, describe_node, eval_node, look_up};
-use onnxsmith_ops::{Context, Interval};
+use onnxsmith_ops::interpreter::{Interpreter, Values, describe_node, look_up};
+use onnxsmith_ops::{Call, Context, Interval};
 use onnxsmith_rewrite::Applied;
-use onnxsmith_tensor::Tensor;
+use onnxsmith_tensor::{Datum, Tensor};
 
 use crate::compare::compare;
 use crate::run::Run;
@@ -17,23 +17,23 @@ struct Replay<'a> {
     /// The result's arenas hold the nodes and values of every stage.
     graph: &'a Graph,
     /// The original's tensor for each value, and for the value that took its place.
-    tensors: Tensors,
+    tensors: Values,
     /// What the patches' own nodes made of those.
-    replayed: Tensors,
+    replayed: Values,
 }
 
 /// The verdict against the first patch that does not compute what it replaced, if there is one.
 pub(crate) fn first_wrong_patch(
     rewrite: Rewrite,
     run: &Run,
-    inputs: &Tensors,
+    inputs: &Values,
 ) -> Result<Option<Verdict>, TooLarge> {
-    let Rewrite { original, result, patches } = rewrite;
-    let mut tensors = run.all_tensors(inputs.clone()).ok_or(TooLarge)?;
-    for weight in original.initializers(BodyId::MAIN) {
+    let Rewrite { original, result, patches, .. } = rewrite;
+    let mut tensors = run.all_values(inputs.clone()).ok_or(TooLarge)?;
+    for weight in original.values().filter(|&value| original[value].initializer.is_some()) {
         tensors.extend(look_up(original, &tensors, weight).map(|tensor| (weight, tensor)));
     }
-    let mut replay = Replay { graph: result, tensors, replayed: Tensors::new() };
+    let mut replay = Replay { graph: result, tensors, replayed: Values::new() };
     for patch in patches {
         if let Err(what) = replay.patch(patch, &run.context) {
             let detail = format!(
@@ -51,19 +51,36 @@ pub(crate) fn first_wrong_patch(
 
 impl Replay<'_> {
     fn patch(&mut self, patch: &Applied, context: &Context) -> Result<(), String> {
-        // A node in a subgraph, or one that was dead all along, has no tensors.
+        // A node that did not run has no tensors.
         if !patch.outputs.iter().all(|(old, _)| self.tensors.contains_key(old)) {
             return Ok(());
         }
-        self.tensors.extend(patch.weights.iter().cloned());
-        for node in &patch.nodes {
-            let outputs = eval_node(self.graph, node, &self.tensors, context)
-                .map_err(|fault| format!("the new {} fails: {fault}", node.op_type))?;
-            self.tensors.extend(node.outputs.iter().flatten().copied().zip(outputs));
+        self.tensors
+            .extend(patch.weights.iter().map(|(value, tensor)| (*value, tensor.clone().into())));
+        // Its subgraphs hold later patches by now, so such a node is left to the check of the wiring.
+        if patch.nodes.iter().any(|node| node.bodies().next().is_some()) {
+            for &(old, new) in &patch.outputs {
+                self.tensors.insert(new, self.tensors[&old].clone());
+            }
+            return Ok(());
         }
+        let mut unwatched = ();
+        let mut interpreter = Interpreter::new(
+            self.graph,
+            std::mem::take(&mut self.tensors),
+            *context,
+            &mut unwatched,
+        );
+        for node in &patch.nodes {
+            let outputs = (Call::read(node).and_then(|call| interpreter.eval(node, &call)))
+                .map_err(|fault| format!("the new {} fails: {fault}", node.op_type))?;
+            let given = node.outputs.iter().zip(outputs);
+            interpreter.values.extend(given.filter_map(|(value, datum)| Some(((*value)?, datum))));
+        }
+        self.tensors = interpreter.values;
         let slack = self.graph[patch.replaced]
             .input(0)
-            .and_then(|input| self.tensors.get(&input))
+            .and_then(|input| self.tensors.get(&input)?.as_tensor())
             .map_or(0.0, rounding_of);
         for &(old, new) in &patch.outputs {
             self.agree(old, self.tensors.get(&old), self.tensors.get(&new), slack)?;
@@ -77,13 +94,19 @@ impl Replay<'_> {
 
     /// Right patches could still have been wired up wrongly, so the result is checked node by node.
     fn wiring(&self, original: &Graph, mut run: Run) -> Result<(), String> {
+        let mut interpreter = run.interpreter(self.tensors.clone());
         for id in self.graph.nodes(BodyId::MAIN) {
             let node = &self.graph[id];
-            let outputs = run
-                .eval(id, &self.tensors)
+            let outputs = interpreter
+                .eval_node(id)
                 .map_err(|fault| format!("{} fails: {fault}", describe_node(self.graph, node)))?;
             for (value, actual) in node.outputs.iter().zip(&outputs) {
                 let Some(value) = value else { continue };
+                // The original has no counterpart of what lies beside a replaced node with subgraphs.
+                if !self.tensors.contains_key(value) {
+                    interpreter.values.insert(*value, actual.clone());
+                    continue;
+                }
                 self.agree(
                     *value,
                     self.replayed.get(value).or(self.tensors.get(value)),
@@ -101,8 +124,8 @@ impl Replay<'_> {
     fn agree(
         &self,
         value: ValueId,
-        expected: Option<&Tensor>,
-        actual: Option<&Tensor>,
+        expected: Option<&Datum>,
+        actual: Option<&Datum>,
         slack: f64,
     ) -> Result<(), String> {
         let name = quote_name(&self.graph[value].name);

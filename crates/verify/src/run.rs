@@ -1,10 +1,12 @@
 //! One run of one side, within a budget.
 
-use onnxsmith_graph::{Graph, NodeId};
+use std::collections::HashSet;
+
+use onnxsmith_graph::{BodyId, Graph, NodeId};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::interpreter::{Tensors, look_up, node_context, run_with};
-use onnxsmith_ops::{Call, Context, Fact, Result, ensure};
-use onnxsmith_tensor::Tensor;
+use onnxsmith_ops::interpreter::{Interpreter, Values, Watch};
+use onnxsmith_ops::{AnyOperator, Context, Fact, Fault, Operands, Result, ensure};
+use onnxsmith_tensor::Datum;
 
 use crate::stand_in::StandIns;
 
@@ -12,6 +14,8 @@ use crate::stand_in::StandIns;
 const MOST_OPERATIONS: u64 = 3_000_000_000_000;
 /// A plain element takes the interpreter about as long as this many operations of a product.
 const OPERATIONS_PER_ELEMENT: u64 = 100;
+/// The same for a node or a pass, however little it does.
+const OPERATIONS_PER_STEP: u64 = 500_000;
 const MOST_TENSOR_BYTES: usize = 1 << 31;
 const MOST_KEPT_BYTES: usize = 1 << 33;
 
@@ -29,28 +33,31 @@ pub(crate) struct Run<'a> {
     pub(crate) operations: u64,
     bytes: usize,
     pub(crate) stand_ins: StandIns,
+    /// The subgraphs that ran.
+    pub(crate) reached: HashSet<BodyId>,
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn new(graph: &'a Graph, inputs: &Tensors, cpu: &'a Cpu, seed: u64) -> Run<'a> {
+    pub(crate) fn new(graph: &'a Graph, inputs: &Values, cpu: &'a Cpu, seed: u64) -> Run<'a> {
         let context = Context { cpu, seed, most_tensor_bytes: MOST_TENSOR_BYTES };
-        Run { graph, context, operations: 0, bytes: 0, stand_ins: StandIns::new(graph, inputs) }
+        Run::with(graph, context, StandIns::new(graph, inputs))
+    }
+
+    fn with(graph: &'a Graph, context: Context<'a>, stand_ins: StandIns) -> Run<'a> {
+        Run { graph, context, operations: 0, bytes: 0, stand_ins, reached: HashSet::new() }
     }
 
     /// A run of another graph with the same random streams and the same stand-ins.
     pub(crate) fn mirror(&self, graph: &'a Graph) -> Run<'a> {
-        Run {
-            graph,
-            context: self.context,
-            operations: 0,
-            bytes: 0,
-            stand_ins: self.stand_ins.clone(),
-        }
+        Run::with(graph, self.context, self.stand_ins.clone())
     }
 
-    pub(crate) fn outputs(&mut self, mut inputs: Tensors) -> Result<Vec<Tensor>, Stop> {
-        let outcome =
-            run_with(self.graph, &mut inputs, false, |node, tensors| self.eval(node, tensors));
+    pub(crate) fn interpreter(&mut self, values: Values) -> Interpreter<'_> {
+        Interpreter::new(self.graph, values, self.context, self)
+    }
+
+    pub(crate) fn outputs(&mut self, inputs: Values) -> Result<Vec<Datum>, Stop> {
+        let outcome = self.interpreter(inputs).run();
         outcome.map_err(|error| match error.fault.is_invalid() {
             _ if self.operations > MOST_OPERATIONS => Stop::OverBudget(error.to_string()),
             true => Stop::Refused(error.to_string()),
@@ -58,42 +65,61 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Repeats this run and keeps every tensor, if they fit into memory.
-    pub(crate) fn all_tensors(&self, mut inputs: Tensors) -> Option<Tensors> {
+    /// Repeats this run and keeps every value, if they fit into memory.
+    pub(crate) fn all_values(&self, inputs: Values) -> Option<Values> {
         let mut again = (self.bytes <= MOST_KEPT_BYTES).then(|| self.mirror(self.graph))?;
-        run_with(self.graph, &mut inputs, true, |node, tensors| again.eval(node, tensors)).ok()?;
-        Some(inputs)
+        let mut interpreter = again.interpreter(inputs);
+        interpreter.keeps_all = true;
+        interpreter.run().ok()?;
+        Some(interpreter.values)
     }
 
-    pub(crate) fn eval(&mut self, id: NodeId, tensors: &Tensors) -> Result<Vec<Tensor>> {
-        let graph = self.graph;
-        let context = node_context(&self.context, graph, &graph[id]);
-        let Ok(call) = Call::read(&graph[id]) else {
-            return self.stand_ins.outputs(graph, id, tensors, context.seed);
-        };
-        let inputs = call.tensors(|value| look_up(graph, tensors, value))?;
-        call.operator.run_if(&inputs, &context, |inputs, outputs| {
-            // A lookup reads only what it returns, however large its table is.
-            let data = inputs.get(0).copied().filter(|_| call.operator.moves().is_empty());
-            let elements =
-                outputs.iter().chain(data).filter_map(Fact::fixed_len).max().unwrap_or(0) as u64;
-            let products = call
-                .operator
-                .count_multiply_adds(inputs, &outputs[0])?
-                .size()
-                .unwrap_or(usize::MAX) as u64;
-            let work = products.saturating_mul(2).saturating_add(elements * OPERATIONS_PER_ELEMENT);
-            self.operations = self.operations.saturating_add(work);
-            self.bytes += outputs
-                .iter()
-                .filter_map(|fact| fact.dtype?.byte_len(fact.fixed_len()?))
-                .sum::<usize>();
-            ensure!(
-                self.operations <= MOST_OPERATIONS,
-                Unsupported,
-                "it passes the budget of {MOST_OPERATIONS:e} operations"
-            );
-            Ok(())
-        })
+    fn spend(&mut self, operations: u64) -> Result<()> {
+        self.operations = self.operations.saturating_add(operations);
+        ensure!(
+            self.operations <= MOST_OPERATIONS,
+            Unsupported,
+            "it passes the budget of {MOST_OPERATIONS:e} operations"
+        );
+        Ok(())
+    }
+}
+
+impl Watch for Run<'_> {
+    fn begin_node(&mut self) -> Result<()> {
+        self.spend(OPERATIONS_PER_STEP)
+    }
+
+    fn begin_pass(&mut self, body: BodyId) -> Result<()> {
+        self.reached.insert(body);
+        self.spend(OPERATIONS_PER_STEP)
+    }
+
+    fn permit(
+        &mut self,
+        operator: &dyn AnyOperator,
+        inputs: &Operands<&Fact>,
+        outputs: &[Fact],
+    ) -> Result<()> {
+        // A lookup reads only what it returns, however large its table is.
+        let data = inputs.get(0).copied().filter(|_| operator.moves().is_empty());
+        let elements =
+            outputs.iter().chain(data).filter_map(Fact::fixed_len).max().unwrap_or(0) as u64;
+        let products = outputs.first().map(|output| operator.count_multiply_adds(inputs, output));
+        let products =
+            products.transpose()?.map_or(0, |count| count.size().unwrap_or(usize::MAX)) as u64;
+        let bytes = outputs.iter().filter_map(|fact| fact.dtype?.byte_len(fact.fixed_len()?));
+        self.bytes = bytes.fold(self.bytes, usize::saturating_add);
+        self.spend(products.saturating_mul(2).saturating_add(elements * OPERATIONS_PER_ELEMENT))
+    }
+
+    fn stand_in(
+        &mut self,
+        node: NodeId,
+        values: &Values,
+        seed: u64,
+        _: Fault,
+    ) -> Result<Vec<Datum>> {
+        self.stand_ins.outputs(self.graph, node, values, seed)
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId, quote_name};
-use onnxsmith_ops::interpreter::{Tensors, describe_node, look_up};
+use onnxsmith_ops::interpreter::{Values, describe_node, look_up};
 use onnxsmith_ops::{Dim, Fact, Result, fault};
-use onnxsmith_tensor::Tensor;
+use onnxsmith_tensor::{Datum, Tensor};
 
 use crate::compare::compare;
 use crate::generate;
@@ -13,8 +13,8 @@ use crate::generate;
 #[derive(Clone)]
 struct Record {
     /// Inputs by position, and captures by name: a patch in a subgraph may change which there are.
-    inputs: BTreeMap<String, Tensor>,
-    outputs: Vec<Tensor>,
+    inputs: BTreeMap<String, Datum>,
+    outputs: Vec<Datum>,
 }
 
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ pub(crate) struct StandIns {
 }
 
 impl StandIns {
-    pub(crate) fn new(graph: &Graph, inputs: &Tensors) -> StandIns {
+    pub(crate) fn new(graph: &Graph, inputs: &Values) -> StandIns {
         let ports =
             graph.value_info(BodyId::MAIN).chain(&graph.main().outputs).chain(&graph.main().inputs);
         let declared: HashMap<_, _> = ports
@@ -37,7 +37,9 @@ impl StandIns {
             .collect();
         let mut sizes = BTreeMap::new();
         for port in &graph.main().inputs {
-            if let Some((fact, tensor)) = declared.get(&port.value).zip(inputs.get(&port.value)) {
+            if let Some((fact, tensor)) =
+                declared.get(&port.value).zip(inputs.get(&port.value).and_then(Datum::as_tensor))
+            {
                 sizes.extend(
                     fact.dims()
                         .unwrap_or_default()
@@ -59,9 +61,9 @@ impl StandIns {
         &mut self,
         graph: &Graph,
         id: NodeId,
-        tensors: &Tensors,
+        tensors: &Values,
         seed: u64,
-    ) -> Result<Vec<Tensor>> {
+    ) -> Result<Vec<Datum>> {
         let (node, direct) = (&graph[id], graph[id].inputs.iter().flatten().count());
         let labelled = |(position, value): (usize, ValueId)| {
             let label = if position < direct {
@@ -78,7 +80,7 @@ impl StandIns {
                 .outputs
                 .iter()
                 .zip(0..)
-                .map(|(&value, index)| self.make_up(value, seed ^ index))
+                .map(|(&value, index)| self.make_up(value, seed ^ index).map(Datum::from))
                 .collect();
             let outputs = outputs.ok_or_else(|| fault!(Unsupported, "onnxsmith cannot run it, and the model does not declare the shape of its output"))?;
             self.records.insert(id, Record { inputs, outputs: outputs.clone() });

@@ -1,8 +1,11 @@
 //! Both sides on one set of inputs.
 
-use onnxsmith_graph::quote_name;
+use std::collections::HashSet;
+
+use onnxsmith_graph::{BodyId, quote_name};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::interpreter::Tensors;
+use onnxsmith_ops::interpreter::Values;
+use onnxsmith_tensor::Datum;
 
 use crate::compare::{compare, has_a_number};
 use crate::replay::first_wrong_patch;
@@ -14,6 +17,8 @@ pub(crate) struct Trial {
     pub(crate) largest_difference: f64,
     pub(crate) amplified: Option<String>,
     pub(crate) stand_ins: usize,
+    /// The subgraphs of the original that ran.
+    pub(crate) reached: HashSet<BodyId>,
     /// For each output, whether it has elements and none is finite.
     pub(crate) lacks_numbers: Vec<bool>,
 }
@@ -22,7 +27,7 @@ impl Trial {
     /// Adds the work that the original took to `operations`.
     pub(crate) fn run(
         rewrite: Rewrite,
-        inputs: &Tensors,
+        inputs: &Values,
         (cpu, seed): (&Cpu, u64),
         operations: &mut u64,
     ) -> Result<Trial, Verdict> {
@@ -82,12 +87,15 @@ impl Trial {
                 "every output of the original is NaN, infinite or empty".to_owned(),
             ));
         }
+        let has_elements =
+            |output: &Datum| output.tensors().iter().any(|tensor| !tensor.is_empty());
         let lacks_numbers =
-            expected.iter().map(|output| !output.is_empty() && !has_a_number(output)).collect();
+            expected.iter().map(|output| has_elements(output) && !has_a_number(output)).collect();
         Ok(Trial {
             largest_difference,
             amplified,
             stand_ins: original.stand_ins.count(),
+            reached: original.reached,
             lacks_numbers,
         })
     }

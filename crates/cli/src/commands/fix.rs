@@ -19,7 +19,7 @@ pub(crate) fn check(arguments: &Check, console: &Console) -> Outcome {
 
 pub(crate) fn fix(arguments: &Fix, console: &Console) -> Outcome {
     let (model, mut options) = (&arguments.check.subject.model, arguments.check.options());
-    if arguments.inputs.inputs.is_some() || !arguments.inputs.input.is_empty() {
+    if arguments.inputs.are_given() {
         options.inputs = tensors::read_inputs(&arguments.inputs, &Model::read(model)?, console)?;
     }
     options.verify = match (arguments.no_verify, arguments.strict) {

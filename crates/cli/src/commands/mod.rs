@@ -1,11 +1,15 @@
 //! One function for each command.
 
 mod fix;
+mod infer;
 mod inspect;
+mod ops;
 mod run;
 
 pub(crate) use fix::{check, fix};
+pub(crate) use infer::infer;
 pub(crate) use inspect::inspect;
+pub(crate) use ops::ops;
 pub(crate) use run::{bench, run};
 
 type Outcome = Result<std::process::ExitCode, onnxsmith::Error>;

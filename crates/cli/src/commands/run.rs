@@ -3,13 +3,14 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use onnxsmith::{Error, Model, Session, SessionOptions, Tensor};
+use onnxsmith::{Error, Model, Session, SessionOptions, Traced};
 use onnxsmith_graph::quote_name;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Outcome;
 use crate::arguments::{Bench, Execution, Run};
 use crate::console::Console;
+use crate::describe::{self, Spread};
 use crate::render;
 use crate::tensors::{self, Named};
 
@@ -17,54 +18,109 @@ fn milliseconds_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-/// The session, its inputs, and the milliseconds that reading and planning the model took.
-fn prepare(arguments: &Execution, console: &Console) -> Result<(Session, Named, f64), Error> {
+struct Prepared {
+    model: Model,
+    session: Session,
+    inputs: Named,
+    /// What reading and planning the model took.
+    load_ms: f64,
+}
+
+fn prepare(arguments: &Execution, keep: &[String], console: &Console) -> Result<Prepared, Error> {
     let start = Instant::now();
     let model = Model::read(&arguments.model)?;
     let mut options = SessionOptions::default();
     options.threads = arguments.threads.map_or(0, usize::from);
+    options.keep = keep.to_vec();
     let session = Session::new(&model, &options)?;
     let load_ms = milliseconds_since(start);
-    Ok((session, tensors::read_inputs(&arguments.inputs, &model, console)?, load_ms))
+    if arguments.inputs.are_given() {
+        let inputs = tensors::read_inputs(&arguments.inputs, &model, console)?;
+        return Ok(Prepared { model, session, inputs, load_ms });
+    }
+    let inputs = session.generate_inputs(&arguments.input_shapes)?;
+    if !inputs.is_empty() {
+        let listed = inputs
+            .iter()
+            .map(|(name, datum)| format!("{}: {}", quote_name(name), describe::type_text(datum)));
+        let listed = listed.collect::<Vec<_>>().join(", ");
+        console.remark(&render::warning(&format!(
+            "no --inputs, so random ones are generated: {listed}"
+        )));
+    }
+    Ok(Prepared { model, session, inputs, load_ms })
 }
 
 pub(crate) fn run(arguments: &Run, console: &Console) -> Outcome {
-    let (session, inputs, _) = prepare(&arguments.execution, console)?;
-    let outputs = session.run(&inputs)?;
+    let Prepared { model, session, inputs, .. } =
+        prepare(&arguments.execution, &arguments.keep, console)?;
+    let mut trace = Trace::default();
+    let outputs = match arguments.verbose {
+        true => session.trace(&inputs, &mut |node| trace.show(&node, console))?,
+        false => session.run_data(&inputs)?,
+    };
     if let Some(path) = &arguments.output {
-        tensors::write_outputs(path, &outputs)?;
+        tensors::write_outputs(path, &outputs, &model)?;
     }
-    let listed: Vec<_> = outputs.iter().map(|(name, tensor)| json!({ "name": name, "dtype": tensor.dtype().name(), "shape": tensor.shape() })).collect();
-    let lines: Vec<_> = outputs.iter().map(|(name, tensor)| describe(name, tensor)).collect();
-    console.result(json!({ "outputs": listed }), &lines.join("\n"));
+    let listed: Vec<_> =
+        outputs.iter().map(|(name, datum)| describe::outline(name, datum)).collect();
+    let mut body = json!({ "outputs": listed });
+    if arguments.verbose {
+        body["nodes"] = Value::Array(trace.nodes);
+        body["first_nan"] = json!(trace.first_nan);
+    }
+    if let Some(name) = &trace.first_nan {
+        console.remark(&render::warning(&format!("the first NaN is in {}", quote_name(name))));
+    }
+    let line =
+        |(name, datum): &(String, _)| format!("{}: {}", quote_name(name), describe::text(datum));
+    console.result(body, &outputs.iter().map(line).collect::<Vec<_>>().join("\n"));
     Ok(ExitCode::SUCCESS)
 }
 
-/// A small tensor in full, or else its type and range.
-fn describe(name: &str, tensor: &Tensor) -> String {
-    const MOST_SHOWN: usize = 16;
-    let name = quote_name(name);
-    if tensor.len() <= MOST_SHOWN {
-        return format!("{name}: {tensor:?}");
-    }
-    let mut text = format!("{name}: {}{:?}", tensor.dtype(), tensor.shape());
-    let values = tensor.to_vec::<f32>().unwrap_or_default();
-    if let Some((min, max)) =
-        values.iter().copied().reduce(f32::min).zip(values.iter().copied().reduce(f32::max))
-    {
-        text += &format!(" from {min:?} to {max:?}");
-    }
-    match values.iter().filter(|value| value.is_nan()).count() {
-        0 => text,
-        nans => format!("{text}, with {}", render::count(nans, "NaN")),
+/// What `--verbose` has seen so far.
+#[derive(Default)]
+struct Trace {
+    nodes: Vec<Value>,
+    /// The first tensor that a node gave with a NaN in it.
+    first_nan: Option<String>,
+}
+
+impl Trace {
+    /// Prints at once, so that the nodes before a failure are seen.
+    fn show(&mut self, node: &Traced, console: &Console) {
+        let (mut texts, mut objects, mut mark) = (Vec::new(), Vec::new(), "");
+        for &(name, datum) in &node.outputs {
+            let (spread, mut object) = (Spread::of(datum), describe::outline(name, datum));
+            if spread.nans > 0 && self.first_nan.is_none() {
+                (self.first_nan, mark) = (Some(name.to_owned()), "  <- the first NaN");
+            }
+            texts.push(format!(
+                "{}: {}{}",
+                quote_name(name),
+                describe::type_text(datum),
+                spread.text()
+            ));
+            spread.add_to(&mut object);
+            objects.push(object);
+        }
+        if console.is_json() {
+            let Traced { name, op_type, depth, inputs, .. } = node;
+            self.nodes.push(json!({ "name": name, "op_type": op_type, "depth": depth, "inputs": inputs, "outputs": objects }));
+            return;
+        }
+        let inputs: Vec<_> = node.inputs.iter().map(|name| quote_name(name).to_string()).collect();
+        let (indent, call) =
+            ("  ".repeat(node.depth), format!("{} ({})", node.op_type, inputs.join(", ")));
+        console.remark(&render::plain(&format!("{indent}{call} -> {}{mark}", texts.join("; "))));
     }
 }
 
 pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
-    let (session, inputs, load_ms) = prepare(&arguments.execution, console)?;
+    let Prepared { session, inputs, load_ms, .. } = prepare(&arguments.execution, &[], console)?;
     let timed_run = |_| {
         let start = Instant::now();
-        session.run(&inputs).map(|_| milliseconds_since(start))
+        session.run_data(&inputs).map(|_| milliseconds_since(start))
     };
     // The first run fills the caches and allocates the buffers that later ones reuse.
     let first_ms = timed_run(0)?;

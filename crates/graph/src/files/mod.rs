@@ -1,5 +1,6 @@
 //! Models and tensors on disk.
 
+mod datum;
 pub(crate) mod external;
 mod map;
 mod read;
@@ -9,6 +10,7 @@ mod write;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use datum::{DatumKind, encode_datum, read_datum};
 pub use read::read_tensor;
 pub use write::encode_tensor;
 

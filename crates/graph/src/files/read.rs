@@ -49,7 +49,7 @@ pub fn read_tensor(path: impl AsRef<Path>) -> Result<(String, Tensor), ReadError
     })
 }
 
-fn read_file<T>(
+pub(super) fn read_file<T>(
     path: &Path,
     decode: impl FnOnce(&Bytes) -> Result<T, String>,
 ) -> Result<T, ReadError> {

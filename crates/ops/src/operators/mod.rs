@@ -26,6 +26,7 @@ macro_rules! registry {
 }
 
 mod checks;
+mod data;
 
 mod attention;
 mod container;

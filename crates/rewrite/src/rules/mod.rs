@@ -2,6 +2,7 @@
 
 use crate::Rule;
 
+mod constant_condition;
 mod fold_constants;
 mod fusable_gelu;
 mod ineffective_nan_guard;
@@ -11,6 +12,7 @@ mod unsupported_node;
 
 /// In the order in which they see a node.
 pub static RULES: &[&Rule] = &[
+    &constant_condition::RULE,
     &fold_constants::RULE,
     &negated_condition::RULE,
     &shape_depends_on_data::RULE,

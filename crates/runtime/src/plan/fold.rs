@@ -34,18 +34,20 @@ pub(super) fn fold_constants(graph: &Graph) -> Result<(Facts, Vec<Member>), RunE
             facts.record(node, outputs);
             continue;
         }
-        let outputs = inferred.read(node).outputs;
+        let outputs = inferred.infer(graph, id).outputs;
         facts.record(node, outputs.iter().map(Fact::alike).collect());
         inferred.record(node, outputs);
         let rank = node.input(0).and_then(|value| facts[value].rank().ok());
-        members.push(Member { node: id, call, outputs: node.outputs.clone(), rank });
+        let reads =
+            graph.reads(id).into_iter().map(|value| (value, operand(&facts, value))).collect();
+        members.push(Member { node: id, call, reads, outputs: node.outputs.clone(), rank });
     }
     Ok((facts, members))
 }
 
 /// A node that fails here is left to fail in the run, if an output needs it.
 fn fold(graph: &Graph, node: &Node, call: &Call, budget: &mut usize) -> Option<Vec<Tensor>> {
-    let inputs = call.tensors(|_| None).ok().filter(|_| call.operator.may_fold())?;
+    let inputs = call.tensors::<Tensor>(|_| None).ok().filter(|_| call.operator.may_fold())?;
     if is_transposed_weight(graph, node, call) {
         return None;
     }

@@ -26,6 +26,8 @@ pub(crate) struct Step {
 pub(crate) struct Member {
     pub(crate) node: NodeId,
     pub(crate) call: Call,
+    /// Its inputs, and what its subgraphs capture.
+    pub(crate) reads: Vec<(ValueId, Operand)>,
     pub(crate) outputs: Vec<Option<ValueId>>,
     /// The rank of the first operand, if planning knew it and so may have relied on it.
     pub(crate) rank: Option<usize>,

@@ -100,7 +100,7 @@ fn a_whole_chain_stays_channels_last() {
 
     let (Runtime { graph, plan, kernels, cpu, .. }, buffers) =
         (&case.runtimes[0], Buffers::default());
-    let mut run = Run::new(graph, cpu, &buffers, random_inputs(shapes, 0), SEED);
+    let mut run = Run::new(graph, cpu, &buffers, super::data(&random_inputs(shapes, 0)), SEED);
     for (step, kernel) in plan.steps.iter().zip(kernels) {
         let output = &run.offer(step, kernel.as_deref().unwrap()).unwrap()[0];
         assert!(output.permuted(&[0, 2, 3, 1]).is_dense(), "{}", graph[step.last().node].op_type);

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use onnxsmith_graph::{Graph, Model, StoredTensor};
 use onnxsmith_kernels::{Cpu, Isa};
 use onnxsmith_ops::{Context, Fact, interpreter};
-use onnxsmith_tensor::Tensor;
+use onnxsmith_tensor::{Datum, Tensor};
 
 use crate::buffers::Buffers;
 use crate::run::Run;
@@ -69,12 +69,23 @@ fn random_inputs(shapes: Shapes, odd: usize) -> Vec<Tensor> {
 
 fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, crate::RunError> {
     let cpu = &Cpu::with_isa(*Isa::available().last().unwrap(), 1).unwrap();
-    let inputs = graph.main().inputs.iter().map(|port| port.value).zip(inputs.to_vec()).collect();
-    interpreter::run(
-        graph,
-        inputs,
-        &Context { cpu, seed: SEED, most_tensor_bytes: MOST_TENSOR_BYTES },
-    )
+    let inputs = graph.main().inputs.iter().map(|port| port.value).zip(data(inputs)).collect();
+    let context = Context { cpu, seed: SEED, most_tensor_bytes: MOST_TENSOR_BYTES };
+    interpreter::run(graph, inputs, &context).map(tensors)
+}
+
+fn data(tensors: &[Tensor]) -> Vec<Datum> {
+    tensors.iter().cloned().map(Datum::from).collect()
+}
+
+fn tensors(data: Vec<Datum>) -> Vec<Tensor> {
+    data.iter().map(|datum| datum.as_tensor().unwrap().clone()).collect()
+}
+
+impl Runtime {
+    fn run_tensors(&self, inputs: Vec<Tensor>, seed: u64) -> Result<Vec<Tensor>, crate::RunError> {
+        self.run(data(&inputs), seed).map(tensors)
+    }
 }
 
 impl Case {
@@ -113,7 +124,7 @@ impl Case {
     fn is_tuned_for(&self, shapes: Shapes) -> &Case {
         let (Runtime { graph, plan, kernels, cpu, .. }, buffers) =
             (&self.runtimes[0], Buffers::default());
-        let mut run = Run::new(graph, cpu, &buffers, random_inputs(shapes, 0), SEED);
+        let mut run = Run::new(graph, cpu, &buffers, data(&random_inputs(shapes, 0)), SEED);
         for (step, kernel) in plan.steps.iter().zip(kernels) {
             let declines =
                 kernel.as_deref().is_some_and(|kernel| run.offer(step, kernel).is_none());
@@ -140,7 +151,7 @@ impl Case {
     fn agrees_for(&self, inputs: &[Tensor]) {
         let expected = interpret(&self.graph, inputs).unwrap();
         for runtime in &self.runtimes {
-            let actual = runtime.run(inputs.to_vec(), SEED).unwrap();
+            let actual = runtime.run_tensors(inputs.to_vec(), SEED).unwrap();
             assert_eq!(actual.len(), expected.len());
             for (index, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
                 if let Some(difference) = difference(actual, expected) {
@@ -161,7 +172,10 @@ impl Case {
         let inputs = random_inputs(shapes, 0);
         let expected = interpret(&self.graph, &inputs).unwrap_err().to_string();
         for runtime in &self.runtimes {
-            assert_eq!(runtime.run(inputs.clone(), SEED).unwrap_err().to_string(), expected);
+            assert_eq!(
+                runtime.run_tensors(inputs.clone(), SEED).unwrap_err().to_string(),
+                expected
+            );
         }
         self
     }

@@ -38,7 +38,8 @@ fn axes_of_one_name_are_not_taken_to_be_equal() {
 fn random_operators_give_the_interpreters_stream() {
     let case = Case::new("(float[50] w) => (y) { y = RandomNormalLike (w) }");
     case.plans("(RandomNormalLike)").agrees_on(&[]);
-    let [first, second] = [1, 2].map(|seed| case.runtimes[0].run(Vec::new(), seed).unwrap());
+    let [first, second] =
+        [1, 2].map(|seed| case.runtimes[0].run_tensors(Vec::new(), seed).unwrap());
     assert_ne!(first, second);
 }
 
@@ -89,7 +90,7 @@ fn a_long_chain_needs_no_deep_stack() {
     let runtime = Runtime::new(&graph, Cpu::with_isa(Isa::Portable, 1).unwrap()).unwrap();
     assert_eq!(runtime.plan.steps.len(), 1);
     let expected = &interpret(&graph, &inputs).unwrap()[0];
-    assert_eq!(difference(&runtime.run(inputs, SEED).unwrap()[0], expected), None);
+    assert_eq!(difference(&runtime.run_tensors(inputs, SEED).unwrap()[0], expected), None);
 }
 
 #[test]

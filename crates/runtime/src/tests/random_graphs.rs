@@ -126,7 +126,7 @@ fn random_graphs_agree_with_the_interpreter() {
             match interpret(&case.graph, &inputs) {
                 Ok(_) => case.agrees_for(&inputs),
                 Err(_) => assert!(
-                    case.runtimes[0].run(inputs, SEED).is_err(),
+                    case.runtimes[0].run_tensors(inputs, SEED).is_err(),
                     "{shape:?} in {}",
                     case.text
                 ),

@@ -1,3 +1,13 @@
 //! Operators that run subgraphs.
 
-registry! {}
+mod branch;
+mod repeat;
+mod scan;
+mod scan_batches;
+mod state;
+
+registry! {
+    branch: If;
+    repeat: Loop;
+    scan: Scan;
+}

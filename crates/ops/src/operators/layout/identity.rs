@@ -6,6 +6,8 @@ use crate::operators::prelude::*;
 pub struct Identity;
 
 impl Operator for Identity {
+    const ON_DATA: bool = true;
+
     fn read(_: &mut Reader) -> Result<Self> {
         Ok(Identity)
     }
@@ -20,6 +22,14 @@ impl Operator for Identity {
 
     fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
         Ok(vec![inputs[0].clone()])
+    }
+
+    fn eval_data(&self, inputs: &Operands<Datum>, _: &mut dyn Scope) -> Result<Vec<Datum>> {
+        Ok(vec![inputs[0].clone()])
+    }
+
+    fn folds(&self) -> bool {
+        true
     }
 
     fn moved_operands(&self) -> Positions<usize> {

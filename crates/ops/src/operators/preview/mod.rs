@@ -1,5 +1,8 @@
-//! Operators that are not yet in the default domain.
+//! The operators of `ai.onnx.preview`.
+
+mod flex_attention;
 
 registry! {
     in "ai.onnx.preview";
+    flex_attention: FlexAttention;
 }
