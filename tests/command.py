@@ -36,6 +36,11 @@ class Onnxsmith:
         assert done.returncode == (1 if errors else 0)
         return errors
 
+    def diagnostics(self, model):
+        """The errors and warnings that `check` reports."""
+        done = self._call("check", self._save(model), "--format", "json")
+        return json.loads(done.stdout)["diagnostics"]
+
     def run(self, model, inputs):
         folder = self._save_inputs(inputs)
         flags = ["--inputs", folder, "--output", folder, "--threads", 1]
@@ -48,6 +53,12 @@ class Onnxsmith:
         how = ["--strict", "--inputs", self._save_inputs(inputs)] if inputs else ["--no-verify"]
         result = self.scratch / "fixed.onnx"
         self._succeed("fix", self._save(model), "-o", result, *how, *flags)
+        return onnx.load(result)
+
+    def fix_strictly(self, model):
+        """The result of `fix`, which is verified on generated inputs."""
+        result = self.scratch / "fixed.onnx"
+        self._succeed("fix", self._save(model), "-o", result, "--strict")
         return onnx.load(result)
 
     def _save(self, model):

@@ -139,6 +139,35 @@ impl Graph {
         node.attributes = attributes;
     }
 
+    /// Puts another node in a node's place. It must have the same subgraphs and give the same values.
+    pub fn amend_node(&mut self, id: NodeId, node: Node) {
+        let old = std::mem::replace(&mut self.slots[id.index()].node, node);
+        for (index, input) in old.inputs.iter().enumerate() {
+            input.map(|input| self.values[input.index()].uses.remove(&Use::Input(id, index)));
+        }
+        for (index, input) in self.slots[id.index()].node.inputs.iter().enumerate() {
+            input.map(|input| self.values[input.index()].uses.insert(Use::Input(id, index)));
+        }
+    }
+
+    /// Has a body return another value.
+    pub fn redirect_output(&mut self, body: BodyId, index: usize, value: ValueId) {
+        let old = std::mem::replace(&mut self.bodies[body.index()].outputs[index].value, value);
+        self.values[old.index()].uses.remove(&Use::Output(body, index));
+        self.values[value.index()].uses.insert(Use::Output(body, index));
+    }
+
+    /// Removes an input that nothing uses.
+    pub fn remove_input(&mut self, body: BodyId, input: ValueId) {
+        self.bodies[body.index()].inputs.retain(|port| port.value != input);
+        self.remove_value(input);
+    }
+
+    /// Gives a value a name that nothing has had, made from `stem`.
+    pub fn rename_value_apart(&mut self, id: ValueId, stem: &str) {
+        self.values[id.index()].name = self.fresh_name(stem);
+    }
+
     pub(crate) fn stamp_nodes(&mut self, version_of: impl Fn(&str) -> Option<i64>) {
         for slot in self.slots.iter_mut().filter(|slot| !slot.removed) {
             slot.node.opset = version_of(&slot.node.domain);

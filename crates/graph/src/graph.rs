@@ -218,6 +218,12 @@ impl Graph {
         found
     }
 
+    /// The main body and all subgraphs, each before those that it holds.
+    pub fn all_bodies(&self) -> Vec<BodyId> {
+        let inner = self.nodes_within(BodyId::MAIN).into_iter().flat_map(|id| self[id].bodies());
+        std::iter::once(BodyId::MAIN).chain(inner).collect()
+    }
+
     pub fn body_of(&self, node: NodeId) -> BodyId {
         self.slots[node.index()].body
     }

@@ -8,6 +8,7 @@ mod attribute;
 mod edit;
 mod extra;
 mod files;
+mod flaws;
 mod graph;
 mod hoist;
 mod inline;
@@ -23,6 +24,7 @@ pub use extra::Extra;
 pub use files::{
     DatumKind, ReadError, WriteError, encode_datum, encode_tensor, read_datum, read_tensor,
 };
+pub use flaws::is_utf8;
 pub use graph::{Body, BodyId, Graph, Node, NodeId, Origin, Port, Use, Value, ValueId};
 pub use inline::InlineError;
 pub use model::{Function, Model, OpsetImport, is_default_domain};

@@ -4,7 +4,10 @@
 
 use onnxsmith_graph::{BodyId, Graph, Model, NodeId, quote_name};
 use onnxsmith_ops::{Facts, NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
-use onnxsmith_repair::{annotations, check_structure, second_reading};
+use onnxsmith_repair::{
+    annotations, check_functions, check_imports, check_structure, first_writable_opset,
+    rests_on_shapes, second_reading, settle_readings,
+};
 use onnxsmith_rewrite::{
     Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, prune, settle,
 };
@@ -53,17 +56,44 @@ fn has_fixed_shapes(options: &Options, profile: Option<&Profile>) -> bool {
 }
 
 pub(crate) fn run(given: &Model, options: &Options, rules: &[&Rule]) -> Result<Outcome, Error> {
-    let profile = options.validated_profile()?;
-    let stamp = options.assume_opset.or(given.opset()).unwrap_or(NEWEST_OPSET);
-    let opset = options.opset.or(profile.map(|profile| profile.opset_for(stamp))).unwrap_or(stamp);
+    let outcome = attempt(given, options, rules, Vec::new())?;
+    let blockers = || outcome.diagnostics.iter().filter(|found| found.blocks());
+    // With these, a node that seems idle may be meant, or be the evidence.
+    let is_doubt =
+        |found: &Diagnostic| matches!(&*found.code, "duplicate-name" | "ambiguous-opset");
+    if blockers().next().is_none() || blockers().any(is_doubt) {
+        return Ok(outcome);
+    }
+    // A fault in what no output depends on is no reason to refuse a model.
+    let mut pruned = given.clone();
+    prune(&mut pruned.graph);
+    if pruned.graph.values().count() == given.graph.values().count()
+        && pruned.graph.nodes(BodyId::MAIN).count() == given.graph.nodes(BodyId::MAIN).count()
+    {
+        return Ok(outcome);
+    }
+    let removed = blockers()
+        .cloned()
+        .map(|it| it.fixed(FixKind::Exact, "removed it, as no output depends on it"));
+    let second = attempt(&pruned, options, rules, removed.collect())?;
+    Ok(if second.change.is_some() { second } else { outcome })
+}
+
+fn attempt(
+    given: &Model,
+    options: &Options,
+    rules: &[&Rule],
+    diagnostics: Vec<Diagnostic>,
+) -> Result<Outcome, Error> {
+    let goal = Goal { opset: NEWEST_OPSET, profile: options.validated_profile()? };
     let change = Change { result: given.clone(), ..Change::default() };
     let mut stages = Stages {
         given,
         options,
-        stamp,
-        goal: Goal { opset, profile },
+        stamp: NEWEST_OPSET,
+        goal,
         nodes: Vec::new(),
-        diagnostics: Vec::new(),
+        diagnostics,
         change,
     };
     if stages.prepare()? {
@@ -90,42 +120,62 @@ impl Stages<'_> {
     /// Applies the options and checks the structure. Returns whether the nodes can be looked at.
     fn prepare(&mut self) -> Result<bool, Error> {
         let model = &mut self.change.result;
-        if self.options.assume_opset.is_some_and(|opset| Some(opset) != model.opset()) {
-            model.set_opset(self.stamp);
+        if let Some(opset) = self.options.assume_opset.filter(|&it| Some(it) != model.opset()) {
+            model.set_opset(opset);
             self.change.has_assumed_repairs = true;
         }
         self.change.reshaping = apply_shapes(&mut model.graph, &self.options.input_shapes)?;
+        self.diagnostics.extend(check_functions(model));
         if let Some(obstacle) = functions::inline(model) {
             self.diagnostics.push(obstacle);
             return Ok(false);
         }
-        self.diagnostics = check_structure(model);
+        self.diagnostics.extend(check_structure(model));
         model.drop_functions();
         self.nodes = model.graph.nodes_within(BodyId::MAIN);
+        if self.diagnostics.iter().any(|found| found.code == "cycle" && found.blocks()) {
+            return Ok(false);
+        }
+        self.diagnostics.extend(check_imports(model, versions::usual_opset(model)));
+        self.change.has_assumed_repairs |= self.diagnostics.iter().any(is_assumed);
+        self.stamp = model.opset().unwrap_or(versions::usual_opset(model));
+        let for_target = self.goal.profile.map(|profile| profile.opset_for(self.stamp));
+        self.goal.opset = self.options.opset.or(for_target).unwrap_or(self.stamp);
         self.diagnostics.extend(versions::check_ir_version(model, self.goal.profile));
         let needs_constants =
             has_fixed_shapes(self.options, self.goal.profile) || self.goal.opset != self.stamp;
         self.diagnostics.extend(freeze_weights(model, needs_constants));
-        Ok(!self
-            .diagnostics
-            .iter()
-            .any(|found| found.code == "cycle" || found.code == "unknown-opset"))
+        Ok(!self.diagnostics.iter().any(|found| found.code == "unknown-opset" && found.blocks()))
     }
 
     /// Gives each invalid node its one sensible reading. The outcome is the baseline.
     fn assume_readings(&mut self) {
         let change = &mut self.change;
-        let goal = Goal { opset: self.stamp, profile: None };
-        let assumed = settle(&mut change.result, onnxsmith_repair::RULES, &goal, Pass::Readings);
+        let before = change.result.graph.clone();
+        let assumed = settle_readings(&mut change.result, self.stamp);
+        let (after, facts) = (&change.result.graph, &assumed.facts);
+        change.has_assumed_repairs |= assumed.mended.iter().any(is_assumed);
         self.diagnostics.extend(assumed.mended);
         if assumed.changed && self.options.assume_opset.is_none() {
-            self.diagnostics.extend(second_reading(self.given, &assumed.facts));
+            // One repair may hide that a node is of another opset, and another may bring it out.
+            let doubts = [&before, after].map(|graph| second_reading(graph, self.stamp, facts));
+            self.diagnostics.extend(doubts.into_iter().flatten().next());
         }
-        change.has_assumed_repairs |= assumed.changed;
-
-        if change.has_assumed_repairs {
+        let is_free = self.options.opset.is_none() && self.goal.profile.is_none();
+        let obsolete = versions::check_age(after, self.stamp).filter(|_| {
+            is_free && !assumed.changed && !self.diagnostics.iter().any(Diagnostic::blocks)
+        });
+        if change.has_assumed_repairs || assumed.changed {
             self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
         }
+        if is_free && (assumed.changed || obsolete.is_some()) {
+            let least = self.stamp.max(OLDEST_WRITTEN_OPSET);
+            self.goal.opset = first_writable_opset(after, facts, least).unwrap_or(self.goal.opset);
+        }
+        self.diagnostics.extend(obsolete.map(|warning| match self.goal.opset {
+            opset if opset == self.stamp => warning,
+            opset => warning.fixed(FixKind::Exact, format!("converted to opset {opset}")),
+        }));
         change.baseline = change.result.graph.clone();
         prune(&mut change.baseline);
     }
@@ -158,7 +208,7 @@ impl Stages<'_> {
 
     /// Brings the declared types and versions into line with the nodes.
     fn declare(&mut self, facts: &Facts) {
-        let Change { result, baseline, reshaping, has_assumed_repairs, .. } = &mut self.change;
+        let Change { result, baseline, reshaping, .. } = &mut self.change;
         if *reshaping != Reshaping::None {
             annotations::forget_inner_shapes(&mut result.graph);
             annotations::redeclare_outputs(
@@ -171,7 +221,10 @@ impl Stages<'_> {
             annotations::forget_inner_shapes(baseline);
             annotations::redeclare_outputs(baseline, facts, false);
         }
-        self.diagnostics.extend(annotations::check(&mut result.graph, facts, *has_assumed_repairs));
+        let has_guessed_shapes = result.opset() != self.given.opset()
+            && self.options.assume_opset.is_some()
+            || self.diagnostics.iter().any(rests_on_shapes);
+        self.diagnostics.extend(annotations::check(&mut result.graph, facts, has_guessed_shapes));
         if self.goal.needs_fixed_shapes() {
             annotations::redeclare_outputs(&mut result.graph, facts, true);
         }
@@ -200,6 +253,10 @@ impl Stages<'_> {
         let is_blocked = diagnostics.iter().any(Diagnostic::blocks);
         Outcome { diagnostics, change: (is_changed && !is_blocked).then_some(change) }
     }
+}
+
+fn is_assumed(diagnostic: &Diagnostic) -> bool {
+    diagnostic.fix.as_ref().is_some_and(|fix| fix.kind == FixKind::Assumed)
 }
 
 /// Makes constants of the weights that are listed as inputs, if they are that or need to be.

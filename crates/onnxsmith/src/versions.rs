@@ -1,7 +1,8 @@
 //! Sets the opset and the IR version of a result, and reports why they change.
 
-use onnxsmith_graph::{BodyId, Model, Origin, quote_name};
-use onnxsmith_ops::Facts;
+use onnxsmith_graph::{BodyId, Graph, Model, Origin, is_default_domain, quote_name};
+use onnxsmith_ops::{Facts, OLDEST_WRITTEN_OPSET, Signature};
+use onnxsmith_repair::annotations::declared_types;
 use onnxsmith_rewrite::{Diagnostic, FixKind, Goal, Profile};
 
 use crate::DType;
@@ -15,6 +16,33 @@ pub(crate) const IR_WITH_CONSTANT_WEIGHTS: i64 = 4;
 fn ir_version_for(opset: i64) -> i64 {
     const FIRST_OPSETS: [i64; 10] = [10, 11, 12, 15, 19, 21, 23, 24, 25, 28];
     IR_WITH_CONSTANT_WEIGHTS + FIRST_OPSETS.iter().filter(|&&first| first <= opset).count() as i64
+}
+
+/// The opset to prefer for a model that does not say: the first one that came with its IR version.
+pub(crate) fn usual_opset(model: &Model) -> i64 {
+    const WIDELY_TAKEN: i64 = 17;
+    match model.ir_version {
+        Some(1 | 2) => 1,
+        Some(version @ 3..=NEWEST_IR_VERSION) => (OLDEST_WRITTEN_OPSET..)
+            .find(|&opset| ir_version_for(opset) >= version)
+            .unwrap_or(WIDELY_TAKEN),
+        _ => WIDELY_TAKEN,
+    }
+}
+
+/// The warning for a model with nodes so old that ONNX Runtime has no kernels for them.
+pub(crate) fn check_age(graph: &Graph, stamp: i64) -> Option<Diagnostic> {
+    if stamp >= OLDEST_WRITTEN_OPSET {
+        return None;
+    }
+    let mut nodes = graph.nodes_within(BodyId::MAIN).into_iter().map(|node| &graph[node]);
+    let node = nodes.find(|node| {
+        let mut versions = Signature::history(&node.domain, &node.op_type).iter();
+        is_default_domain(&node.domain)
+            && versions.any(|version| (stamp + 1..=OLDEST_WRITTEN_OPSET).contains(&version.since))
+    })?;
+    let message = format!("current runtimes lack the {} of opset {stamp}", node.op_type);
+    Some(Diagnostic::warning("obsolete-opset", message))
 }
 
 /// The IR version that brought an element type.
@@ -51,18 +79,42 @@ pub(crate) fn check_opset(model: &Model, goal: &Goal) -> Option<Diagnostic> {
     Some(Diagnostic::error("unsupported-opset", message).fixed(FixKind::Exact, fix))
 }
 
+/// The element types that the file declares or stores.
+fn stated_types(graph: &Graph) -> Vec<DType> {
+    let weights = graph.values().filter_map(|value| graph[value].initializer.as_ref());
+    let attributes =
+        graph.nodes_within(BodyId::MAIN).into_iter().flat_map(|node| &graph[node].attributes);
+    let tensors = weights.chain(attributes.flat_map(|attribute| attribute.value.tensors()));
+    let stored = tensors.filter_map(|stored| Some(stored.tensor().ok()?.dtype()));
+    stored.chain(declared_types(graph)).collect()
+}
+
 /// What is wrong with the model's IR version, for ONNX or for the target.
 pub(crate) fn check_ir_version(model: &Model, profile: Option<&Profile>) -> Option<Diagnostic> {
     let (graph, (reader, newest)) = (&model.graph, ir_limit(profile));
+    let too_new = |version: i64| {
+        let mut types = stated_types(graph).into_iter();
+        types.find(|&dtype| {
+            ir_version_of(dtype) > version.max(IR_WITH_CONSTANT_WEIGHTS)
+                || dtype == DType::BF16 && version < IR_WITH_CONSTANT_WEIGHTS
+        })
+    };
     let message = match model.ir_version {
         Some(version) if version > newest => {
             format!("{reader} has IR versions up to {newest}, and the model has {version}")
         }
+        Some(version @ 3..) if too_new(version).is_some() => {
+            let dtype = too_new(version)?;
+            format!(
+                "{dtype} needs IR version {}, and the model has {version}",
+                ir_version_of(dtype)
+            )
+        }
         Some(IR_WITH_CONSTANT_WEIGHTS..) => return None,
         Some(3) => {
-            let weight = graph
-                .initializers(BodyId::MAIN)
-                .find(|&weight| graph[weight].origin != Origin::Input)?;
+            let mut weights =
+                graph.all_bodies().into_iter().flat_map(|body| graph.initializers(body));
+            let weight = weights.find(|&weight| graph[weight].origin != Origin::Input)?;
             format!(
                 "at IR version 3 every weight must be an input too, and {} is not",
                 quote_name(&graph[weight].name)
@@ -85,11 +137,16 @@ pub(crate) fn stamp(model: &mut Model, goal: &Goal, facts: &Facts) -> Option<Dia
         .graph
         .values()
         .filter_map(|value| facts[value].dtype)
+        .chain(stated_types(&model.graph))
         .max_by_key(|&dtype| ir_version_of(dtype));
 
     let oldest = newest_type.map_or(IR_WITH_CONSTANT_WEIGHTS, ir_version_of);
     model.ir_version = Some(kept.unwrap_or(ir_version_for(goal.opset)).max(oldest));
-    if is_converted {
+    let graph = &model.graph;
+    // A repair may have put the first standard node into a model of other domains.
+    let lacks_import = model.opset().is_none()
+        && graph.nodes(BodyId::MAIN).any(|node| is_default_domain(&graph[node].domain));
+    if is_converted || lacks_import {
         model.set_opset(goal.opset);
     }
     let dtype = newest_type.filter(|_| oldest > newest)?;

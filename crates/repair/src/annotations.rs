@@ -1,101 +1,230 @@
 //! Keeps the types that a model declares in step with what it computes.
 
-use onnxsmith_graph::{Annotation, BodyId, DeclaredSize, Graph, Port, TensorType, quote_name};
-use onnxsmith_ops::{Fact, Facts};
+use onnxsmith_graph::{
+    Annotation, BodyId, DeclaredSize, Graph, Origin, Port, TensorType, Type, TypeKind, quote_name,
+};
+use onnxsmith_ops::{Dim, Fact, Facts};
 use onnxsmith_rewrite::{Diagnostic, FixKind};
+use onnxsmith_tensor::DType;
 
-/// Reports the declarations of the main body that are wrong or lacking, and mends what it can.
+use crate::declared::{element_codes, fact_of, is_complete, is_nonsense, type_of};
+
+/// Reports the model's inputs that are declared wrongly or in part, and mends what it can.
+pub(crate) fn check_inputs(graph: &mut Graph) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for index in 0..graph.main().inputs.len() {
+        let port = &graph.main().inputs[index];
+        let weight = graph[port.value].initializer.as_ref().and_then(|stored| stored.tensor().ok());
+        let known = weight.map(|weight| Fact::constant(weight.clone()));
+        let Some(fault) = (known.as_ref().and_then(|known| clash(graph, port, known, "input")))
+            .or_else(|| undeclared(graph, port, "input"))
+        else {
+            continue;
+        };
+        let known = known.or_else(|| noted_type(graph, port)).filter(|it| it.shape.is_some());
+        found.push(match known.as_ref().and_then(|known| Some((known, type_of(known)?))) {
+            Some((known, declared)) => {
+                graph.input_annotation_mut(BodyId::MAIN, index).declared = Some(declared);
+                fault.fixed(FixKind::Exact, format!("declared it as {known}"))
+            }
+            None => fault.note("declare it where the model is built"),
+        });
+    }
+    found
+}
+
+/// What `value_info` says of an input or an output, if that agrees with its own declaration.
+fn noted_type(graph: &Graph, port: &Port) -> Option<Fact> {
+    let noted = graph.value_info(BodyId::MAIN).find(|noted| noted.value == port.value)?;
+    Some(fact_of(&noted.annotation)).filter(|noted| !noted.contradicts(&fact_of(&port.annotation)))
+}
+
+/// Reports the declarations of what is computed that are wrong or lacking, and mends what it can.
 ///
-/// Where nodes were repaired by assumption, an output that comes out otherwise than declared speaks
-/// against the assumption, so it is not replaced.
-pub fn check(graph: &mut Graph, facts: &Facts, has_assumed_repairs: bool) -> Vec<Diagnostic> {
+/// Where a repair guessed at shapes, an output that comes out otherwise than declared speaks against
+/// the guess, so it is not replaced.
+pub fn check(graph: &mut Graph, facts: &Facts, has_guessed_shapes: bool) -> Vec<Diagnostic> {
     let mut found = Vec::from_iter(open_negative_sizes(graph));
-    found.extend(graph.required_inputs().filter_map(|port| undeclared(graph, port, "input")));
+    let stale = drop_stale_value_info(graph, facts);
     for index in 0..graph.main().outputs.len() {
         let port = &graph.main().outputs[index];
-        let fact = &facts[port.value];
-        let same_type = port
-            .annotation
-            .tensor_type()
-            .and_then(TensorType::dtype)
-            .zip(fact.dtype)
-            .is_none_or(|(a, b)| a == b);
+        let fact = match &facts[port.value] {
+            fact if fact.shape.is_some() || fact.container.is_some() => fact.clone(),
+            fact => {
+                noted_type(graph, port).filter(|it| !it.contradicts(fact)).unwrap_or(fact.clone())
+            }
+        };
+        let declared = fact_of(&port.annotation);
+        let same_type = declared.type_name().zip(fact.type_name()).is_none_or(|(a, b)| a == b);
+        let has_rank = fact.shape.is_some() || declared.shape.is_some() || fact.container.is_some();
         let diagnostic =
-            match (clash(graph, facts, port, "output"), undeclared(graph, port, "output")) {
+            match (clash(graph, port, &fact, "output"), undeclared(graph, port, "output")) {
                 // Callers rely on the element type, so the computation may be what is wrong.
-                (Some(clash), _) if has_assumed_repairs || !same_type => clash,
+                (Some(clash), _) if !same_type => {
+                    clash.note("cast the result or correct the declaration, whichever is meant")
+                }
+                (Some(clash), _) if has_guessed_shapes => clash,
                 (Some(clash), _) => {
                     clash.fixed(FixKind::Assumed, "the declaration is stale, and is replaced")
                 }
-                (_, Some(lack)) if fact.dtype.is_some() && fact.shape.is_some() => {
+                (_, Some(lack)) if fact.type_name().is_some() && has_rank => {
                     lack.fixed(FixKind::Exact, format!("declared it as {fact}"))
                 }
+                // What is wrong before it has been reported.
+                (_, Some(_)) if graph[port.value].origin == Origin::Undefined => continue,
                 (_, Some(lack)) => lack,
                 _ => continue,
             };
         if diagnostic.fix.is_some() {
-            redeclare(graph.output_annotation_mut(BodyId::MAIN, index), fact, false);
+            let annotation = graph.output_annotation_mut(BodyId::MAIN, index);
+            match fact.container {
+                Some(_) => annotation.declared = type_of(&fact),
+                None => redeclare(annotation, &fact, false),
+            }
         }
         found.push(diagnostic);
     }
-    found.extend(drop_stale_value_info(graph, facts));
+    for body in graph.all_bodies().into_iter().skip(1) {
+        found.extend(check_subgraph(graph, facts, body));
+    }
+    found.extend(stale);
     found
 }
 
-fn clash(graph: &Graph, facts: &Facts, port: &Port, role: &str) -> Option<Diagnostic> {
-    let (declared, actual) = (Fact::declared(port.annotation.tensor_type()?), &facts[port.value]);
-    declared.contradicts(actual).then(|| {
-        let name = quote_name(&graph[port.value].name);
-        Diagnostic::error(
-            "wrong-annotation",
-            format!("the {role} {name} is declared as {declared}, but is {actual}"),
-        )
-    })
+/// Nothing outside the model relies on what a subgraph declares, so what is inferred wins.
+fn check_subgraph(graph: &mut Graph, facts: &Facts, body: BodyId) -> Vec<Diagnostic> {
+    let is_loop = graph[body].owner.is_some_and(|owner| graph[owner].is("Loop"));
+    let inputs = graph[body].inputs.len();
+    let mut found = Vec::new();
+    for index in 0..inputs + graph[body].outputs.len() {
+        let (port, role) = match index.checked_sub(inputs) {
+            None => (&graph[body].inputs[index], "subgraph's input"),
+            Some(index) => (&graph[body].outputs[index], "subgraph's output"),
+        };
+        let fact = &facts[port.value];
+        // ONNX does not compare the shape of a loop's state, which may change from pass to pass.
+        let compared = Fact::new(fact.dtype, None);
+        let compared =
+            if is_loop && index < inputs && fact.container.is_none() { &compared } else { fact };
+        // An optional state may be declared as what it holds.
+        if !is_nonsense(&port.annotation)
+            && !fact_of(&port.annotation).present().contradicts(compared.present())
+        {
+            continue;
+        }
+        found.extend(
+            clash(graph, port, compared, role).map(|it| it.fixed(FixKind::Exact, "corrected it")),
+        );
+        let declared = type_of(compared);
+        match index.checked_sub(inputs) {
+            None => graph.input_annotation_mut(body, index).declared = declared,
+            Some(index) => graph.output_annotation_mut(body, index).declared = declared,
+        }
+    }
+    found
+}
+
+fn clash(graph: &Graph, port: &Port, actual: &Fact, role: &str) -> Option<Diagnostic> {
+    let (declared, name) = (fact_of(&port.annotation), || quote_name(&graph[port.value].name));
+    let message = if is_nonsense(&port.annotation) {
+        format!("the {role} {} is declared with an element type that does not exist", name())
+    } else if declared.contradicts(actual) {
+        format!("the {role} {} is declared as {declared}, but is {actual}", name())
+    } else {
+        return None;
+    };
+    Some(Diagnostic::error("wrong-annotation", message))
 }
 
 /// Runtimes do without an input's or output's rank, but ONNX's checker does not.
 fn undeclared(graph: &Graph, port: &Port, role: &str) -> Option<Diagnostic> {
-    let name = quote_name(&graph[port.value].name);
-    if port.annotation.declared.is_none() {
-        return Some(Diagnostic::error(
-            "undeclared-type",
-            format!("the {role} {name} has no declared type"),
-        ));
+    let name = || quote_name(&graph[port.value].name);
+    if !is_complete(&port.annotation) {
+        let message = format!("the {role} {} has no declared type", name());
+        return Some(Diagnostic::error("undeclared-type", message));
     }
-    let message = format!("the {role} {name} has no declared shape, which onnx.checker demands");
-    port.annotation
-        .tensor_type()?
-        .shape
-        .is_none()
-        .then(|| Diagnostic::warning("undeclared-type", message))
+    port.annotation.tensor_type()?.shape.is_none().then(|| {
+        let message =
+            format!("the {role} {} has no declared shape, which onnx.checker demands", name());
+        Diagnostic::warning("undeclared-type", message)
+    })
 }
 
 fn drop_stale_value_info(graph: &mut Graph, facts: &Facts) -> Option<Diagnostic> {
-    let (mut ports, mut stale) = (std::mem::take(graph.value_info_mut(BodyId::MAIN)), Vec::new());
-    ports.retain(|port| {
-        clash(graph, facts, port, "tensor").map(|clash| stale.push(clash)).is_none()
-    });
-    *graph.value_info_mut(BodyId::MAIN) = ports;
+    let (bodies, mut stale) = (graph.all_bodies(), Vec::new());
+    for &body in &bodies {
+        let mut ports = std::mem::take(graph.value_info_mut(body));
+        ports.retain(|port| {
+            let is_gone = graph[port.value].origin == Origin::Removed;
+            is_gone
+                || clash(graph, port, &facts[port.value], "tensor")
+                    .map(|it| stale.push(it))
+                    .is_none()
+        });
+        *graph.value_info_mut(body) = ports;
+    }
     let description = match stale.len() {
-        0 | 1 => "dropped the declaration".to_owned(),
+        0 => return None,
+        1 => "dropped the declaration".to_owned(),
         count => format!("dropped this declaration and {} more", count - 1),
     };
+    // Beside stale ones, a number for what is inferred as dynamic is not to be trusted either.
+    let is_too_sure = |port: &Port| {
+        let (declared, actual) = (fact_of(&port.annotation), &facts[port.value]);
+        let mut axes = declared.shape.iter().flatten().zip(actual.shape.iter().flatten());
+        axes.any(|(declared, actual): (&Dim, &Dim)| {
+            declared.number().is_some() && actual.number().is_none() && actual.is_named()
+        })
+    };
+    bodies
+        .into_iter()
+        .for_each(|body| graph.value_info_mut(body).retain(|port| !is_too_sure(port)));
     Some(stale.into_iter().next()?.fixed(FixKind::Exact, description))
+}
+
+/// Every element type that the graph declares.
+pub fn declared_types(graph: &Graph) -> Vec<DType> {
+    let ports = graph.all_bodies().into_iter().flat_map(|body| {
+        graph[body].inputs.iter().chain(&graph[body].outputs).chain(graph.value_info(body))
+    });
+    let codes = ports.flat_map(|port| &port.annotation.declared).flat_map(element_codes);
+    codes.filter_map(|code| DType::from_code(code.into())).collect()
 }
 
 /// Some exporters write -1 for a dynamic axis, with which ONNX's shape inference then computes.
 fn open_negative_sizes(graph: &mut Graph) -> Option<Diagnostic> {
     let mut found = false;
-    for_each_size(graph, |size| {
-        if matches!(size, DeclaredSize::Fixed(..0)) {
-            (*size, found) = (DeclaredSize::Unknown, true);
+    for body in graph.all_bodies() {
+        for declared in graph.annotations_mut(body).flat_map(|annotation| &mut annotation.declared)
+        {
+            for size in sizes(declared).filter(|size| matches!(size, DeclaredSize::Fixed(..0))) {
+                (*size, found) = (DeclaredSize::Unknown, true);
+            }
         }
-    });
+    }
     let message = "the model declares negative sizes, which onnx.checker computes with".to_owned();
     found.then(|| {
         Diagnostic::warning("negative-size", message)
             .fixed(FixKind::Assumed, "they stand for dynamic axes")
     })
+}
+
+fn sizes(declared: &mut Type) -> impl Iterator<Item = &mut DeclaredSize> {
+    let mut kind = &mut declared.kind;
+    let shape = loop {
+        match kind {
+            TypeKind::Tensor(tensor) | TypeKind::SparseTensor(tensor) => {
+                break tensor.shape.as_mut();
+            }
+            TypeKind::Sequence(inner)
+            | TypeKind::Optional(inner)
+            | TypeKind::Map { value: inner, .. } => {
+                kind = &mut inner.kind;
+            }
+            TypeKind::Other => break None,
+        }
+    };
+    shape.into_iter().flatten().map(|axis| &mut axis.size)
 }
 
 /// Visits every size that the main body declares.
@@ -111,8 +240,7 @@ pub fn for_each_size(graph: &mut Graph, mut visit: impl FnMut(&mut DeclaredSize)
 /// Drops every inner shape, as they may be stale once an input's shape has changed.
 pub fn forget_inner_shapes(graph: &mut Graph) {
     graph.value_info_mut(BodyId::MAIN).clear();
-    let inner = graph.nodes_within(BodyId::MAIN).into_iter().flat_map(|node| graph[node].bodies());
-    for body in inner.collect::<Vec<_>>() {
+    for body in graph.all_bodies().into_iter().skip(1) {
         graph.value_info_mut(body).clear();
         for annotation in graph.annotations_mut(body) {
             if let Some(declared) = annotation.tensor_type().cloned() {
@@ -148,6 +276,6 @@ fn redeclare(annotation: &mut Annotation, fact: &Fact, keep_numbers: bool) {
         axis
     };
     let shape = rank.map(|rank| (0..rank).map(axis).collect());
-    let element = old.element.or(fact.dtype.map(|dtype| dtype.code()));
+    let element = old.dtype().or(fact.dtype).map(DType::code);
     annotation.declare(TensorType { element, shape, extra: old.extra.clone() });
 }

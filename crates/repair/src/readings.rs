@@ -1,40 +1,103 @@
-//! Notices when a malformed node may mean that the whole model has the wrong opset stamp.
+//! Gives the invalid nodes of a model their readings, and looks at the model as a whole for others.
 
-use onnxsmith_graph::{BodyId, Graph, Model, Node, NodeId, is_default_domain};
-use onnxsmith_ops::{AnyToolchain, Builder, Facts, NEWEST_OPSET, Signature};
-use onnxsmith_rewrite::Diagnostic;
+use onnxsmith_graph::{BodyId, Graph, Model, NodeId, is_default_domain};
+use onnxsmith_ops::{AnyToolchain, Builder, Facts, FaultKind, NEWEST_OPSET, Signature};
+use onnxsmith_rewrite::{Diagnostic, Goal, Pass, Settled, settle};
 
-/// Operators that onnxsmith cannot read, and the opset at which the same node changed its meaning.
-const UNREAD_CHANGES: &[(&str, i64)] = &[
-    ("DFT", 20),
-    ("GroupNormalization", 21),
-    ("Hardmax", 13),
-    ("LogSoftmax", 13),
-    ("RoiAlign", 16),
-];
+use crate::meaning::{OLDEST_LIKELY_OPSET, is_same, read_at};
+use crate::outputs::cast_to_declared;
+use crate::rules::{self, RULES};
+
+/// Applies every repair that gives an invalid node a meaning. The nodes must be sorted.
+pub fn settle_readings(model: &mut Model, opset: i64) -> Settled {
+    let goal = Goal { opset, profile: None };
+    let mut settled = settle(model, RULES, &goal, Pass::Readings);
+    let square = rules::SQUARE_PRELU;
+    if settled.mended.iter().any(|found| found.code == square.name) {
+        settled = followed_by(settled, settle(model, &[square], &goal, Pass::Readings));
+    }
+    let casts = cast_to_declared(&mut model.graph, &settled.facts, opset);
+    if casts.is_empty() {
+        return settled;
+    }
+    settled.mended.extend(casts);
+    settled.changed = true;
+    followed_by(settled, settle(model, RULES, &goal, Pass::Readings))
+}
+
+fn followed_by(mut first: Settled, second: Settled) -> Settled {
+    first.mended.extend(second.mended);
+    Settled { facts: second.facts, changed: first.changed || second.changed, ..first }
+}
+
+/// Whether a repair guessed at how operands line up, so that a declared shape can speak against it.
+pub fn rests_on_shapes(repair: &Diagnostic) -> bool {
+    rules::SHAPE_GUESSES.iter().any(|rule| rule.name == repair.code)
+}
+
+fn standard_nodes(graph: &Graph) -> Vec<NodeId> {
+    let mut nodes = graph.nodes_within(BodyId::MAIN);
+    nodes.retain(|&node| is_default_domain(&graph[node].domain));
+    nodes
+}
+
+/// The first opset from `least` on at which every node can be written, if there is one.
+pub fn first_writable_opset(graph: &Graph, facts: &Facts, least: i64) -> Option<i64> {
+    let nodes = standard_nodes(graph);
+    let newest = nodes.iter().filter_map(|&node| graph[node].opset).max()?.max(least);
+    let is_writable = |node: NodeId, opset: i64| {
+        let node = &graph[node];
+        let version = |found: onnxsmith_ops::Result<&Signature>| found.ok().map(|it| it.since);
+        if node.opset == Some(opset)
+            || version(Signature::of(node)) == version(Signature::at(node, opset))
+        {
+            return true;
+        }
+        facts.read(node).call.is_some_and(|call| {
+            let mut builder = Builder::new(graph, facts, opset, &AnyToolchain);
+            let operands = builder.operands(&call);
+            builder.search(&*call.operator, &operands).is_ok()
+        })
+    };
+    (least..=newest).find(|&opset| nodes.iter().all(|&node| is_writable(node, opset)))
+}
 
 /// The refusal for a model of which every node fits another opset, where one means something else.
 ///
 /// `facts` may be those of the model with its malformed nodes mended.
-pub fn second_reading(model: &Model, facts: &Facts) -> Option<Diagnostic> {
-    let (graph, stamp) = (&model.graph, model.opset()?);
-    let mut nodes = graph.nodes_within(BodyId::MAIN);
-    nodes.retain(|&node| is_default_domain(&graph[node].domain));
-    let fits = |opset: i64| {
-        nodes.iter().all(|&node| {
-            Signature::at(&graph[node], opset)
-                .and_then(|signature| signature.check_form(&graph[node]))
-                .is_ok()
-        })
+pub fn second_reading(graph: &Graph, stamp: i64, facts: &Facts) -> Option<Diagnostic> {
+    let nodes = standard_nodes(graph);
+    let fault_at = |node: NodeId, opset: i64| match Signature::at(&graph[node], opset) {
+        Ok(_) => {
+            read_at(facts, &graph[node], opset).fault.filter(|f| f.is_invalid()).map(|f| f.kind)
+        }
+        Err(fault) => Some(fault.kind),
     };
-    if fits(stamp) {
+    let is_misshapen = |kind| matches!(kind, Some(FaultKind::Form | FaultKind::UnknownOperator));
+    let stamped: Vec<_> = nodes.iter().map(|&node| fault_at(node, stamp)).collect();
+    if !stamped.iter().copied().any(is_misshapen) {
         return None;
     }
-    (1..=NEWEST_OPSET).rev().filter(|&opset| fits(opset)).find_map(|other| {
-        let differs = |&node: &NodeId| Some((node, difference(graph, facts, &graph[node], stamp, other)?));
-        let (node, verb) = nodes.iter().find_map(differs)?;
-        let operator = &graph[node].op_type;
-        let message = format!("the model is stamped with opset {stamp}, but its nodes fit opset {other}, where this {operator} {verb} something else");
+    // A fault that a node has at both opsets speaks for neither.
+    let fits = |&opset: &i64| {
+        nodes.iter().zip(&stamped).all(|(&node, &stamped)| match fault_at(node, opset) {
+            None => true,
+            fault => !is_misshapen(fault) && stamped.is_some(),
+        })
+    };
+    let mut others: Vec<_> = (OLDEST_LIKELY_OPSET..=NEWEST_OPSET).rev().filter(fits).collect();
+    if others.is_empty() {
+        others.extend((1..OLDEST_LIKELY_OPSET).rev().filter(fits));
+    }
+    others.into_iter().find_map(|other| {
+        let (&node, _) = nodes.iter().zip(&stamped).find(|&(&node, stamped)| {
+            stamped.is_none() && !is_same(graph, facts, &graph[node], stamp, other)
+        })?;
+        let message = format!(
+            "the model is stamped with opset {stamp}, but its nodes fit opset {other}, where this {} {} something else",
+            graph[node].op_type,
+            computes(graph, facts, node),
+        );
         let diagnostic = Diagnostic::error("ambiguous-opset", message)
             .note(format!("if the stamp is wrong, give --assume-opset {other}"))
             .note(format!("if only the malformed nodes are wrong, give --assume-opset {stamp}"));
@@ -42,26 +105,8 @@ pub fn second_reading(model: &Model, facts: &Facts) -> Option<Diagnostic> {
     })
 }
 
-/// Completes "the node … something else", if its meanings at two opsets are not known to agree.
-fn difference(graph: &Graph, facts: &Facts, node: &Node, a: i64, b: i64) -> Option<&'static str> {
-    if UNREAD_CHANGES.iter().any(|&(name, opset)| node.is(name) && (a < opset) != (b < opset)) {
-        return Some("may compute");
-    }
-    let is_known = node.inputs.iter().flatten().all(|&input| facts[input].shape.is_some());
-    (meaning(graph, facts, node, a)? != meaning(graph, facts, node, b)?).then_some(if is_known {
-        "computes"
-    } else {
-        "may compute"
-    })
-}
-
-/// The node read at one opset and written at the newest, where equal meanings get equal text.
-fn meaning(graph: &Graph, facts: &Facts, node: &Node, opset: i64) -> Option<String> {
-    let reading = facts.read(&Node { opset: Some(opset), ..node.clone() });
-    let call = reading.call.filter(|_| reading.fault.is_none())?;
-    let mut builder = Builder::new(graph, facts, NEWEST_OPSET, &AnyToolchain);
-    let operands = builder.operands(&call);
-    // A reading that cannot be written for lack of Facts is not shown to be the same.
-    let outputs = builder.search(&*call.operator, &operands).map(|(outputs, _)| outputs);
-    Some(format!("{outputs:?} {:?}", builder.finish()))
+/// Completes "the node … something else".
+pub(crate) fn computes(graph: &Graph, facts: &Facts, node: NodeId) -> &'static str {
+    let is_known = graph[node].inputs.iter().flatten().all(|&input| facts[input].shape.is_some());
+    if is_known { "computes" } else { "may compute" }
 }

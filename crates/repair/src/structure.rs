@@ -1,41 +1,71 @@
-//! Faults of the graph as a whole: of its names, its order and its stored data.
-
-use std::collections::HashSet;
+//! Faults of the graph as a whole: of its fields, its order and its definitions.
 
 use onnxsmith_graph::{
-    BodyId, Graph, Model, NodeId, Origin, Use, ValueId, is_default_domain, quote_name,
+    Attribute, AttributeValue, BodyId, Graph, Model, Node, NodeId, Origin, Use, ValueId, quote_name,
 };
-use onnxsmith_ops::{Facts, NEWEST_OPSET, Place};
+use onnxsmith_ops::{Facts, Place};
 use onnxsmith_rewrite::{Diagnostic, FixKind};
 
 use crate::order::sorted;
+use crate::outputs::pass_through;
+use crate::{annotations, names, stored};
 
-/// Reports what is wrong with the model's structure, and sorts its nodes if they can be.
+/// Reports what is wrong with the model's structure, and mends what it can. Unless it reports a
+/// `cycle`, the nodes are sorted afterwards.
 pub fn check_structure(model: &mut Model) -> Vec<Diagnostic> {
-    let mut found = Vec::from_iter(check_opset(model));
-    let graph = &mut model.graph;
-    if graph.main().name.is_empty() {
-        graph.rename_body(BodyId::MAIN, "main");
+    let mut found = Vec::new();
+    if let Some(key) = model.drop_repeated_metadata() {
+        let message = format!("the metadata has the key {} twice", quote_name(&key));
+        found.push(
+            Diagnostic::error("duplicate-metadata", message)
+                .fixed(FixKind::Exact, "kept the last entry"),
+        );
+    }
+    if model.mend_text() {
+        let message = "a name, a doc string or metadata is not UTF-8".to_owned();
+        let description = "mended the names, and dropped the other text";
+        found.push(Diagnostic::error("invalid-text", message).fixed(FixKind::Exact, description));
+    }
+    if model.graph.main().name.is_empty() {
+        model.graph.rename_body(BodyId::MAIN, "main");
         found.push(
             Diagnostic::error("unnamed-graph", "the graph has no name".into())
                 .fixed(FixKind::Exact, "named it `main`"),
         );
     }
-    if graph.main().outputs.is_empty() {
-        found.push(Diagnostic::error("no-outputs", "the model has no outputs".into()));
+    if model.graph.main().outputs.is_empty() {
+        let diagnostic = Diagnostic::error("no-outputs", "the model has no outputs".into());
+        found.push(diagnostic.note("list the tensors that you need among the graph's outputs"));
     }
-    found.extend(graph.values().filter_map(|value| check_definition(graph, value)));
-    found.extend(check_data(graph));
-    check_names(graph, BodyId::MAIN, &mut HashSet::new(), &mut found);
-    let inner = graph.nodes_within(BodyId::MAIN).into_iter().flat_map(|node| graph[node].bodies());
-    for body in std::iter::once(BodyId::MAIN).chain(inner).collect::<Vec<_>>() {
+    let opset = model.opset();
+    found.extend(check_graph(&mut model.graph, opset));
+    found.extend(names::check_interface(&model.graph));
+    found.extend(annotations::check_inputs(&mut model.graph));
+    found
+}
+
+/// The checks that a model and a function share.
+pub(crate) fn check_graph(graph: &mut Graph, opset: Option<i64>) -> Vec<Diagnostic> {
+    let mut found: Vec<_> =
+        graph.values().filter_map(|value| check_definition(graph, value)).collect();
+    found.extend(stored::check(graph));
+    let doubts = names::doubts(graph);
+    for body in graph.all_bodies() {
         found.extend(sort(graph, body));
-        found.extend(rename_namesakes(graph, body));
+        found.extend(names::rename_namesakes(graph, body));
+        if let Some(owner) = graph[body].owner {
+            found.extend(name_subgraph(graph, body, owner));
+            found.extend(copy_captured_outputs(graph, body, owner, opset));
+        }
+    }
+    found.extend(names::rename_duplicates(graph, &doubts));
+    for node in graph.nodes_within(BodyId::MAIN) {
+        found.extend(check_attribute_fields(graph, node));
     }
     found
 }
 
-fn at(
+pub(crate) fn at(
     diagnostic: Diagnostic,
     graph: &Graph,
     node: NodeId,
@@ -44,129 +74,86 @@ fn at(
     diagnostic.at(graph, &Facts::default(), node, labels)
 }
 
-fn check_opset(model: &Model) -> Option<Diagnostic> {
-    let message = match model.opset() {
-        Some(1..=NEWEST_OPSET) => return None,
-        Some(opset) => {
-            format!("the model has opset {opset}, and onnxsmith knows 1 to {NEWEST_OPSET}")
-        }
-        None => {
-            model
-                .graph
-                .nodes(BodyId::MAIN)
-                .find(|&node| is_default_domain(&model.graph[node].domain))?;
-            "the model imports no opset of the default domain".to_owned()
-        }
-    };
-    Some(
-        Diagnostic::error("unknown-opset", message).note(
-            "if you know the opset that the nodes are written in, give it with --assume-opset",
-        ),
-    )
-}
-
 fn check_definition(graph: &Graph, value: ValueId) -> Option<Diagnostic> {
     let first_use =
         graph[value].uses.first().filter(|_| graph[value].origin == Origin::Undefined)?;
     let name = quote_name(&graph[value].name);
-    Some(match *first_use {
-        Use::Input(node, index) => {
-            let diagnostic =
-                Diagnostic::error("undefined-tensor", format!("nothing defines the tensor {name}"));
-            at(
-                diagnostic,
-                graph,
-                node,
-                &[(Place::Input(index), "no node, input or weight has this name".into())],
-            )
-        }
+    let diagnostic = match *first_use {
+        Use::Input(node, index) => at(
+            Diagnostic::error("undefined-tensor", format!("nothing defines the tensor {name}")),
+            graph,
+            node,
+            &[(Place::Input(index), "no node, input or weight has this name".into())],
+        ),
         Use::Output(..) => {
             Diagnostic::error("undefined-tensor", format!("nothing defines the output {name}"))
         }
-    })
+    };
+    Some(
+        diagnostic.note(
+            "if an edit removed or renamed what gave it, connect its readers to another tensor",
+        ),
+    )
 }
 
-fn check_data(graph: &Graph) -> Vec<Diagnostic> {
-    const MOST_NAMED: usize = 8;
-    let unreadable = |what: String, cause: &str| {
-        Diagnostic::error(
-            "unreadable-tensor",
-            format!("the data of {what} cannot be read: {cause}"),
-        )
-    };
-    let weights = graph.values().filter_map(|value| {
-        let cause = graph[value].initializer.as_ref()?.tensor().err()?;
-        Some(unreadable(format!("the weight {}", quote_name(&graph[value].name)), cause))
-    });
-    let attributes = graph.nodes_within(BodyId::MAIN).into_iter().filter_map(|node| {
-        let cause = graph[node]
-            .attributes
-            .iter()
-            .flat_map(|attribute| attribute.value.tensors())
-            .find_map(|stored| stored.tensor().err())?;
-        Some(at(unreadable("an attribute".to_owned(), cause), graph, node, &[]))
-    });
-    let mut found: Vec<_> = weights.chain(attributes).collect();
-    // One missing file takes every weight with it.
-    if let Some(more @ 1..) = found.len().checked_sub(MOST_NAMED) {
-        found.truncate(MOST_NAMED);
-        found[MOST_NAMED - 1].notes.push(format!("{more} more tensors cannot be read either"));
+fn name_subgraph(graph: &mut Graph, body: BodyId, owner: NodeId) -> Option<Diagnostic> {
+    let holds_it = |attribute: &&Attribute| attribute.value.bodies().contains(&body);
+    let holder =
+        graph[owner].attributes.iter().find(holds_it).filter(|_| graph[body].name.is_empty());
+    let name = holder?.name.clone();
+    graph.rename_body(body, &name);
+    let diagnostic = Diagnostic::error("unnamed-graph", "a subgraph has no name".into());
+    let diagnostic = at(diagnostic, graph, owner, &[(Place::Attribute(name), String::new())]);
+    Some(diagnostic.fixed(FixKind::Exact, "named it after its attribute"))
+}
+
+fn copy_captured_outputs(
+    graph: &mut Graph,
+    body: BodyId,
+    owner: NodeId,
+    opset: Option<i64>,
+) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for index in 0..graph[body].outputs.len() {
+        let value = &graph[graph[body].outputs[index].value];
+        if value.body == body || value.origin == Origin::Undefined {
+            continue;
+        }
+        let name = value.name.clone();
+        let message = format!("a subgraph returns {}, which it does not define", quote_name(&name));
+        let diagnostic = at(Diagnostic::error("captured-output", message), graph, owner, &[]);
+        found.push(diagnostic.fixed(FixKind::Exact, "passed it through an Identity"));
+        let (copy, name) = (
+            Node { op_type: "Identity".into(), opset, ..Node::default() },
+            graph.fresh_name(&name),
+        );
+        pass_through(graph, body, index, copy, name);
     }
     found
 }
 
-/// A name may be defined once among a body and the bodies around it.
-fn check_names<'a>(
-    graph: &'a Graph,
-    body: BodyId,
-    visible: &mut HashSet<&'a str>,
-    found: &mut Vec<Diagnostic>,
-) {
-    let duplicate = |value: ValueId| {
-        Diagnostic::error(
-            "duplicate-name",
-            format!("the tensor {} is defined twice", quote_name(&graph[value].name)),
-        )
-    };
-    let weights =
-        graph.initializers(body).filter(|&value| graph[value].origin == Origin::Initializer);
-    let (mut own, mut added) = (HashSet::new(), Vec::new());
-    // ONNX's checker lets a subgraph's inputs and weights hide outer names.
-    for value in graph[body].inputs.iter().map(|port| port.value).chain(weights) {
-        let name = graph[value].name.as_str();
-        found.extend((!own.insert(name)).then(|| duplicate(value)));
-        added.extend(visible.insert(name).then_some(name));
-    }
-    for node in graph.nodes(body) {
-        graph[node].bodies().for_each(|inner| check_names(graph, inner, visible, found));
-        for &value in graph[node].outputs.iter().flatten() {
-            match visible.insert(&graph[value].name) {
-                true => added.push(&graph[value].name),
-                false => found.push(at(duplicate(value), graph, node, &[])),
+fn check_attribute_fields(graph: &mut Graph, id: NodeId) -> Option<Diagnostic> {
+    let is_flawed = |attribute: &&Attribute| attribute.lacks_type() || attribute.has_stray_values();
+    let (kind, message, description) =
+        match graph[id].attributes.iter().find(is_flawed)?.lacks_type() {
+            true => {
+                (FixKind::Exact, "an attribute does not state its type", "stated that of its value")
             }
-        }
+            false => (
+                FixKind::Assumed,
+                "an attribute has values of several types",
+                "the stated type holds",
+            ),
+        };
+    let (mut node, mut labels) = (graph[id].clone(), Vec::new());
+    for attribute in node.attributes.iter_mut().filter(|attribute| is_flawed(&&**attribute)) {
+        labels.push((Place::Attribute(attribute.name.clone()), String::new()));
+        let value = std::mem::replace(&mut attribute.value, AttributeValue::Other);
+        *attribute = Attribute::new(&attribute.name, value);
     }
-    for name in added {
-        visible.remove(name);
-    }
-}
-
-/// ONNX Runtime refuses a graph in which two nodes have one name.
-fn rename_namesakes(graph: &mut Graph, body: BodyId) -> Vec<Diagnostic> {
-    let mut seen = HashSet::new();
-    let is_repeat =
-        |&node: &NodeId| !graph[node].name.is_empty() && !seen.insert(&graph[node].name);
-    let repeats: Vec<_> = graph.nodes(body).filter(is_repeat).collect();
-    let rename = |node: NodeId| {
-        let diagnostic =
-            Diagnostic::error("duplicate-node-name", "an earlier node has the same name".into());
-        let diagnostic =
-            at(diagnostic, graph, node, &[]).fixed(FixKind::Exact, "put a number after the name");
-        let name = graph.fresh_name(&graph[node].name.clone());
-        graph.rename_node(node, name);
-        diagnostic
-    };
-    repeats.into_iter().map(rename).collect()
+    graph.amend_node(id, node);
+    let diagnostic = Diagnostic::error("malformed-attribute", message.into());
+    Some(at(diagnostic, graph, id, &labels).fixed(kind, description))
 }
 
 fn sort(graph: &mut Graph, body: BodyId) -> Option<Diagnostic> {
@@ -177,7 +164,8 @@ fn sort(graph: &mut Graph, body: BodyId) -> Option<Diagnostic> {
                 Diagnostic::error(
                     "cycle",
                     "the graph has a cycle: this node depends on its own output".into(),
-                ),
+                )
+                .note("connect it to the tensor that it read before the graph was edited"),
                 graph,
                 node,
                 &[],

@@ -1,6 +1,5 @@
 //! Turns what was found at a node into a diagnostic.
 
-use onnxsmith_graph::BodyId;
 use onnxsmith_ops::{Fault, FaultKind};
 
 use crate::{Diagnostic, Finding, Rule, Severity, Site, origin};
@@ -21,11 +20,20 @@ pub(crate) fn finding(rule: &Rule, finding: &Finding, site: &Site) -> Option<Dia
 pub(crate) fn fault(fault: &Fault, site: &Site) -> Diagnostic {
     let new = |severity, code| Diagnostic::new(severity, code, fault.message.clone());
     let diagnostic = match fault.kind {
-        FaultKind::UnknownOperator => new(Severity::Error, "unknown-operator"),
-        FaultKind::Form => new(Severity::Error, "malformed-node"),
-        FaultKind::Type => new(Severity::Error, "type-mismatch"),
-        FaultKind::Operands if site.graph.body_of(site.id) == BodyId::MAIN => {
-            new(Severity::Error, "operand-mismatch")
+        FaultKind::UnknownOperator => new(Severity::Error, "unknown-operator").note(
+            "the file does not say what it computes: export the layer with standard operators, \
+             or define it as a function of the model",
+        ),
+        FaultKind::Form => new(Severity::Error, "malformed-node").note(
+            "no version of the operator has this form: correct the code that writes the node",
+        ),
+        FaultKind::Type => new(Severity::Error, "type-mismatch")
+            .note("convert the operand to the type that is meant, and export again"),
+        FaultKind::Operands if !may_be_unreachable(site) => {
+            new(Severity::Error, "operand-mismatch").note(
+                "nothing says which part is wrong: check that the inputs have the sizes that \
+                 this layer was built for, and that its weights belong to this model",
+            )
         }
         FaultKind::Operands => new(Severity::Warning, "operand-mismatch")
             .note("this subgraph may never run, but a runtime can refuse the model for it"),
@@ -37,4 +45,13 @@ pub(crate) fn fault(fault: &Fault, site: &Site) -> Diagnostic {
         diagnostic.notes.splice(0..0, origin::notes(site));
     }
     diagnostic
+}
+
+/// Whether the node is below an If whose condition is settled, so that its branch may be idle.
+fn may_be_unreachable(site: &Site) -> bool {
+    let Site { graph, facts, .. } = site;
+    let owner = |node: &_| graph[graph.body_of(*node)].owner;
+    std::iter::successors(owner(&site.id), owner).map(|id| &graph[id]).any(|node| {
+        node.is("If") && node.input(0).is_some_and(|condition| facts[condition].tensor().is_some())
+    })
 }

@@ -16,7 +16,7 @@ const MOST_PATCHES_PER_NODE: usize = 64;
 /// Which patches are applied.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
-    /// Only assumptions about how a node is read. They make the baseline, so nothing verifies them.
+    /// Only what gives an invalid node a meaning. That makes the baseline, so nothing verifies it.
     Readings,
     All,
 }
@@ -85,8 +85,14 @@ impl Driver<'_> {
                 continue;
             }
             self.settled.facts.record(&self.model.graph[id], reading.outputs);
+            let patches_before = self.patches_left;
             for inner in self.model.graph[id].bodies().collect::<Vec<_>>() {
                 self.sweep(inner);
+            }
+            // What follows must not act on what a faulty subgraph seemed to give.
+            if self.pass == Pass::Readings && self.patches_left < patches_before {
+                let outputs = self.read(id).outputs;
+                self.settled.facts.record(&self.model.graph[id], outputs);
             }
         }
     }
@@ -110,7 +116,7 @@ impl Driver<'_> {
             let Some(mut finding) = (rule.find)(&site) else { continue };
             let patch = finding.patch.take().filter(|patch| {
                 let is_reading =
-                    patch.kind == FixKind::Assumed && matches!(patch.edit, Edit::Restate { .. });
+                    patch.kind == FixKind::Assumed || matches!(patch.edit, Edit::Amend { .. });
                 is_reading || self.pass == Pass::All
             });
             let diagnostic = describe::finding(rule, &finding, &site);
@@ -148,6 +154,7 @@ impl Driver<'_> {
                 facts.enter(graph, branch);
                 graph.hoist(id, branch)
             }
+            Edit::Amend { draft, node } => Some(patch::amend(graph, facts, id, draft, node)),
             Edit::Replace { draft, outputs } => {
                 self.settled
                     .changed_bodies

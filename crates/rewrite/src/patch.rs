@@ -19,6 +19,12 @@ pub enum Edit {
     },
     /// The nodes of this subgraph take the node's place.
     Hoist(BodyId),
+    /// Gives an invalid node other operands, which the draft computes, or other attributes. Its
+    /// outputs and subgraphs stay.
+    Amend {
+        draft: Draft,
+        node: Node,
+    },
 }
 
 /// A replacement as it was made, from which it can be replayed on the original's tensors.
@@ -90,4 +96,33 @@ pub(crate) fn replace(
     }
     graph.remove_node(replaced);
     (Applied { rule, replaced, weights, nodes: draft.nodes, outputs }, first_node)
+}
+
+/// Puts a draft before a node, and changes the node. Returns the first node that is new or changed.
+pub(crate) fn amend(
+    graph: &mut Graph,
+    facts: &mut Facts,
+    id: NodeId,
+    draft: Draft,
+    node: Node,
+) -> NodeId {
+    let body = graph.body_of(id);
+    let stem = node.outputs.iter().flatten().next().map_or(&node.op_type, |&y| &graph[y].name);
+    let stem = format!("{stem}_operand");
+    let read: HashSet<_> =
+        draft.nodes.iter().chain([&node]).flat_map(|node| node.inputs.iter().flatten()).collect();
+    for value in draft.values {
+        let new = graph.add_value(body, String::new());
+        if read.contains(&new) {
+            graph.rename_value_apart(new, &stem);
+        }
+        if let Some(tensor) = value.fact.tensor().filter(|_| value.is_weight) {
+            graph.set_initializer(new, StoredTensor::new(tensor.clone()));
+        }
+        facts.set(new, value.fact);
+    }
+    let inserted: Vec<_> =
+        draft.nodes.into_iter().map(|new| graph.insert_node(body, Some(id), new)).collect();
+    graph.amend_node(id, node);
+    inserted.first().copied().unwrap_or(id)
 }

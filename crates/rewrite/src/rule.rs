@@ -104,6 +104,23 @@ impl Site<'_> {
         }
     }
 
+    /// An edit that lets `change` give the node other inputs and attributes.
+    pub fn amend(
+        &self,
+        change: impl FnOnce(&mut Builder, &mut Node) -> Result<()>,
+    ) -> Result<Edit> {
+        let opset = self.goal.opset.max(onnxsmith_ops::OLDEST_WRITTEN_OPSET);
+        let mut builder = Builder::new(self.graph, self.facts, opset, self.goal);
+        let mut node = self.node.clone();
+        change(&mut builder, &mut node)?;
+        Ok(Edit::Amend { draft: builder.finish(), node })
+    }
+
+    /// The node's fault, if it makes the model invalid.
+    pub fn invalidity(&self) -> Option<&Fault> {
+        self.reading.fault.as_ref().filter(|fault| fault.is_invalid())
+    }
+
     /// The node's attributes, less the named ones.
     pub fn attributes_without(&self, names: &[&str]) -> Vec<Attribute> {
         self.node
@@ -147,6 +164,11 @@ impl Finding {
             follows_on: false,
             is_seen_elsewhere: true,
         }
+    }
+
+    /// An error in the words of a fault.
+    pub fn of(fault: &Fault) -> Finding {
+        Finding { labels: fault.labels.clone(), ..Finding::error(&fault.message) }
     }
 
     pub fn warning(message: impl Into<String>) -> Finding {

@@ -22,10 +22,11 @@ messages! {
     }
     graph {
         NODE = 1, NAME = 2, INITIALIZER = 5, INPUT = 11, OUTPUT = 12, VALUE_INFO = 13,
-        SPARSE_INITIALIZER = 15
+        SPARSE_INITIALIZER = 15, DOC_STRING = 10, METADATA = 16
     }
     node {
-        INPUT = 1, OUTPUT = 2, NAME = 3, OP_TYPE = 4, ATTRIBUTE = 5, DOMAIN = 7, OVERLOAD = 8
+        INPUT = 1, OUTPUT = 2, NAME = 3, OP_TYPE = 4, ATTRIBUTE = 5, DOMAIN = 7, OVERLOAD = 8,
+        DOC_STRING = 6, METADATA = 9
     }
     attribute {
         NAME = 1, FLOAT = 2, INT = 3, STRING = 4, TENSOR = 5, GRAPH = 6, FLOATS = 7, INTS = 8,

@@ -102,6 +102,15 @@ impl Signature {
         in_force.map_or_else(|| Signature::at(node, opset), Ok)
     }
 
+    /// The parameter that the input at this position stands for.
+    pub fn input(&self, index: usize) -> Option<&Parameter> {
+        parameter_at(&self.inputs, index)
+    }
+
+    pub fn output(&self, index: usize) -> Option<&Parameter> {
+        parameter_at(&self.outputs, index)
+    }
+
     pub fn has_attribute(&self, name: &str) -> bool {
         self.attributes.iter().any(|rule| rule.name == name)
     }

@@ -2,15 +2,54 @@
 
 use onnxsmith_rewrite::Rule;
 
+mod attribute_for_input;
+mod attribute_type;
 mod batchnorm_spatial;
+mod blank_operand;
+mod conflicting_padding;
+mod empty_operand;
+mod form_of_another_opset;
 mod legacy_broadcast;
 mod legacy_broadcast_attributes;
+mod missing_attribute;
 mod missing_broadcast_flag;
 mod mixed_index_types;
+mod mixed_types;
+mod operand_rank;
+mod operand_type;
+mod prelu_channel_slope;
+mod redundant_attribute;
+mod resize_without_roi;
+mod short_pads;
+mod types;
 
+/// A node may have several faults, so its attributes come first, then its form, then its operands.
 pub static RULES: &[&Rule] = &[
+    &attribute_type::RULE,
+    &redundant_attribute::RULE,
     &batchnorm_spatial::RULE,
     &legacy_broadcast_attributes::RULE,
     &missing_broadcast_flag::RULE,
+    &prelu_channel_slope::RULE,
+    &blank_operand::RULE,
+    &missing_attribute::RULE,
+    &form_of_another_opset::RULE,
+    &attribute_for_input::RULE,
+    &resize_without_roi::RULE,
+    &short_pads::RULE,
+    &conflicting_padding::RULE,
+    &empty_operand::RULE,
+    &operand_rank::RULE,
+    &mixed_types::RULE,
+    &operand_type::RULE,
     &mixed_index_types::RULE,
+];
+
+pub(crate) static SQUARE_PRELU: &Rule = &prelu_channel_slope::FOR_SQUARE_INPUTS;
+
+pub(crate) static SHAPE_GUESSES: &[&Rule] = &[
+    &legacy_broadcast_attributes::RULE,
+    &missing_broadcast_flag::RULE,
+    &short_pads::RULE,
+    &conflicting_padding::RULE,
 ];

@@ -1,0 +1,72 @@
+use onnxsmith_graph::{Attribute, AttributeValue};
+use onnxsmith_ops::{Place, Signature};
+use onnxsmith_rewrite::{Finding, FixKind, Rule, Scope, Site};
+use onnxsmith_tensor::{DType, Tensor};
+
+pub(super) static RULE: Rule = Rule {
+    name: "attribute-type",
+    scope: Scope::Always,
+    manual: "\
+An attribute holds the right numbers as the wrong type. `onnx.helper.make_node` takes the type from the
+Python value, so `alpha=1` makes an integer where a float is needed, and `axes=0` no list.
+
+The fix is exact: the value is converted, if nothing is lost.",
+    elsewhere: &[("onnx.checker", "Mismatched attribute type")],
+    find,
+};
+
+fn find(site: &Site) -> Option<Finding> {
+    let node = site.node;
+    site.invalidity()?;
+    // The node may be in the form of another opset as well.
+    let history = Signature::history(&node.domain, &node.op_type);
+    let versions = || Signature::of(node).into_iter().chain(history.iter().rev());
+    node.attributes.iter().enumerate().find_map(|(position, Attribute { name, value, .. })| {
+        let rule = versions().flat_map(|it| &it.attributes).find(|rule| rule.name == name)?;
+        let given = value.kind().filter(|&kind| kind != rule.kind)?;
+        let converted = convert(value, rule.kind)?;
+        let edit = site.amend(|_, node| {
+            node.attributes[position] = Attribute::new(name, converted);
+            Ok(())
+        });
+        let message =
+            format!("the attribute `{name}` of {} must be of type {}", node.op_type, rule.kind);
+        let finding = Finding::error(message).label(Place::Attribute(name.clone()), given);
+        Some(finding.patch(FixKind::Exact, format!("converted it to {}", rule.kind), edit))
+    })
+}
+
+/// The numbers of an attribute.
+pub(super) fn as_tensor(value: &AttributeValue) -> Option<Tensor> {
+    Some(match value {
+        AttributeValue::Int(x) => Tensor::scalar(*x),
+        AttributeValue::Float(x) => Tensor::scalar(*x),
+        AttributeValue::Ints(list) => Tensor::vector(list.clone()),
+        AttributeValue::Floats(list) => Tensor::vector(list.clone()),
+        AttributeValue::Tensor(stored) => stored.tensor().ok()?.clone(),
+        _ => return None,
+    })
+}
+
+fn convert(value: &AttributeValue, kind: &str) -> Option<AttributeValue> {
+    match (value, kind) {
+        (AttributeValue::String(text), "strings") => {
+            return Some(AttributeValue::Strings(vec![text.clone()]));
+        }
+        (AttributeValue::Strings(texts), "string") if texts.len() == 1 => {
+            return Some(AttributeValue::String(texts[0].clone()));
+        }
+        _ => {}
+    }
+    let tensor = as_tensor(value).filter(|tensor| tensor.rank() <= 1)?;
+    let ints = || super::types::holds(&tensor, DType::I64).then(|| tensor.to_vec::<i64>().ok())?;
+    Some(match (kind, tensor.len()) {
+        ("int", 1) => AttributeValue::Int(ints()?[0]),
+        ("ints", _) => AttributeValue::Ints(ints()?),
+        ("float", 1) => AttributeValue::Float(tensor.to_vec().ok()?[0]),
+        ("floats", _) => AttributeValue::Floats(tensor.to_vec().ok()?),
+        // A float says which element type is meant, and an integer need not.
+        ("tensor", _) if tensor.dtype().is_float() => tensor.into(),
+        _ => return None,
+    })
+}

@@ -1,0 +1,1 @@
+"""Random valid models, and ways to break them."""
