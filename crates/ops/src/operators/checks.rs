@@ -39,3 +39,22 @@ pub(crate) fn position(index: i64, size: usize) -> Result<usize> {
             .at_input(1, "")
     })
 }
+
+/// Checks the size of an output that the shape rule could not tell, before it is allocated.
+pub(crate) fn check_output_size(
+    shape: &[usize],
+    dtype: DType,
+    context: &crate::Context,
+) -> Result<()> {
+    let element_bytes = dtype.byte_len(1).unwrap_or(size_of::<Vec<u8>>());
+    let bytes =
+        onnxsmith_tensor::element_count(shape).and_then(|len| len.checked_mul(element_bytes));
+    let limit = context.most_tensor_bytes;
+    ensure!(
+        bytes.is_some_and(|bytes| bytes <= limit),
+        Unsupported,
+        "the output {dtype}{} is too large: the limit for a tensor is {limit} bytes",
+        show_shape(shape)
+    );
+    Ok(())
+}
