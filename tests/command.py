@@ -19,6 +19,23 @@ class Refused(Exception):
     """The command ended with exit code 1. The message is all that it printed."""
 
 
+def _codec(port):
+    """The message for a port's values, and the conversions to it and from it."""
+    return {
+        "sequence_type": (onnx.SequenceProto, numpy_helper.from_list, numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, numpy_helper.from_optional, numpy_helper.to_optional),
+        "map_type": (onnx.MapProto, numpy_helper.from_dict, numpy_helper.to_dict),
+    }.get(
+        port.type.WhichOneof("value"),
+        (onnx.TensorProto, numpy_helper.from_array, numpy_helper.to_array),
+    )
+
+
+def _decode(encoded, port):
+    message, _, to_value = _codec(port)
+    return to_value(message.FromString(encoded))
+
+
 def errors_of(report):
     return [found for found in report["diagnostics"] if found["severity"] == "error"]
 
@@ -42,15 +59,23 @@ class Onnxsmith:
         return json.loads(done.stdout)["diagnostics"]
 
     def run(self, model, inputs):
-        folder = self._save_inputs(inputs)
+        folder = self._save_inputs(model, inputs)
         flags = ["--inputs", folder, "--output", folder, "--threads", 1]
         self._succeed("run", self._save(model), *flags)
-        paths = (folder / f"output_{index}.pb" for index in range(len(model.graph.output)))
-        return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+        return [
+            _decode((folder / f"output_{index}.pb").read_bytes(), port)
+            for index, port in enumerate(model.graph.output)
+        ]
+
+    def infer(self, model, *flags):
+        """The annotated model, and the report."""
+        result = self.scratch / "inferred.onnx"
+        done = self._succeed("infer", self._save(model), "-o", result, "--format", "json", *flags)
+        return onnx.load(result), json.loads(done.stdout)
 
     def fix(self, model, *flags, inputs=None):
         """The result of `fix`, which is verified on the inputs if there are any."""
-        how = ["--strict", "--inputs", self._save_inputs(inputs)] if inputs else ["--no-verify"]
+        how = ["--strict", "--inputs", self._save_inputs(model, inputs)] if inputs else ["--no-verify"]
         result = self.scratch / "fixed.onnx"
         self._succeed("fix", self._save(model), "-o", result, *how, *flags)
         return onnx.load(result)
@@ -66,10 +91,12 @@ class Onnxsmith:
         path.write_bytes(model.SerializeToString())
         return path
 
-    def _save_inputs(self, inputs):
+    def _save_inputs(self, model, inputs):
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        for index, value in enumerate(inputs):
-            message = value if hasattr(value, "DESCRIPTOR") else numpy_helper.from_array(value)
+        weights = {weight.name for weight in model.graph.initializer}
+        ports = [port for port in model.graph.input if port.name not in weights]
+        for index, (value, port) in enumerate(zip(inputs, ports, strict=False)):
+            message = value if hasattr(value, "DESCRIPTOR") else _codec(port)[1](value)
             (folder / f"input_{index}.pb").write_bytes(message.SerializeToString())
         return folder
 
@@ -84,3 +111,4 @@ class Onnxsmith:
         done = self._call(*words)
         if done.returncode:
             raise Refused(done.stdout + done.stderr)
+        return done

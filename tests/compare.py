@@ -8,6 +8,13 @@ TOLERANCES = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-
 
 def difference(actual, expected, rtol=None, atol=None):
     """How the two differ, or None."""
+    if isinstance(expected, list):
+        if len(actual) != len(expected):
+            return f"{len(actual)} items instead of {len(expected)}"
+        found = (difference(a, b, rtol, atol) for a, b in zip(actual, expected, strict=True))
+        return next(filter(None, found), None)
+    if expected is None or actual is None:
+        return None if actual is expected else f"{actual} instead of {expected}"
     actual, expected = np.asarray(actual), np.asarray(expected)
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype}{actual.shape} instead of {expected.dtype}{expected.shape}"

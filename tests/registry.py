@@ -19,7 +19,9 @@ def _registered():
         table = path.read_text().split("registry! {")[1].split("}")[0]
         # A family's own name, which stands before its list, is no operator.
         names = [] if 'in "' in table else re.findall(r"\b[A-Z]\w*\b(?! \[)", table)
-        yield from filter(onnx.defs.has, names)
+        # Operators on containers and with subgraphs do not fit a case of one node and its tensors.
+        if path.parent.name not in ("container", "control"):
+            yield from filter(onnx.defs.has, names)
 
 
 OPERATORS = sorted(_registered())

@@ -1,11 +1,9 @@
 """Reads the shapes that onnxsmith infers, and compares them with real ones."""
 
 import random
-import re
 
 import onnx
-
-FACT = re.compile(r"the output (\w+) is declared as \w+, but is (\w+)(?:\[(.*)\])?")
+from oracle import run_in_onnxruntime
 
 
 def name_axes(model, seed):
@@ -26,24 +24,44 @@ def name_axes(model, seed):
     return sizes
 
 
-def inferred_shapes(onnxsmith, model):
-    """For each output, its type's name and its sizes as Python expressions, `?` or None.
+def declared_shape(port):
+    """Its type's name, and its sizes as Python expressions or `?`, or None."""
+    declared = port.type.tensor_type
 
-    `check` quotes what it inferred when a declaration is wrong, so all are made wrong.
-    """
-    wrong = onnx.ModelProto.FromString(model.SerializeToString())
-    for port in wrong.graph.output:
-        port.type.CopyFrom(onnx.helper.make_tensor_type_proto(onnx.TensorProto.COMPLEX128, []))
-    inferred = {}
-    for error in onnxsmith.check(wrong):
-        found = FACT.fullmatch(error["message"])
-        assert found, error
-        name, dtype, shape = found.groups()
-        inferred[name] = (
-            dtype,
-            [] if shape is None else re.split(r",(?! )", shape) if shape else None,
-        )
-    return inferred
+    def text(axis):
+        if axis.HasField("dim_value"):
+            return str(axis.dim_value)
+        return "?" if axis.dim_param.startswith("unknown_size") else axis.dim_param or "?"
+
+    shape = [text(axis) for axis in declared.shape.dim] if declared.HasField("shape") else None
+    return onnx.TensorProto.DataType.Name(declared.elem_type), shape
+
+
+def inferred_shapes(onnxsmith, model):
+    """What `infer` stores for each output, once its declaration is taken away."""
+    bare = onnx.ModelProto.FromString(model.SerializeToString())
+    for port in bare.graph.output:
+        port.ClearField("type")
+    return {port.name: declared_shape(port) for port in onnxsmith.infer(bare)[0].graph.output}
+
+
+def stored_shape_mismatches(model, inferred, inputs):
+    """Compares every tensor that `infer` declared in the main graph with ONNX Runtime's."""
+    ports = [*inferred.graph.value_info, *inferred.graph.output]
+    ports = [port for port in ports if port.type.HasField("tensor_type")]
+    if not ports:
+        return
+    probe = onnx.ModelProto.FromString(model.SerializeToString())
+    del probe.graph.output[:]
+    probe.graph.output.extend(onnx.helper.make_empty_tensor_value_info(port.name) for port in ports)
+    sizes = {
+        axis.dim_param: size
+        for port, x in zip(inferred.graph.input, inputs, strict=True)
+        for axis, size in zip(port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False)
+    }
+    for port, real in zip(ports, run_in_onnxruntime(probe, inputs), strict=True):
+        if found := shape_mismatch(declared_shape(port), real, sizes, may_be_open=True):
+            yield f"{port.name}: {found}"
 
 
 def shape_mismatch(inferred, real, sizes, may_be_open):

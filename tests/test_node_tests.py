@@ -4,17 +4,24 @@ import re
 import warnings
 
 import numpy as np
+import onnx
 import pytest
 from command import Refused
 from compare import TOLERANCES, assert_none, difference
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from oracle import run_in_onnxruntime
-from registry import OPERATORS
+from shapes import declared_shape, shape_mismatch
 
 # Its generator counts as padding what `ceil_mode` adds beyond the padding. The specification does
 # not ask for that, and neither ONNX Runtime nor PyTorch does it.
 COUNTS_THE_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+# Their expected values are draws from NumPy's generator, so only types and shapes can agree.
+RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
+
+# They must fail with an error.
+NOT_RUN = re.compile(r"test_gradient_of_add.*")
 
 
 @pytest.fixture(scope="module")
@@ -25,27 +32,12 @@ def node_tests():
         return sorted(load_model_tests(kind="node"), key=lambda test: test.name)
 
 
-def is_in_scope(test):
-    return all(node.op_type in OPERATORS and not node.domain for node in test.model.graph.node)
+def as_value(value):
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
 
 
-def is_lacking(test):
-    """Whether the test needs a feature that onnxsmith does not have."""
-    graph = test.model.graph
-    ports = [port.type for port in [*graph.input, *graph.output]]
-    types = {port.tensor_type.elem_type for port in ports}
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
-    types |= {attribute.i for attribute in attributes if attribute.name == "to"}
-    return (
-        not all(port.HasField("tensor_type") for port in ports)
-        or max(types) > TensorProto.BFLOAT16
-        or (TensorProto.STRING in types and any(node.op_type == "Cast" for node in graph.node))
-        or any(attribute.name == "training_mode" and attribute.i for attribute in attributes)
-    )
-
-
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+def as_input(value):
+    return np.asarray(value) if np.isscalar(value) else value
 
 
 def failures_of(onnxsmith, test):
@@ -53,13 +45,16 @@ def failures_of(onnxsmith, test):
         if test.name == COUNTS_THE_OVERHANG:
             outputs = run_in_onnxruntime(test.model, inputs)
         try:
-            actual = onnxsmith.run(test.model, [as_array(value) for value in inputs])
+            actual = onnxsmith.run(test.model, list(map(as_input, inputs)))
         except Refused as refusal:
-            yield f"{test.name}: {refusal}"
+            yield None if NOT_RUN.fullmatch(test.name) else f"{test.name}: {refusal}"
             continue
-        for result, expected in zip(actual, map(as_array, outputs), strict=True):
+        for result, expected in zip(actual, map(as_value, outputs), strict=True):
+            if RANDOM.fullmatch(test.name):
+                result, expected = np.zeros_like(result), np.zeros_like(expected)
             # ONNX's default is finer than the spacing of 16-bit floats.
-            rtol = max(test.rtol, TOLERANCES.get(expected.dtype.name, 0))
+            is_half = getattr(expected, "itemsize", 0) == 2
+            rtol = max(test.rtol, TOLERANCES.get(expected.dtype.name, 0) if is_half else 0)
             if found := difference(result, expected, rtol, test.atol):
                 yield f"{test.name}: {found}"
 
@@ -73,28 +68,25 @@ def test_check_finds_no_error(onnxsmith, node_tests):
 
 
 def test_run_gives_the_expected_outputs(onnxsmith, node_tests):
-    chosen = [test for test in node_tests if is_in_scope(test) and not is_lacking(test)]
-    assert len(chosen) > 700
-    assert_none(failure for test in chosen for failure in failures_of(onnxsmith, test))
+    assert len(node_tests) > 2200
+    assert_none(failure for test in node_tests for failure in failures_of(onnxsmith, test))
 
 
-def test_what_is_lacking_fails_loudly(onnxsmith, node_tests):
-    def failure(test):
-        # `run` has no file form for a sequence or an optional, so those get a tensor.
-        inputs = [
-            np.zeros(1, np.float32) if x is None or isinstance(x, list) else x
-            for x in test.data_sets[0][0]
-        ]
-        try:
-            onnxsmith.run(test.model, [as_array(value) for value in inputs])
-        except Refused as refusal:
-            return (
-                None
-                if re.search("not (supported|implement|a tensor)", str(refusal))
-                else str(refusal)
-            )
-        return f"{test.name} ran"
+def test_inferred_shapes_are_those_of_the_expected_outputs(onnxsmith, node_tests):
+    def failures(test):
+        bare = onnx.ModelProto.FromString(test.model.SerializeToString())
+        for port in bare.graph.output:
+            port.ClearField("type")
+        inputs, outputs = test.data_sets[0]
+        inferred = onnxsmith.infer(bare)[0].graph
+        sizes = {
+            axis.dim_param: size
+            for port, x in zip(inferred.input, map(as_value, inputs), strict=True)
+            for axis, size in zip(port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False)
+        }
+        for port, real in zip(inferred.output, map(as_value, outputs), strict=True):
+            if port.type.HasField("tensor_type"):
+                found = shape_mismatch(declared_shape(port), np.asarray(real), sizes, may_be_open=True)
+                yield found and f"{test.name}: {found}"
 
-    chosen = [test for test in node_tests if is_in_scope(test) and is_lacking(test)]
-    assert chosen
-    assert_none(failure(test) for test in chosen)
+    assert_none(failure for test in node_tests for failure in failures(test))

@@ -12,7 +12,7 @@ use onnxsmith_tensor::{DType, Tensor};
 use crate::operators::{Binary, Cast, Unsqueeze};
 use crate::{
     AnyOperator, Call, Context, Fact, Facts, Fault, FaultKind, NEWEST_OPSET, Operand, Operands,
-    Operator, Reading, Result, Signature, ensure,
+    Operator, Reading, Result, Signature, ensure, widen,
 };
 
 /// Judges single nodes.
@@ -377,27 +377,54 @@ impl NodeBuilder<'_, '_> {
         Self { output_count, ..self }
     }
 
-    /// Adds the node if it reads back as valid at the opset, and the toolchain takes it.
+    /// Adds the node if it reads back as valid at the opset, and the toolchain takes it. Operands
+    /// of a type that the opset lacks here are widened, if that changes no result.
     pub(crate) fn finish(self) -> Result<Vec<ValueId>> {
         let NodeBuilder { builder: b, mut node, fewest_inputs, output_count } = self;
         while node.inputs.len() > fewest_inputs && node.inputs.last() == Some(&None) {
             node.inputs.pop();
         }
-        let outputs: Vec<_> =
-            (0..output_count).map(|_| b.new_value(Fact::default(), false)).collect();
-        node.outputs = outputs.iter().copied().map(Some).collect();
-        Signature::at(&node, b.opset)
-            .map_err(|fault| Fault::new(FaultKind::Unsupported, fault.message))?;
+        let unsupported = |fault: Fault| Fault::new(FaultKind::Unsupported, fault.message);
+        let signature = Signature::at(&node, b.opset).map_err(unsupported)?;
+        node.outputs =
+            (0..output_count).map(|_| Some(b.new_value(Fact::default(), false))).collect();
         let reading = Reading::of(&node, |value| b.fact(value));
-        if let Some(fault) = reading.fault {
-            return Err(Fault::new(FaultKind::Unsupported, fault.message));
-        }
+        let Some(fault) = reading.fault else { return b.push(node, reading.outputs) };
         let inputs = Operands(node.inputs.clone()).map(|&value| b.fact(value));
-        b.price += b.toolchain.price(&Written { node: &node, inputs })?;
-        for (value, fact) in outputs.iter().zip(reading.outputs) {
-            b.draft.values[value.index() - b.first_new_value].fact = fact;
+        let wider =
+            (fault.kind == FaultKind::Type).then(|| widen::types(&node, signature, &inputs));
+        let widened =
+            wider.flatten().and_then(|wider| b.push_widened(node, &wider, &reading.outputs).ok());
+        widened.ok_or(unsupported(fault))
+    }
+}
+
+impl Builder<'_> {
+    fn push(&mut self, node: Node, facts: Vec<Fact>) -> Result<Vec<ValueId>> {
+        let inputs = Operands(node.inputs.clone()).map(|&value| self.fact(value));
+        self.price += self.toolchain.price(&Written { node: &node, inputs })?;
+        let outputs: Vec<_> = node.outputs.iter().flatten().copied().collect();
+        for (value, fact) in outputs.iter().zip(facts) {
+            self.draft.values[value.index() - self.first_new_value].fact = fact;
         }
-        b.draft.nodes.push(node);
+        self.draft.nodes.push(node);
         Ok(outputs)
+    }
+
+    /// Casts the inputs to the `wider` types, and the outputs back to those that are `wanted`.
+    fn push_widened(
+        &mut self,
+        mut node: Node,
+        wider: &[(usize, DType)],
+        wanted: &[Fact],
+    ) -> Result<Vec<ValueId>> {
+        for &(index, dtype) in wider {
+            node.inputs[index] =
+                node.inputs[index].map(|input| self.cast(input, dtype)).transpose()?;
+        }
+        let reading = Reading::of(&node, |value| self.fact(value));
+        reading.fault.map_or(Ok(()), Err)?;
+        let outputs = self.push(node, reading.outputs)?.into_iter().zip(wanted);
+        outputs.map(|(output, wanted)| self.cast(output, wanted.known_dtype()?)).collect()
     }
 }

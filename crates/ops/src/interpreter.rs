@@ -82,9 +82,9 @@ pub trait Watch {
         Ok(())
     }
 
-    /// Comes before each pass through a subgraph.
-    fn begin_pass(&mut self, _body: BodyId) -> Result<()> {
-        Ok(())
+    /// Comes before each pass through a subgraph, and may have another run in its place.
+    fn begin_pass(&mut self, body: BodyId) -> Result<BodyId> {
+        Ok(body)
     }
 
     /// Comes before an operator computes with tensors.
@@ -252,7 +252,7 @@ impl Scope for Passes<'_, '_> {
             Unsupported,
             "it passes the limit of {MOST_PASSES} iterations"
         );
-        interpreter.watch.begin_pass(body)?;
+        let body = interpreter.watch.begin_pass(body)?;
         check_input_count(graph, body, inputs.len())?;
         if interpreter.keeps_all {
             // A branch that this pass leaves out must not show the values of an earlier one.

@@ -10,12 +10,15 @@ mod run;
 mod stand_in;
 mod trial;
 
+use std::collections::HashSet;
+
 use onnxsmith_graph::{BodyId, Graph, quote_name};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Values, describe_node};
 use onnxsmith_rewrite::Applied;
 
 pub use generate::Generator;
+use run::{Detours, detours_to};
 use trial::Trial;
 
 /// Generated inputs are tried until this many sets have run, or two have and the budget is spent.
@@ -67,37 +70,63 @@ pub fn verify(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
         None => Box::new(generator.trials()),
     };
     let (mut trials, mut obstacles, mut operations) = (Vec::new(), Vec::new(), 0);
+    let mut sample = None;
     for (seed, inputs) in (0..).zip(input_sets) {
         let budget = TOTAL_OPERATIONS * if trials.len() < 2 { 20 } else { 1 };
         if trials.len() >= MOST_INPUT_SETS || operations >= budget {
             break;
         }
-        let run = |inputs| Trial::run(rewrite, &inputs, (cpu, seed), &mut operations);
+        let run = |inputs: Values| {
+            let trial = Trial::run(rewrite, &inputs, (cpu, seed), Detours::new(), &mut operations)?;
+            sample.get_or_insert(inputs);
+            Ok(trial)
+        };
         match inputs.map_err(Verdict::NotVerified).and_then(run) {
             Ok(trial) => trials.push(trial),
             Err(difference @ Verdict::Differ { .. }) => return difference,
             Err(obstacle) => obstacles.push(obstacle),
         }
     }
-    if trials.is_empty() {
+    let Some(sample) = sample else {
         let is_proof = |obstacle: &Verdict| matches!(obstacle, Verdict::OriginalFails(_));
         return obstacles
             .swap_remove(obstacles.iter().position(|obstacle| !is_proof(obstacle)).unwrap_or(0));
-    }
-    conclude(rewrite, &trials, obstacles.len())
+    };
+    let shortfall = try_other_branches(rewrite, &trials, &sample, cpu).err();
+    shortfall.unwrap_or_else(|| conclude(rewrite.original, &trials, obstacles.len()))
 }
 
-fn conclude(rewrite: Rewrite, trials: &[Trial], skipped_sets: usize) -> Verdict {
-    let (graph, stand_ins) = (rewrite.original, trials[0].stand_ins);
-    let is_missed = |body: &&BodyId| trials.iter().all(|trial| !trial.reached.contains(body));
-    if let Some(owner) =
-        rewrite.changed_bodies.iter().filter(is_missed).find_map(|&body| graph[body].owner)
-    {
-        let owner = describe_node(graph, &graph[owner]);
-        return Verdict::NotVerified(format!(
-            "the outputs agree, but no input reached a subgraph of {owner} that was changed"
-        ));
+/// Leads both sides into each changed subgraph that no input has reached.
+fn try_other_branches(
+    rewrite: Rewrite,
+    trials: &[Trial],
+    inputs: &Values,
+    cpu: &Cpu,
+) -> Result<(), Verdict> {
+    let graph = rewrite.original;
+    let mut reached: HashSet<BodyId> =
+        trials.iter().flat_map(|trial| &trial.reached).copied().collect();
+    let mut operations = 0;
+    for &body in rewrite.changed_bodies {
+        if !reached.contains(&body) && operations < 20 * TOTAL_OPERATIONS {
+            match Trial::run(rewrite, inputs, (cpu, 0), detours_to(graph, body), &mut operations) {
+                Ok(trial) => reached.extend(trial.reached),
+                Err(difference @ Verdict::Differ { .. }) => return Err(difference),
+                Err(_) => {}
+            }
+        }
+        if let Some(owner) = graph[body].owner.filter(|_| !reached.contains(&body)) {
+            let owner = describe_node(graph, &graph[owner]);
+            return Err(Verdict::NotVerified(format!(
+                "the outputs agree, but a changed subgraph of {owner} ran on no input"
+            )));
+        }
     }
+    Ok(())
+}
+
+fn conclude(graph: &Graph, trials: &[Trial], skipped_sets: usize) -> Verdict {
+    let stand_ins = trials[0].stand_ins;
     if stand_ins > 0 && stand_ins == graph.nodes(BodyId::MAIN).count() {
         return Verdict::NotVerified("onnxsmith can run none of the nodes".to_owned());
     }

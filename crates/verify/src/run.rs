@@ -1,6 +1,6 @@
 //! One run of one side, within a budget.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use onnxsmith_graph::{BodyId, Graph, NodeId};
 use onnxsmith_kernels::Cpu;
@@ -19,6 +19,21 @@ const OPERATIONS_PER_STEP: u64 = 500_000;
 const MOST_TENSOR_BYTES: usize = 1 << 31;
 const MOST_KEPT_BYTES: usize = 1 << 33;
 
+/// For some branches of If nodes, the other one, which runs in their place.
+pub(crate) type Detours = HashMap<BodyId, BodyId>;
+
+/// The detours that lead a run into a subgraph, whatever the conditions on the way.
+pub(crate) fn detours_to(graph: &Graph, body: BodyId) -> Detours {
+    let around =
+        std::iter::successors(Some(body), |&inner| Some(graph.body_of(graph[inner].owner?)));
+    let branches = around.filter_map(|inner| {
+        Some((graph[inner].owner.filter(|&owner| graph[owner].is("If"))?, inner))
+    });
+    branches
+        .flat_map(|(owner, taken)| graph[owner].bodies().map(move |other| (other, taken)))
+        .collect()
+}
+
 /// Why a run ended early, with the node and the cause.
 pub(crate) enum Stop {
     /// A node does not take its operands.
@@ -35,6 +50,7 @@ pub(crate) struct Run<'a> {
     pub(crate) stand_ins: StandIns,
     /// The subgraphs that ran.
     pub(crate) reached: HashSet<BodyId>,
+    pub(crate) detours: Detours,
 }
 
 impl<'a> Run<'a> {
@@ -44,12 +60,23 @@ impl<'a> Run<'a> {
     }
 
     fn with(graph: &'a Graph, context: Context<'a>, stand_ins: StandIns) -> Run<'a> {
-        Run { graph, context, operations: 0, bytes: 0, stand_ins, reached: HashSet::new() }
+        Run {
+            graph,
+            context,
+            operations: 0,
+            bytes: 0,
+            stand_ins,
+            reached: HashSet::new(),
+            detours: Detours::new(),
+        }
     }
 
     /// A run of another graph with the same random streams and the same stand-ins.
     pub(crate) fn mirror(&self, graph: &'a Graph) -> Run<'a> {
-        Run::with(graph, self.context, self.stand_ins.clone())
+        Run {
+            detours: self.detours.clone(),
+            ..Run::with(graph, self.context, self.stand_ins.clone())
+        }
     }
 
     pub(crate) fn interpreter(&mut self, values: Values) -> Interpreter<'_> {
@@ -90,9 +117,10 @@ impl Watch for Run<'_> {
         self.spend(OPERATIONS_PER_STEP)
     }
 
-    fn begin_pass(&mut self, body: BodyId) -> Result<()> {
+    fn begin_pass(&mut self, body: BodyId) -> Result<BodyId> {
+        let body = self.detours.get(&body).copied().unwrap_or(body);
         self.reached.insert(body);
-        self.spend(OPERATIONS_PER_STEP)
+        self.spend(OPERATIONS_PER_STEP).map(|()| body)
     }
 
     fn permit(

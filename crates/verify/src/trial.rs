@@ -9,7 +9,7 @@ use onnxsmith_tensor::Datum;
 
 use crate::compare::{compare, has_a_number};
 use crate::replay::first_wrong_patch;
-use crate::run::{Run, Stop};
+use crate::run::{Detours, Run, Stop};
 use crate::{Rewrite, Verdict};
 
 /// A set of inputs on which the two sides agree.
@@ -29,9 +29,11 @@ impl Trial {
         rewrite: Rewrite,
         inputs: &Values,
         (cpu, seed): (&Cpu, u64),
+        detours: Detours,
         operations: &mut u64,
     ) -> Result<Trial, Verdict> {
         let mut original = Run::new(rewrite.original, inputs, cpu, seed);
+        original.detours = detours;
         let expected = original.outputs(inputs.clone());
         *operations = operations.saturating_add(original.operations);
         let expected = expected.map_err(|stop| match stop {

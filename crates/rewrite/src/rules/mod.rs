@@ -8,6 +8,7 @@ mod fusable_gelu;
 mod ineffective_nan_guard;
 mod negated_condition;
 mod shape_depends_on_data;
+mod static_sequence;
 mod unsupported_node;
 
 /// In the order in which they see a node.
@@ -15,6 +16,7 @@ pub static RULES: &[&Rule] = &[
     &constant_condition::RULE,
     &fold_constants::RULE,
     &negated_condition::RULE,
+    &static_sequence::RULE,
     &shape_depends_on_data::RULE,
     &unsupported_node::RULE,
     &fusable_gelu::RULE,
