@@ -5,15 +5,29 @@ use std::collections::HashSet;
 use onnxsmith_tensor::DType;
 
 use crate::proto::elements::{self, is_external};
-use crate::proto::schema::{KINDS, entry, graph, model, node, sparse_tensor, tensor, type_proto};
+use crate::proto::schema::{
+    KINDS, Kind, attribute, entry, function, graph, model, node, sparse_tensor, tensor, type_proto,
+};
 use crate::proto::wire::Field;
 use crate::stored::Source;
-use crate::{Attribute, Extra, Model, StoredTensor, Type, ValueId, name};
+use crate::{Attribute, Extra, Function, Model, StoredTensor, Type, ValueId, name};
 
 impl Attribute {
+    /// The kind that a reference states for the attribute that it refers to.
+    pub fn referred_kind(&self) -> Option<&'static str> {
+        Kind::from_code(self.extra.int(attribute::KIND)?).map(|kind| kind.name)
+    }
+
     /// Whether the file gives values of other kinds than the one that `type` names.
     pub fn has_stray_values(&self) -> bool {
         self.value.kind().is_some() && KINDS.iter().any(|kind| self.extra.has(kind.field))
+    }
+}
+
+impl Function {
+    /// Whether the file leaves the domain out, as opposed to giving the empty one.
+    pub fn lacks_domain(&self) -> bool {
+        self.domain.is_empty() && !self.extra.has(function::DOMAIN)
     }
 }
 

@@ -161,21 +161,24 @@ impl Stages<'_> {
             let doubts = [&before, after].map(|graph| second_reading(graph, self.stamp, facts));
             self.diagnostics.extend(doubts.into_iter().flatten().next());
         }
-        let is_free = self.options.opset.is_none() && self.goal.profile.is_none();
-        let obsolete = versions::check_age(after, self.stamp).filter(|_| {
-            is_free && !assumed.changed && !self.diagnostics.iter().any(Diagnostic::blocks)
-        });
         if change.has_assumed_repairs || assumed.changed {
             self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
         }
-        if is_free && (assumed.changed || obsolete.is_some()) {
-            let least = self.stamp.max(OLDEST_WRITTEN_OPSET);
-            self.goal.opset = first_writable_opset(after, facts, least).unwrap_or(self.goal.opset);
+        if self.options.opset.is_none() && self.goal.profile.is_none() {
+            // Repairs move an old model on anyway.
+            let is_news =
+                self.goal.opset == self.stamp && !self.diagnostics.iter().any(Diagnostic::blocks);
+            let warning = versions::check_age(after, self.stamp).filter(|_| is_news);
+            if assumed.changed || warning.is_some() {
+                let least = versions::runnable_opset(self.stamp);
+                self.goal.opset =
+                    first_writable_opset(after, facts, least).unwrap_or(self.goal.opset);
+            }
+            self.diagnostics.extend(warning.map(|warning| match self.goal.opset {
+                opset if opset == self.stamp => warning,
+                opset => warning.fixed(FixKind::Exact, format!("converted to opset {opset}")),
+            }));
         }
-        self.diagnostics.extend(obsolete.map(|warning| match self.goal.opset {
-            opset if opset == self.stamp => warning,
-            opset => warning.fixed(FixKind::Exact, format!("converted to opset {opset}")),
-        }));
         change.baseline = change.result.graph.clone();
         prune(&mut change.baseline);
     }

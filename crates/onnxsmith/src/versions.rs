@@ -30,10 +30,18 @@ pub(crate) fn usual_opset(model: &Model) -> i64 {
     }
 }
 
-/// The warning for a model with nodes so old that ONNX Runtime has no kernels for them.
+/// The opset nearest to the stamp that the current release of ONNX Runtime runs.
+pub(crate) fn runnable_opset(stamp: i64) -> i64 {
+    const NEWEST_RUNNABLE_OPSET: i64 = 28;
+    stamp.clamp(OLDEST_WRITTEN_OPSET, NEWEST_RUNNABLE_OPSET)
+}
+
+/// The warning for a valid model whose opset is too new for ONNX Runtime, or whose nodes are too old.
 pub(crate) fn check_age(graph: &Graph, stamp: i64) -> Option<Diagnostic> {
     if stamp >= OLDEST_WRITTEN_OPSET {
-        return None;
+        let message = format!("ONNX Runtime does not load opset {stamp} yet");
+        return (runnable_opset(stamp) < stamp)
+            .then(|| Diagnostic::warning("unrunnable-opset", message));
     }
     let mut nodes = graph.nodes_within(BodyId::MAIN).into_iter().map(|node| &graph[node]);
     let node = nodes.find(|node| {
@@ -42,7 +50,7 @@ pub(crate) fn check_age(graph: &Graph, stamp: i64) -> Option<Diagnostic> {
             && versions.any(|version| (stamp + 1..=OLDEST_WRITTEN_OPSET).contains(&version.since))
     })?;
     let message = format!("current runtimes lack the {} of opset {stamp}", node.op_type);
-    Some(Diagnostic::warning("obsolete-opset", message))
+    Some(Diagnostic::warning("unrunnable-opset", message))
 }
 
 /// The IR version that brought an element type.

@@ -50,7 +50,16 @@ pub fn check_functions(model: &mut Model) -> Vec<Diagnostic> {
         }
         let id = (function.domain.clone(), function.name.clone(), function.overload.clone());
         if called.contains(&id) {
-            found.extend(ambiguity(function).map(fault));
+            let opset = version(&function.opsets, "");
+            let structural = match ambiguity(function) {
+                Some(problem) => vec![fault(problem)],
+                None => check_graph(&mut function.graph, opset),
+            };
+            // The others show again once the function is inlined.
+            let is_its_own = |it: &Diagnostic| {
+                !it.blocks() || ["malformed-function", "duplicate-name"].contains(&&*it.code)
+            };
+            found.extend(structural.into_iter().filter(is_its_own));
         } else if let Some(problem) = ambiguity(function).or_else(|| fault_of_body(function)) {
             found.push(fault(problem).fixed(FixKind::Exact, "dropped it, as nothing calls it"));
         }
@@ -126,8 +135,8 @@ fn formality(function: &Function, imports: &[OpsetImport]) -> Option<String> {
     let graph = &function.graph;
     let defaults = || function.attribute_defaults.iter();
     let declared = || function.attribute_names.iter().chain(defaults().map(|it| &it.name));
-    if function.name.is_empty() {
-        return Some("has no name".into());
+    if function.name.is_empty() || function.lacks_domain() {
+        return Some("has no name or no domain".into());
     }
     if let Some(name) = repeated(graph.main().outputs.iter().map(|port| &graph[port.value].name)) {
         return Some(format!("returns {} twice", quote_name(name)));
@@ -146,6 +155,19 @@ fn formality(function: &Function, imports: &[OpsetImport]) -> Option<String> {
     if let Some(name) = undeclared {
         return Some(format!("does not declare the attribute {}", quote_name(name)));
     }
+    let mistyped = nodes(function).find_map(|node| {
+        let rules = &Signature::of(node).ok()?.attributes;
+        node.attributes.iter().find(|attribute| {
+            let AttributeValue::Reference(name) = &attribute.value else { return false };
+            let demanded =
+                rules.iter().find(|rule| rule.name == attribute.name).map(|rule| rule.kind);
+            let default = defaults().find(|it| it.name == *name).and_then(|it| it.value.kind());
+            demanded.into_iter().chain(default).any(|kind| Some(kind) != attribute.referred_kind())
+        })
+    });
+    if let Some(Attribute { name, .. }) = mistyped {
+        return Some(format!("passes on {} as another type than it has", quote_name(name)));
+    }
     nodes(function).find_map(|node| {
         let (own, outer) = (node.opset?, version(imports, &node.domain)?);
         let since = |opset| Signature::at(node, opset).ok().map(|signature| signature.since);
@@ -161,16 +183,32 @@ fn fault_of_body(function: &Function) -> Option<String> {
         check_graph(&mut function.graph.clone(), None).into_iter().map(|it| it.message);
     let malformed = nodes(function).filter_map(|node| {
         let is_known = !Signature::history(&node.domain, &node.op_type).is_empty();
-        let has_reference =
-            node.attributes.iter().any(|it| matches!(it.value, AttributeValue::Reference(_)));
         let signature =
             Signature::at(node, node.opset.filter(|_| is_known || node.domain.is_empty())?);
-        Some(
-            signature
-                .and_then(|it| if has_reference { Ok(()) } else { it.check_form(node) })
-                .err()?
-                .message,
-        )
+        Some(signature.and_then(|it| it.check_form(&with_examples(node, it))).err()?.message)
     });
     structural.chain(malformed).next().map(|problem| format!("is invalid: {problem}"))
+}
+
+/// The node with a value of the right kind in the place of each reference.
+fn with_examples(node: &Node, signature: &Signature) -> Node {
+    let mut node = node.clone();
+    for attribute in &mut node.attributes {
+        let rule = signature.attributes.iter().find(|rule| rule.name == attribute.name);
+        if let (AttributeValue::Reference(_), Some(rule)) = (&attribute.value, rule) {
+            attribute.value = match rule.kind {
+                "int" => AttributeValue::Int(0),
+                "float" => AttributeValue::Float(0.0),
+                "string" => AttributeValue::String(Vec::new()),
+                "ints" => AttributeValue::Ints(Vec::new()),
+                "floats" => AttributeValue::Floats(Vec::new()),
+                "strings" => AttributeValue::Strings(Vec::new()),
+                "tensor" => onnxsmith_tensor::Tensor::scalar(0f32).into(),
+                "graph" => AttributeValue::Graph(BodyId::MAIN),
+                "type_proto" => AttributeValue::Type(Box::default()),
+                _ => AttributeValue::Other,
+            };
+        }
+    }
+    node
 }

@@ -1,9 +1,11 @@
 //! Gives outputs the element types that are declared for them.
 
-use onnxsmith_graph::{Attribute, BodyId, Graph, Node, TensorType, ValueId, quote_name};
+use onnxsmith_graph::{Attribute, BodyId, Graph, Node, Origin, TensorType, quote_name};
 use onnxsmith_ops::{Facts, OLDEST_WRITTEN_OPSET};
 use onnxsmith_rewrite::{Diagnostic, FixKind};
 use onnxsmith_tensor::DType;
+
+use crate::expectation::expected_type;
 
 /// Has a body return, in place of an output, what a new node makes of it.
 pub(crate) fn pass_through(
@@ -29,22 +31,17 @@ pub(crate) fn cast_to_declared(graph: &mut Graph, facts: &Facts, opset: i64) -> 
     let mut found = Vec::new();
     for body in graph.all_bodies() {
         for index in 0..graph[body].outputs.len() {
-            let port = &graph[body].outputs[index];
-            let (value, declared) = (port.value, port.annotation.tensor_type());
-            let Some((to, from)) = declared.and_then(TensorType::dtype).zip(facts[value].dtype)
-            else {
-                continue;
-            };
-            let is_own = graph.producer(value).is_some() || graph[value].initializer.is_some();
-            let is_binding =
-                body == BodyId::MAIN || counterpart(graph, facts, body, index) == Some(to);
-            if to == from || !differ_in_width_only(to, from) || !is_own || !is_binding {
+            let value = graph[body].outputs[index].value;
+            let Some(from) = facts[value].dtype else { continue };
+            let Some((to, source)) = wanted_type(graph, facts, body, index) else { continue };
+            // An input that is returned as it is cannot give its name to a Cast.
+            let is_given = body == BodyId::MAIN && graph[value].origin == Origin::Input;
+            if to == from || !differ_in_width_only(to, from) || is_given {
                 continue;
             }
             let name = graph[value].name.clone();
-            let message =
-                format!("the output {} is declared as {to}, but is {from}", quote_name(&name));
-            let assumption = "the declaration holds, so the output is cast";
+            let message = format!("the output {} is {from}, and {source} {to}", quote_name(&name));
+            let assumption = format!("{to} is meant, so the output is cast");
             found.push(
                 Diagnostic::error("output-type", message).fixed(FixKind::Assumed, assumption),
             );
@@ -53,25 +50,46 @@ pub(crate) fn cast_to_declared(graph: &mut Graph, facts: &Facts, opset: i64) -> 
             let cast =
                 Node { op_type: "Cast".into(), opset: Some(opset), attributes, ..Node::default() };
             pass_through(graph, body, index, cast, name);
+            let new = graph[body].outputs[index].value;
+            for later in index + 1..graph[body].outputs.len() {
+                if body == BodyId::MAIN && graph[body].outputs[later].value == value {
+                    graph.redirect_output(body, later, new);
+                }
+            }
         }
     }
     found
 }
 
-fn differ_in_width_only(a: DType, b: DType) -> bool {
+pub(crate) fn differ_in_width_only(a: DType, b: DType) -> bool {
     use DType::*;
     [&[F16, BF16, F32, F64][..], &[I32, I64]]
         .iter()
         .any(|kind| kind.contains(&a) && kind.contains(&b))
 }
 
-/// The type of what a subgraph's output must agree with: the other branch's, or a loop's state.
-fn counterpart(graph: &Graph, facts: &Facts, body: BodyId, index: usize) -> Option<DType> {
-    let owner = &graph[graph[body].owner?];
-    let value: ValueId = match owner.op_type.as_str() {
-        "If" => graph[owner.bodies().find(|&other| other != body)?].outputs.get(index)?.value,
-        "Loop" => owner.input(index + 1)?,
-        _ => return None,
+/// The type that an output must have, and words for where that comes from.
+fn wanted_type(
+    graph: &Graph,
+    facts: &Facts,
+    body: BodyId,
+    index: usize,
+) -> Option<(DType, &'static str)> {
+    let port = &graph[body].outputs[index];
+    let declared = port.annotation.tensor_type().and_then(TensorType::dtype);
+    let Some(owner) = graph[body].owner.map(|owner| &graph[owner]) else {
+        return Some((declared?, "is declared as"));
     };
-    facts[value].dtype
+    if owner.is("Loop") {
+        return Some((facts[owner.input(index + 1)?].dtype?, "the loop's state starts as"));
+    }
+    let other = owner.bodies().find(|&other| other != body).filter(|_| owner.is("If"))?;
+    let (own, other) =
+        (facts[port.value].dtype?, facts[graph[other].outputs.get(index)?.value].dtype?);
+    let expected = expected_type(graph, Vec::from_iter(owner.output(index)));
+    let gives_way = match expected.filter(|expected| [own, other].contains(expected)) {
+        Some(expected) => expected == other,
+        None => declared == Some(other) || own.bits() < other.bits(),
+    };
+    gives_way.then_some((other, "the other branch gives"))
 }

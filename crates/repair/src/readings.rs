@@ -8,6 +8,8 @@ use crate::meaning::{OLDEST_LIKELY_OPSET, is_same, read_at};
 use crate::outputs::cast_to_declared;
 use crate::rules::{self, RULES};
 
+const MOST_CAST_ROUNDS: usize = 8;
+
 /// Applies every repair that gives an invalid node a meaning. The nodes must be sorted.
 pub fn settle_readings(model: &mut Model, opset: i64) -> Settled {
     let goal = Goal { opset, profile: None };
@@ -16,13 +18,17 @@ pub fn settle_readings(model: &mut Model, opset: i64) -> Settled {
     if settled.mended.iter().any(|found| found.code == square.name) {
         settled = followed_by(settled, settle(model, &[square], &goal, Pass::Readings));
     }
-    let casts = cast_to_declared(&mut model.graph, &settled.facts, opset);
-    if casts.is_empty() {
-        return settled;
+    // The type of an If is known only once its branches agree, so each level takes a round.
+    for _ in 0..MOST_CAST_ROUNDS {
+        let casts = cast_to_declared(&mut model.graph, &settled.facts, opset);
+        if casts.is_empty() {
+            break;
+        }
+        settled.mended.extend(casts);
+        settled.changed = true;
+        settled = followed_by(settled, settle(model, RULES, &goal, Pass::Readings));
     }
-    settled.mended.extend(casts);
-    settled.changed = true;
-    followed_by(settled, settle(model, RULES, &goal, Pass::Readings))
+    settled
 }
 
 fn followed_by(mut first: Settled, second: Settled) -> Settled {

@@ -18,9 +18,9 @@ fn find(site: &Site) -> Option<Finding> {
     let node = site.node;
     let fault = site.invalidity()?;
     let signature = Signature::of(node).ok()?;
-    // An empty list of axes or an empty cache is a value in its own right.
+
     let is_idle = |&index: &usize| {
-        signature.input(index).is_some_and(|input| input.optional && input.name != "axes")
+        signature.input(index).is_some_and(|input| input.optional)
             && site.input(index).is_some_and(|fact| fact.fixed_shape() == Some(vec![0]))
     };
     let idle: Vec<_> = (0..node.inputs.len()).filter(is_idle).collect();

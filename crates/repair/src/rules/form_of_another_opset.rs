@@ -53,6 +53,11 @@ fn find(site: &Site) -> Option<Finding> {
     let opsets = || versions.iter().map(|(opset, _)| *opset);
     let nearest = opsets().min_by_key(|opset| opset.abs_diff(stamp))?;
     let finding = Finding::of(fault);
+    if may_not_mean_training(site, nearest) {
+        let note =
+            format!("at opset {nearest} this form means training, which may not be intended");
+        return Some(finding.note(note).note("export the model in evaluation mode"));
+    }
     Some(match opsets().find(|&other| !is_same(graph, facts, node, nearest, other)) {
         Some(other) => finding
             .note(format!("the node fits opsets {nearest} and {other}, which differ in meaning"))
@@ -63,6 +68,17 @@ fn find(site: &Site) -> Option<Finding> {
             Ok(Edit::Restate { opset: nearest, attributes: node.attributes.clone() }),
         ),
     })
+}
+
+/// Old exporters wrote `is_test = 0` and unused statistics whatever the mode.
+fn may_not_mean_training(site: &Site, opset: i64) -> bool {
+    let Site { graph, node, .. } = site;
+    let statistics = || node.outputs.iter().skip(1).flatten();
+    let has_idle_statistics =
+        statistics().next().is_some() && statistics().all(|&it| graph[it].uses.is_empty());
+    let asks_for_training = node.attribute("training_mode").is_some();
+    node.attribute("is_test").is_some() && opset < OLDEST_LIKELY_OPSET
+        || node.is("BatchNormalization") && has_idle_statistics && !asks_for_training
 }
 
 /// The last opset at which the version that came with `since` is in force.

@@ -3,6 +3,7 @@
 use onnxsmith_rewrite::Rule;
 
 mod attribute_for_input;
+mod attribute_spelling;
 mod attribute_type;
 mod batchnorm_spatial;
 mod blank_operand;
@@ -11,6 +12,7 @@ mod empty_operand;
 mod form_of_another_opset;
 mod legacy_broadcast;
 mod legacy_broadcast_attributes;
+mod loop_state_type;
 mod missing_attribute;
 mod missing_broadcast_flag;
 mod mixed_index_types;
@@ -20,8 +22,9 @@ mod operand_type;
 mod prelu_channel_slope;
 mod redundant_attribute;
 mod resize_without_roi;
-mod short_pads;
 mod types;
+mod unflattened_gemm;
+mod window_list_length;
 
 /// A node may have several faults, so its attributes come first, then its form, then its operands.
 pub static RULES: &[&Rule] = &[
@@ -34,22 +37,26 @@ pub static RULES: &[&Rule] = &[
     &blank_operand::RULE,
     &missing_attribute::RULE,
     &form_of_another_opset::RULE,
+    &attribute_spelling::RULE,
     &attribute_for_input::RULE,
     &resize_without_roi::RULE,
-    &short_pads::RULE,
+    &window_list_length::RULE,
     &conflicting_padding::RULE,
     &empty_operand::RULE,
     &operand_rank::RULE,
+    &unflattened_gemm::RULE,
     &mixed_types::RULE,
     &operand_type::RULE,
     &mixed_index_types::RULE,
+    &loop_state_type::RULE,
 ];
 
 pub(crate) static SQUARE_PRELU: &Rule = &prelu_channel_slope::FOR_SQUARE_INPUTS;
 
 pub(crate) static SHAPE_GUESSES: &[&Rule] = &[
+    &unflattened_gemm::RULE,
     &legacy_broadcast_attributes::RULE,
     &missing_broadcast_flag::RULE,
-    &short_pads::RULE,
+    &window_list_length::RULE,
     &conflicting_padding::RULE,
 ];
