@@ -191,6 +191,9 @@ impl Fact {
     }
 
     pub fn ints(&self) -> Result<Vec<i64>> {
+        if self.fixed_len() == Some(0) {
+            return Ok(Vec::new());
+        }
         Ok(self
             .tensor()
             .ok_or_else(|| undecided("a constant for an operand that is computed"))?

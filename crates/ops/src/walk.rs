@@ -230,14 +230,12 @@ pub(crate) fn overwritten(
         }
         return Ok(Tensor::from_bytes(dtype, shape, out)?);
     }
-    if dtype != DType::String {
-        // Single precision holds every value of the packed types.
-        let [first, second] = [first, second].map(|tensor| tensor.cast(DType::F32));
+    if dtype.is_narrow() {
         let targets: Vec<_> = targets.into_iter().collect();
-        return Ok(overwritten(&first?, &second?, targets)?.cast(dtype)?);
+        return restore(overwritten(&stand_in(first)?, &stand_in(second)?, targets)?, dtype);
     }
-    let mut out = first.as_slice::<onnxsmith_tensor::Text>()?.to_vec();
-    let new = second.as_slice::<onnxsmith_tensor::Text>()?;
+    let mut out = first.as_slice::<Text>()?.to_vec();
+    let new = second.as_slice::<Text>()?;
     targets.into_iter().for_each(|(to, from)| out[to].clone_from(&new[from]));
     Ok(Tensor::new(shape, out)?)
 }
@@ -247,6 +245,6 @@ pub(crate) fn zeros(shape: &[usize], dtype: DType) -> Result<Tensor> {
     let count = shape.iter().product();
     Ok(match dtype.byte_len(count) {
         Some(len) => Tensor::from_bytes(dtype, shape, vec![0; len])?,
-        None => Tensor::new(shape, vec![onnxsmith_tensor::Text::new(); count])?,
+        None => Tensor::new(shape, vec![Text::new(); count])?,
     })
 }

@@ -15,6 +15,23 @@ pub(crate) fn check_single(inputs: &Operands<&Fact>, positions: Positions<usize>
     Ok(())
 }
 
+/// Checks that the operand at `index`, if present, is a list as long as the batch.
+pub(crate) fn check_one_per_sample(
+    inputs: &Operands<&Fact>,
+    index: usize,
+    batch: &Dim,
+) -> Result<()> {
+    match inputs.get(index).and_then(|fact| fact.shape.as_deref()) {
+        Some([len]) if !len.differs(batch) => Ok(()),
+        None => Ok(()),
+        _ => Err(fault!(
+            Operands,
+            "this operand must be a list of {batch} numbers, one for each sample"
+        )
+        .at_input(index, "")),
+    }
+}
+
 /// The elements of the operand at `index`, as the sizes of a shape.
 pub(crate) fn as_shape(sizes: Vec<Dim>, index: usize) -> Result<Vec<Dim>> {
     if sizes.iter().any(|size| size.number().is_some_and(|size| size < 0)) {

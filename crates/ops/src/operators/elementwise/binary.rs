@@ -2,9 +2,10 @@
 //!
 //! Before opset 7 they broadcast only on request, by the rules in [`Broadcast`].
 
+use super::{bitwise, logic, power, remainder};
 use crate::operators::Arithmetic::{self, *};
+use crate::operators::Broadcast;
 use crate::operators::prelude::*;
-use crate::operators::{Broadcast, Unary};
 
 const NAMES: &[(&str, Arithmetic)] = &[
     ("Add", Add),
@@ -57,66 +58,24 @@ impl Binary {
         Binary { function, broadcast: Broadcast::Numpy }
     }
 
-    /// Not(Greater) would be shorter, but it is true for NaN.
-    fn as_strict_or_equal(
+    /// The operands, lined up for NumPy's rule.
+    pub(super) fn aligned(
         &self,
         b: &mut Builder,
         inputs: &Operands<ValueId>,
-    ) -> Result<Vec<ValueId>> {
-        let strict =
-            b.add(Binary::new(if self.function == LessOrEqual { Less } else { Greater }), inputs)?;
-        let equal = b.add(Binary::EQUAL, inputs)?;
-        b.add_all(Binary::new(Or), [strict, equal])
-    }
-
-    fn as_either_but_not_both(
-        &self,
-        b: &mut Builder,
-        inputs: &Operands<ValueId>,
-    ) -> Result<Vec<ValueId>> {
-        let either = b.add(Binary { function: Or, ..*self }, inputs)?;
-        let both = b.add(Binary { function: And, ..*self }, inputs)?;
-        let not_both = b.add(Unary::Not, [both])?;
-        b.add_all(Binary::new(And), [either, not_both])
-    }
-
-    fn with_exponent_cast(
-        &self,
-        b: &mut Builder,
-        inputs: &Operands<ValueId>,
-    ) -> Result<Vec<ValueId>> {
-        let (base, exponent) = (b.fact(inputs[0]).known_dtype()?, b.fact(inputs[1]));
-        let survives = |tensor: &Tensor| {
-            tensor
-                .cast(base)
-                .and_then(|cast| cast.cast(tensor.dtype()))
-                .is_ok_and(|back| back == *tensor)
-        };
-        ensure!(
-            exponent.tensor().is_some_and(survives),
-            Unsupported,
-            "the exponent is not a constant that {base} holds exactly"
-        );
-        let exponent = b.cast(inputs[1], base)?;
-        b.add_all(*self, [inputs[0], exponent])
+    ) -> Result<[ValueId; 2]> {
+        let missing = self.broadcast.missing_axes(b.fact(inputs[0]), b.fact(inputs[1]))?;
+        Ok([inputs[0], b.append_axes(inputs[1], missing)?])
     }
 }
 
 impl Operator for Binary {
     fn expansions(&self) -> &'static [Expansion<Self>] {
         match self.function {
-            LessOrEqual | GreaterOrEqual => &[Expansion {
-                name: "a strict comparison or Equal",
-                build: Self::as_strict_or_equal,
-            }],
-            Xor => &[Expansion {
-                name: "(a or b) and not (a and b)",
-                build: Self::as_either_but_not_both,
-            }],
-            Pow => &[Expansion {
-                name: "a power of operands of one type",
-                build: Self::with_exponent_cast,
-            }],
+            LessOrEqual | GreaterOrEqual | Equal | Xor => logic::expansions(self.function),
+            Pow => power::WAYS,
+            Mod | Rem => remainder::WAYS,
+            BitwiseAnd | BitwiseOr | BitwiseXor => bitwise::WAYS,
             _ => &[],
         }
     }
@@ -127,12 +86,11 @@ impl Operator for Binary {
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let missing = self.broadcast.missing_axes(b.fact(inputs[0]), b.fact(inputs[1]))?;
-        let aligned = b.append_axes(inputs[1], missing)?;
+        let operands = self.aligned(b, inputs)?;
         if self.function == Mod && b.fact(inputs[0]).dtype.is_some_and(DType::is_float) {
             b.require_opset(28, "a Mod of floats that takes the divisor's sign")?;
         }
-        b.node(word_for(self.function, NAMES), [inputs[0], aligned])
+        b.node(word_for(self.function, NAMES), operands)
             .set_flag("fmod", self.function == Rem)
             .finish()
     }

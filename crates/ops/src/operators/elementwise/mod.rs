@@ -3,9 +3,15 @@
 mod arithmetic;
 mod binary;
 mod bit_shift;
+mod bitwise;
 pub(crate) mod broadcast;
 mod clip;
+mod formulas;
+mod gated;
+mod logic;
+mod power;
 mod prelu;
+mod remainder;
 mod select;
 mod unary;
 mod variadic;
@@ -20,6 +26,7 @@ registry! {
     ];
     bit_shift: BitShift;
     clip: Clip;
+    gated: Gated [GeGLU SwiGLU];
     prelu: PRelu;
     select: Where;
     unary: Unary [
@@ -28,5 +35,5 @@ registry! {
         Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Expm1 Log1p Sign IsInf BitwiseNot
         Elu Selu Celu Mish Swish Shrink Softsign ThresholdedRelu
     ];
-    variadic: Variadic [Max Min Sum];
+    variadic: Variadic [Max Min Sum], Mean;
 }

@@ -1,9 +1,8 @@
 //! The functions of one element, activations among them.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Clip};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
@@ -94,7 +93,7 @@ const PLAIN: &[(&str, Unary)] = &[
 ];
 
 pub(super) const GELU_FORMS: &[(&str, bool)] = &[("none", false), ("tanh", true)];
-const GELU_CUBIC: f64 = 0.044715;
+pub(super) const GELU_CUBIC: f64 = 0.044715;
 
 impl Unary {
     fn of_float(self, x: f64) -> f64 {
@@ -156,75 +155,11 @@ impl Unary {
             ThresholdedRelu { .. } | Shrink { .. } => 0.0,
         }
     }
-
-    fn hard_swish_as_product(
-        &self,
-        b: &mut Builder,
-        inputs: &Operands<ValueId>,
-    ) -> Result<Vec<ValueId>> {
-        let gate = b.add(HardSigmoid { alpha: 1.0 / 6.0, beta: 0.5 }, inputs)?;
-        b.add_all(Binary::MUL, [inputs[0], gate])
-    }
-
-    fn hard_sigmoid_as_clip(
-        &self,
-        b: &mut Builder,
-        inputs: &Operands<ValueId>,
-    ) -> Result<Vec<ValueId>> {
-        let &HardSigmoid { alpha, beta } = self else {
-            unreachable!("only HardSigmoid has this expansion")
-        };
-        let scaled = b.with_scalar(Binary::MUL, inputs[0], alpha)?;
-        let shifted = b.with_scalar(Binary::ADD, scaled, beta)?;
-        let (zero, one) = (b.scalar(0, shifted)?, b.scalar(1, shifted)?);
-        b.add_all(Clip, [shifted, zero, one])
-    }
-
-    fn gelu_spelled_out(
-        &self,
-        b: &mut Builder,
-        inputs: &Operands<ValueId>,
-    ) -> Result<Vec<ValueId>> {
-        let x = inputs[0];
-        let curve = if *self == (Gelu { tanh: true }) {
-            let square = b.add(Binary::MUL, [x, x])?;
-            let slope = b.with_scalar(Binary::MUL, square, GELU_CUBIC * FRAC_2_PI.sqrt())?;
-            let slope = b.with_scalar(Binary::ADD, slope, FRAC_2_PI.sqrt())?;
-            let argument = b.add(Binary::MUL, [x, slope])?;
-            b.add(Tanh, [argument])?
-        } else {
-            let argument = b.with_scalar(Binary::DIV, x, SQRT_2)?;
-            b.add(Erf, [argument])?
-        };
-        let shifted = b.with_scalar(Binary::ADD, curve, 1)?;
-        let gate = b.with_scalar(Binary::MUL, shifted, 0.5)?;
-        b.add_all(Binary::MUL, [x, gate])
-    }
-
-    fn is_nan_as_inequality(
-        &self,
-        b: &mut Builder,
-        inputs: &Operands<ValueId>,
-    ) -> Result<Vec<ValueId>> {
-        let is_number = b.add(Binary::EQUAL, [inputs[0], inputs[0]])?;
-        b.add_all(Not, [is_number])
-    }
 }
 
 impl Operator for Unary {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        match self {
-            HardSwish => {
-                &[Expansion { name: "x * HardSigmoid(x)", build: Self::hard_swish_as_product }]
-            }
-            HardSigmoid { .. } => &[Expansion {
-                name: "Clip(alpha * x + beta, 0, 1)",
-                build: Self::hard_sigmoid_as_clip,
-            }],
-            Gelu { .. } => &[Expansion { name: "Gelu's formula", build: Self::gelu_spelled_out }],
-            IsNaN => &[Expansion { name: "Not(Equal(x, x))", build: Self::is_nan_as_inequality }],
-            _ => &[],
-        }
+        self.formulas()
     }
 
     fn read(node: &mut Reader) -> Result<Self> {

@@ -1,6 +1,7 @@
-//! Max, Min and Sum, of any number of operands. They broadcast from opset 8.
+//! Max, Min, Sum and Mean, of any number of operands. They broadcast from opset 8.
 
 use super::broadcast::{common_shape, equal_shape};
+use crate::operators::layout::compose::in_single_precision;
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Binary, Where};
 
@@ -14,6 +15,31 @@ pub struct Variadic {
 }
 
 impl Variadic {
+    pub const MAX: Variadic = Variadic { function: Arithmetic::Max, broadcasts: true };
+    pub const MIN: Variadic = Variadic { function: Arithmetic::Min, broadcasts: true };
+    pub const SUM: Variadic = Variadic { function: Arithmetic::Add, broadcasts: true };
+
+    fn as_additions(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        in_single_precision(b, inputs, |b, terms| {
+            terms.iter().skip(1).try_fold(terms[0], |sum, &term| b.add(Binary::ADD, [sum, term]))
+        })
+    }
+
+    fn write_as(
+        &self,
+        name: &str,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let first = &b.fact(inputs[0]).shape;
+        if self.broadcasts
+            && inputs.iter().skip(1).any(|&other| first.is_none() || b.fact(other).shape != *first)
+        {
+            b.require_opset(8, &format!("broadcasting in {name}"))?;
+        }
+        b.node(name, inputs).finish()
+    }
+
     /// For integers, which Max and Min take only from opset 12.
     fn as_choices(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         ensure!(
@@ -35,7 +61,9 @@ impl Variadic {
 impl Operator for Variadic {
     fn expansions(&self) -> &'static [Expansion<Self>] {
         match self.function {
-            Arithmetic::Add => &[],
+            Arithmetic::Add => {
+                &[Expansion { name: "a chain of additions", build: Self::as_additions }]
+            }
             _ => &[Expansion { name: "a comparison and a Where", build: Self::as_choices }],
         }
     }
@@ -45,13 +73,7 @@ impl Operator for Variadic {
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let first = &b.fact(inputs[0]).shape;
-        if self.broadcasts
-            && inputs.iter().skip(1).any(|&other| first.is_none() || b.fact(other).shape != *first)
-        {
-            b.require_opset(8, "broadcasting in Max, Min or Sum")?;
-        }
-        b.node(word_for(self.function, NAMES), inputs).finish()
+        self.write_as(word_for(self.function, NAMES), b, inputs)
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
@@ -72,5 +94,37 @@ impl Operator for Variadic {
             y = self.function.apply(&y, &next.cast(wide)?, &shape)?;
         }
         Ok(vec![y.cast(dtype)?])
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mean {
+    pub sum: Variadic,
+}
+
+impl Mean {
+    fn as_quotient(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        in_single_precision(b, inputs, |b, terms| {
+            let sum = b.add(self.sum, terms)?;
+            b.with_scalar(Binary::DIV, sum, terms.0.len() as f64)
+        })
+    }
+}
+
+impl Operator for Mean {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Sum and a Div", build: Self::as_quotient }]
+    }
+
+    fn read(node: &mut Reader) -> Result<Self> {
+        Ok(Mean { sum: Variadic { broadcasts: node.opset >= 8, ..Variadic::SUM } })
+    }
+
+    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        self.sum.write_as("Mean", b, inputs)
+    }
+
+    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        Ok(vec![self.sum.infer(inputs)?[0].alike()])
     }
 }

@@ -1,5 +1,8 @@
 //! Gather, GatherElements and GatherND. In each, the operands are the data and the indices.
 
+use super::addresses::Addresses;
+use crate::operators::Shape;
+use crate::operators::layout::compose;
 use crate::operators::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -70,9 +73,18 @@ impl GatherElements {
             .map(locate)
             .collect()
     }
+
+    fn as_gather(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let shape = Shape::of(b, inputs[1])?;
+        Addresses::of_elements(b, inputs[0], inputs[1], self.axis)?.gather(b, shape)
+    }
 }
 
 impl Operator for GatherElements {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Gather from the flattened data", build: Self::as_gather }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(GatherElements { axis: node.int("axis").unwrap_or(0) })
     }
@@ -100,7 +112,7 @@ impl Operator for GatherElements {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GatherND {
     /// Leading axes that the data and the indices share, from opset 12.
-    batch_axes: usize,
+    pub batch_axes: usize,
 }
 
 impl GatherND {
@@ -140,9 +152,24 @@ impl GatherND {
         };
         Ok(((0..lists.iter().product()).map(start).collect::<Result<_>>()?, block))
     }
+
+    fn as_gather(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (data, indices) = (b.fact(inputs[0]), b.fact(inputs[1]));
+        let selected_rank = self.selected_shape(data, indices)?.len();
+        let (rank, lists) = (data.rank()?, indices.rank()? - 1);
+        let block_axes = rank - (selected_rank - lists)..rank;
+        let sizes =
+            [compose::sizes(b, inputs[1], 0..lists)?, compose::sizes(b, inputs[0], block_axes)?];
+        let shape = compose::join(b, sizes)?;
+        Addresses::of_blocks(b, inputs[0], inputs[1], self.batch_axes)?.gather(b, shape)
+    }
 }
 
 impl Operator for GatherND {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Gather of the data's blocks", build: Self::as_gather }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         let batch_axes = usize::try_from(node.int("batch_dims").unwrap_or(0));
         Ok(GatherND {

@@ -1,7 +1,9 @@
 //! OneHot. From opset 11 a negative index counts from the end; before, it sets nothing.
 
 use crate::fact::normalize_axis;
+use crate::operators::layout::compose;
 use crate::operators::prelude::*;
+use crate::operators::{Binary, Gather};
 
 /// The operands are the indices, the depth, and the pair of values for off and on.
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +14,32 @@ pub struct OneHot {
     pub wraps: bool,
 }
 
+impl OneHot {
+    fn as_comparison(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let rank = b.fact(inputs[0]).rank()?;
+        let (axis, depth) = (normalize_axis(self.axis, rank + 1)?, b.cast(inputs[1], DType::I64)?);
+        let (zero, depth) = (compose::int(b, 0), compose::single(b, depth)?);
+        // The largest uint64 must not become -1.
+        let wraps = self.wraps && b.fact(inputs[0]).known_dtype()? != DType::U64;
+        let indices = if wraps {
+            compose::from_front(b, inputs[0], depth)?
+        } else {
+            b.cast(inputs[0], DType::I64)?
+        };
+        let (indices, classes) =
+            (compose::unsqueeze(b, indices, &[axis as i64])?, compose::count(b, zero, depth)?);
+        let classes = b.append_axes(classes, rank - axis)?;
+        let is_on = b.add(Binary::EQUAL, [indices, classes])?;
+        let choices = b.cast(is_on, DType::I32)?;
+        b.add_all(Gather { axis: 0 }, [inputs[2], choices])
+    }
+}
+
 impl Operator for OneHot {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a comparison with every class", build: Self::as_comparison }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(OneHot { axis: node.int("axis").unwrap_or(-1), wraps: node.opset >= 11 })
     }
@@ -35,9 +62,10 @@ impl Operator for OneHot {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         check_single(inputs, 1..2)?;
-        if let Some(len) = inputs[2].fixed_len().filter(|&len| len != 2) {
-            return Err(fault!(Operands, "the values must be a pair, for off and on")
-                .at_input(2, format!("has {len} elements")));
+        if inputs[2].dims().is_ok_and(|dims| crate::fact::shapes_differ(dims, &[2.into()])) {
+            return Err(
+                fault!(Operands, "the values must be a pair, for off and on").at_input(2, "")
+            );
         }
         let depth = match inputs[1].ints() {
             Ok(depth) => vec![depth[0].into()],

@@ -1,8 +1,10 @@
 //! ScatterND and ScatterElements. In each, the operands are the data, the indices and the updates.
 
+use super::addresses::Addresses;
 use crate::fact::shapes_differ;
+use crate::operators::layout::compose;
 use crate::operators::prelude::*;
-use crate::operators::{GatherElements, GatherND, Update};
+use crate::operators::{Expand, Flatten, GatherElements, GatherND, Shape, Update};
 
 /// Checks that the updates have the shape of what the indices select, as far as that is known.
 fn check_updates(selected: Result<Vec<Dim>>, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
@@ -16,12 +18,42 @@ fn check_updates(selected: Result<Vec<Dim>>, inputs: &Operands<&Fact>) -> Result
     }
 }
 
+/// Scatters whole rows of a matrix, after combining the updates that meet in one.
+fn by_rows(
+    update: Update,
+    addresses: Addresses,
+    b: &mut Builder,
+    inputs: &Operands<ValueId>,
+) -> Result<Vec<ValueId>> {
+    let Addresses { matrix, rows } = addresses;
+    let mut new = b.add(Flatten { axis: b.fact(rows).rank()? as i64 }, [inputs[2]])?;
+    let mut rows = compose::reshape_to(b, rows, &[-1])?;
+    if update != Update::Replace {
+        (rows, new) = update.results_by_row(b, matrix, rows, new)?;
+    }
+    let (column, shape) = (b.append_axes(rows, 1)?, Shape::of(b, new)?);
+    let places = b.add(Expand, [column, shape])?;
+    let scattered = b.add(ScatterElements::default(), [matrix, places, new])?;
+    let shape = Shape::of(b, inputs[0])?;
+    Ok(vec![compose::reshape(b, scattered, shape)?])
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScatterND {
     pub update: Update,
 }
 
+impl ScatterND {
+    fn as_rows(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        by_rows(self.update, Addresses::of_blocks(b, inputs[0], inputs[1], 0)?, b, inputs)
+    }
+}
+
 impl Operator for ScatterND {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a plain scatter of the data's blocks", build: Self::as_rows }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(ScatterND { update: Update::read(node)? })
     }
@@ -51,7 +83,20 @@ pub struct ScatterElements {
     pub update: Update,
 }
 
+impl ScatterElements {
+    fn as_rows(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        by_rows(self.update, Addresses::of_elements(b, inputs[0], inputs[1], self.axis)?, b, inputs)
+    }
+}
+
 impl Operator for ScatterElements {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self.update {
+            Update::Replace => &[],
+            _ => &[Expansion { name: "a plain scatter of combined updates", build: Self::as_rows }],
+        }
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(ScatterElements { axis: node.int("axis").unwrap_or(0), update: Update::read(node)? })
     }

@@ -1,10 +1,14 @@
 //! Operators that move elements to places which follow from shapes.
 
+mod blocks;
+mod center_crop_pad;
+pub(crate) mod compose;
 mod concat;
 mod expand;
 mod identity;
 mod pad;
 mod reshape;
+mod reverse_sequence;
 mod shape;
 mod slice;
 mod split;
@@ -13,12 +17,17 @@ mod tile;
 mod transpose;
 mod triangle;
 
+pub use pad::PadMode;
+
 registry! {
+    blocks: Blocks [DepthToSpace SpaceToDepth];
+    center_crop_pad: CenterCropPad;
     concat: Concat;
     expand: Expand;
     identity: Identity;
     pad: Pad;
     reshape: Reshape, Flatten;
+    reverse_sequence: ReverseSequence;
     shape: Shape, Size;
     slice: Slice;
     split: Split;

@@ -3,28 +3,30 @@
 //! The amounts are the attribute `paddings` at opset 1, `pads` until 10, and an input from 11.
 //! `axes` came at 18, and the mode `wrap` at 19.
 
+use super::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Concat, Slice};
+use crate::operators::{Binary, Concat, Gather, MatMul, Slice, Variadic};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Mode {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum PadMode {
+    #[default]
     Constant,
     Reflect,
     Edge,
     Wrap,
 }
 
-const MODES: &[(&str, Mode)] = &[
-    ("constant", Mode::Constant),
-    ("reflect", Mode::Reflect),
-    ("edge", Mode::Edge),
-    ("wrap", Mode::Wrap),
+const MODES: &[(&str, PadMode)] = &[
+    ("constant", PadMode::Constant),
+    ("reflect", PadMode::Reflect),
+    ("edge", PadMode::Edge),
+    ("wrap", PadMode::Wrap),
 ];
 
 /// The operands are the data, the amounts and, optionally, the filler and the axes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Pad {
-    mode: Mode,
+    pub mode: PadMode,
 }
 
 /// The amounts before and after every axis of the data. A negative one cuts.
@@ -56,7 +58,60 @@ fn fixed_amounts(inputs: &Operands<&Fact>) -> Result<Vec<(i64, i64)>> {
     fixed.ok_or_else(|| fault!(Undecided, "it needs constant amounts"))
 }
 
+/// The operand of amounts, for every axis of the data.
+fn amounts_for_all_axes(b: &mut Builder, inputs: &Operands<ValueId>) -> Result<ValueId> {
+    if let Ok(fixed) = fixed_amounts(&inputs.map(|&value| b.fact(value))) {
+        let (before, after): (Vec<_>, Vec<_>) = fixed.into_iter().unzip();
+        return Ok(b.ints(&[before, after].concat()));
+    }
+    let Some(&axes) = inputs.get(3) else { return Ok(inputs[1]) };
+    let places = compose::axis_matrix(b, axes, b.fact(inputs[0]).rank()?)?;
+    let sides = compose::reshape_to(b, inputs[1], &[2, -1])?;
+    let spread = b.add(MatMul, [sides, places])?;
+    compose::reshape_to(b, spread, &[-1])
+}
+
 impl Pad {
+    fn wrapping_as_gathers(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let (mut y, rank) = (inputs[0], b.fact(inputs[0]).rank()? as i64);
+        let (pads, zero) = (amounts_for_all_axes(b, inputs)?, compose::int(b, 0));
+        let added = b.add(Variadic::MAX, [pads, zero])?;
+        let cut = b.add(Binary::SUB, [added, pads])?;
+        for axis in 0..rank {
+            let mut sides = |amounts: ValueId| -> Result<[ValueId; 2]> {
+                let [before, after] = [axis, rank + axis].map(|at| compose::int(b, at));
+                Ok([
+                    b.add(Gather { axis: 0 }, [amounts, before])?,
+                    b.add(Gather { axis: 0 }, [amounts, after])?,
+                ])
+            };
+            let ([before, after], [front, back]) = (sides(added)?, sides(cut)?);
+            if [before, after, front, back]
+                .iter()
+                .all(|&amount| b.fact(amount).scalar() == Some(0.0))
+            {
+                continue;
+            }
+            let (size, lost) = (compose::size(b, y, axis)?, b.add(Binary::ADD, [front, back])?);
+            let period = b.add(Binary::SUB, [size, lost])?;
+            let (start, limit) =
+                (b.add(Binary::SUB, [zero, before])?, b.add(Binary::ADD, [period, after])?);
+            let places = compose::count(b, start, limit)?;
+            let wrapped = b.add(Binary::MOD, [places, period])?;
+            let sources = if b.fact(front).scalar() == Some(0.0) {
+                wrapped
+            } else {
+                b.add(Binary::ADD, [wrapped, front])?
+            };
+            y = b.add(Gather { axis }, [y, sources])?;
+        }
+        Ok(vec![y])
+    }
+
     fn extend(
         &self,
         x: &Tensor,
@@ -67,7 +122,7 @@ impl Pad {
     ) -> Result<Tensor> {
         let (outer, size, inner) = walk::around(x.shape(), axis);
         let resized = |size: usize| [&x.shape()[..axis], &[size], &x.shape()[axis + 1..]].concat();
-        if self.mode == Mode::Constant {
+        if self.mode == PadMode::Constant {
             let [before, after] =
                 [before, after].map(|size| walk::broadcast_to(filler, &resized(size)));
             let concat: &dyn crate::AnyOperator = &Concat { axis: axis as i64 };
@@ -76,8 +131,8 @@ impl Pad {
         ensure!(size > 0, Operands, "an empty axis can be padded only with a constant");
         let last = size as i64 - 1;
         let source = |at: i64| match self.mode {
-            Mode::Reflect if last > 0 => last - (at.rem_euclid(2 * last) - last).abs(),
-            Mode::Wrap => at.rem_euclid(last + 1),
+            PadMode::Reflect if last > 0 => last - (at.rem_euclid(2 * last) - last).abs(),
+            PadMode::Wrap => at.rem_euclid(last + 1),
             _ => at.clamp(0, last),
         } as usize;
         let rows = -(before as i64)..(size + after) as i64;
@@ -89,6 +144,16 @@ impl Pad {
 }
 
 impl Operator for Pad {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self.mode {
+            PadMode::Wrap => &[Expansion {
+                name: "a Gather for each padded axis",
+                build: Self::wrapping_as_gathers,
+            }],
+            _ => &[],
+        }
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         node.ints_to_operand(if node.opset == 1 { "paddings" } else { "pads" }, 1);
         node.set_operand(2, node.float("value").map(Tensor::scalar));
@@ -97,13 +162,9 @@ impl Operator for Pad {
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let mode = word_for(self.mode, MODES);
-        let for_all_axes = |b: &Builder| -> Result<Vec<i64>> {
-            let (before, after): (Vec<_>, Vec<_>) =
-                fixed_amounts(&inputs.map(|&value| b.fact(value)))?.into_iter().unzip();
-            Ok([before, after].concat())
-        };
         if b.opset() < 11 {
-            let (pads, filler) = (for_all_axes(b)?, b.float_attribute(inputs.get(2))?);
+            let pads = amounts_for_all_axes(b, inputs)?;
+            let (pads, filler) = (b.fact(pads).ints()?, b.float_attribute(inputs.get(2))?);
             return b
                 .node("Pad", [inputs[0]])
                 .set("mode", mode)
@@ -113,8 +174,7 @@ impl Operator for Pad {
         }
         let mut operands = inputs.clone().with(2, b.cast_like(inputs.get(2), inputs[0])?);
         if b.opset() < 18 && inputs.get(3).is_some() {
-            let pads = for_all_axes(b)?;
-            operands = operands.with(1, Some(b.ints(&pads))).with(3, None);
+            operands = operands.with(1, Some(amounts_for_all_axes(b, inputs)?)).with(3, None);
         }
         b.node("Pad", operands).set("mode", mode).finish()
     }

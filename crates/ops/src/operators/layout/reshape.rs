@@ -4,15 +4,49 @@
 //! `allowzero` (from 14) is set. Inference takes a symbolic size in a target not to be 0.
 
 use crate::operators::prelude::*;
+use crate::operators::{Expand, Size, Slice};
 
 /// The operands are the data and the target shape.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reshape {
     /// A 0 in the target is a size.
-    literal_zero: bool,
+    pub literal_zero: bool,
+}
+
+impl Reshape {
+    /// A 0 that copies is as good as a literal one if the size that it copies is 0. So each axis is
+    /// cut to the number of elements, which changes only an empty tensor.
+    fn with_zeros_to_copy(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let (x, target_rank) = (inputs[0], b.fact(inputs[1]).sizes()?.len());
+        let x = if b.fact(x).shape.is_some() { x } else { b.add(Flatten { axis: 0 }, [x])? };
+        let x = b.append_axes(x, target_rank.saturating_sub(b.fact(x).rank()?))?;
+        let (rank, starts) = (b.fact(x).rank()?, b.ints(&vec![0; b.fact(x).rank()?]));
+        let ends = if b.fact(x).fixed_len() == Some(0) {
+            starts
+        } else {
+            let (count, len) = (b.add(Size, [x])?, b.ints(&[rank as i64]));
+            b.add(Expand, [count, len])?
+        };
+        let cut = b.add(Slice, [x, starts, ends])?;
+        b.add_all(Reshape::default(), [cut, inputs[1]])
+    }
 }
 
 impl Operator for Reshape {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self.literal_zero {
+            true => &[Expansion {
+                name: "a Reshape whose zeros copy zeros",
+                build: Self::with_zeros_to_copy,
+            }],
+            false => &[],
+        }
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         if node.opset < 5 {
             node.set_operand(1, Some(Tensor::vector(node.ints("shape").unwrap_or_default())));
@@ -22,8 +56,8 @@ impl Operator for Reshape {
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let is_not_zero = |size: &Dim| size.is_named() && *size != Dim::ZERO;
-        let has_no_zero =
-            b.fact(inputs[1]).sizes().is_ok_and(|sizes| sizes.iter().all(is_not_zero));
+        let has_no_zero = b.fact(inputs[0]).fixed_len().is_some_and(|len| len > 0)
+            || b.fact(inputs[1]).sizes().is_ok_and(|sizes| sizes.iter().all(is_not_zero));
         let needs_flag = self.literal_zero && (b.opset() >= 14 || !has_no_zero);
         if needs_flag {
             b.require_opset(14, "a Reshape to a size that may be 0")?;

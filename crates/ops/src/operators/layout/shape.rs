@@ -5,8 +5,8 @@ use crate::operators::{Reduce, Reduction, Slice};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shape {
-    start: i64,
-    end: Option<i64>,
+    pub start: i64,
+    pub end: Option<i64>,
 }
 
 impl Shape {

@@ -1,5 +1,7 @@
 //! Slice. Before opset 10 its bounds and axes are attributes, and it has no steps.
 
+use super::compose::LONGEST_STORED;
+use crate::operators::Gather;
 use crate::operators::prelude::*;
 
 /// The operands are the data, the starts, the ends and, optionally, the axes and the steps.
@@ -74,9 +76,35 @@ impl Slice {
         shape[axis] = range.len();
         walk::strided_copy(x, &shape, range.start as isize * strides[axis], &strides)
     }
+
+    fn as_gathers(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (mut y, facts) = (inputs[0], inputs.map(|&value| b.fact(value)));
+        let (cuts, dims) = (cuts(&facts)?, facts[0].dims()?.to_vec());
+        ensure!(cuts.iter().any(|cut| cut.step != 1), Unsupported, "it has no steps");
+        for (axis, (cut, size)) in (0..).zip(cuts.into_iter().zip(dims)) {
+            if cut.step == 1 && cut.count == size {
+                continue;
+            }
+            let Some((first, count)) = cut.first.number().zip(cut.count.number()) else {
+                return Err(fault!(Undecided, "it needs constant bounds on axes of fixed size"));
+            };
+            ensure!(
+                count.unsigned_abs() <= LONGEST_STORED,
+                Unsupported,
+                "it would take {count} indices"
+            );
+            let indices = b.ints(&(0..count).map(|at| first + at * cut.step).collect::<Vec<_>>());
+            y = b.add(Gather { axis }, [y, indices])?;
+        }
+        Ok(vec![y])
+    }
 }
 
 impl Operator for Slice {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Gather for each sliced axis", build: Self::as_gathers }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         for (index, name) in [(1, "starts"), (2, "ends"), (3, "axes")] {
             node.ints_to_operand(name, index);

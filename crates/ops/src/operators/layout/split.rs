@@ -3,18 +3,24 @@
 //! The sizes are an attribute from opset 2 to 12, and an input otherwise. Without sizes the parts
 //! must be equal; from 18, `num_outputs` lets the last one be smaller.
 
-use crate::operators::Slice;
+use super::compose;
 use crate::operators::prelude::*;
+use crate::operators::{Binary, Slice};
 
 /// The operands are the data and, optionally, the sizes of the parts.
 #[derive(Clone, Copy, Debug)]
 pub struct Split {
     pub axis: i64,
-    parts: usize,
-    last_may_be_smaller: bool,
+    pub parts: usize,
+    pub last_may_be_smaller: bool,
 }
 
 impl Split {
+    /// Into equal parts, unless sizes are given.
+    pub fn new(axis: i64, parts: usize) -> Split {
+        Split { axis, parts, last_may_be_smaller: false }
+    }
+
     fn sizes(&self, inputs: &Operands<&Fact>) -> Result<Vec<Dim>> {
         let (size, parts) = (&inputs[0].dims()?[inputs[0].axis(self.axis)?], self.parts);
         let Some(given) = inputs.get(1) else {
@@ -62,14 +68,29 @@ impl Split {
             .ok_or_else(|| fault!(Undecided, "it needs parts of fixed size"))
     }
 
+    /// The size of each part, as a list of one. The last may reach beyond the axis.
+    fn lengths(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        if let Ok(sizes) = self.fixed_sizes(&inputs.map(|&value| b.fact(value))) {
+            return Ok(sizes.into_iter().map(|size| b.ints(&[size])).collect());
+        }
+        if let Some(&sizes) = inputs.get(1) {
+            let sizes = b.cast(sizes, DType::I64)?;
+            return (0..self.parts as i64)
+                .map(|part| compose::slice(b, sizes, 0, part, part + 1))
+                .collect();
+        }
+        let size = compose::size(b, inputs[0], self.axis)?;
+        let spare = b.ints(&[self.parts as i64 - 1]);
+        let rounded_up = b.add(Binary::ADD, [size, spare])?;
+        Ok(vec![b.with_scalar(Binary::DIV, rounded_up, self.parts as f64)?; self.parts])
+    }
+
     fn as_slices(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let sizes = self.fixed_sizes(&inputs.map(|&value| b.fact(value)))?;
-        let (axes, mut start) = (b.ints(&[self.axis]), 0i64);
+        let (axes, mut start) = (b.ints(&[self.axis]), b.ints(&[0]));
         let mut parts = Vec::new();
-        for size in sizes {
-            let end = start.saturating_add(size);
-            let bounds = [b.ints(&[start]), b.ints(&[end])];
-            parts.push(b.add(Slice, [inputs[0], bounds[0], bounds[1], axes])?);
+        for length in self.lengths(b, inputs)? {
+            let end = if parts.is_empty() { length } else { b.add(Binary::ADD, [start, length])? };
+            parts.push(b.add(Slice, [inputs[0], start, end, axes])?);
             start = end;
         }
         Ok(parts)

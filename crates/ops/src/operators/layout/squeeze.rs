@@ -1,13 +1,55 @@
 //! Squeeze and Unsqueeze. Their axes are an attribute before opset 13.
 
+use super::compose;
 use crate::fact::{chosen_axes, normalize_axis};
 use crate::operators::prelude::*;
+use crate::operators::{Binary, CumSum, Gather, Shape, TopK, Unary};
 
 /// The operands are the data and the axes. Without axes, every axis of size 1 goes.
 #[derive(Clone, Copy, Debug)]
 pub struct Squeeze;
 
+/// The number of axes in a list whose length alone is known.
+fn computed_count(axes: Option<&Fact>) -> Result<usize> {
+    let axes = axes.filter(|axes| axes.ints().is_err());
+    let count = axes.ok_or_else(|| fault!(Unsupported, "the axes are constant"))?.sizes()?.len();
+    Ok(count)
+}
+
+/// For each of so many axes, 1 unless the list names it.
+fn others(b: &mut Builder, axes: ValueId, rank: usize, dtype: DType) -> Result<ValueId> {
+    let is_named = compose::axis_mask(b, axes, rank)?;
+    let is_other = b.add(Unary::Not, [is_named])?;
+    b.cast(is_other, dtype)
+}
+
+fn too_many(count: usize, x: &Fact) -> crate::Fault {
+    fault!(Operands, "{x} does not have {count} axes to squeeze").at_input(1, "")
+}
+
+impl Squeeze {
+    fn as_reshape(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (x, count) =
+            (b.fact(inputs[0]), computed_count(inputs.get(1).map(|&axes| b.fact(axes)))?);
+        let (rank, left) =
+            (x.rank()?, x.rank()?.checked_sub(count).ok_or_else(|| too_many(count, x))?);
+        if left == 0 {
+            return Ok(vec![compose::reshape_to(b, inputs[0], &[])?]);
+        }
+        // TopK keeps equal elements in their order, and its result has a fixed length.
+        let (is_left, left) = (others(b, inputs[1], rank, DType::F32)?, b.ints(&[left as i64]));
+        let (shape, kept) =
+            (Shape::of(b, inputs[0])?, b.add_all(TopK::largest(0), [is_left, left])?[1]);
+        let shape = b.add(Gather { axis: 0 }, [shape, kept])?;
+        Ok(vec![compose::reshape(b, inputs[0], shape)?])
+    }
+}
+
 impl Operator for Squeeze {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Reshape without the named axes", build: Self::as_reshape }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         node.ints_to_operand("axes", 1);
         Ok(Squeeze)
@@ -27,6 +69,10 @@ impl Operator for Squeeze {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let dims = inputs[0].dims()?;
+        if let Ok(count) = computed_count(inputs.get(1).copied()) {
+            let rank = dims.len().checked_sub(count).ok_or_else(|| too_many(count, inputs[0]))?;
+            return Ok(vec![inputs[0].reshaped(unknown_shape(rank))]);
+        }
         // The standard leaves an empty list open. Runtimes read it as no list.
         let axes = inputs.get(1).map_or(Ok(Vec::new()), |axes| axes.ints())?;
         let dropped = if axes.is_empty() {
@@ -70,7 +116,25 @@ impl Operator for Squeeze {
 #[derive(Clone, Copy, Debug)]
 pub struct Unsqueeze;
 
+impl Unsqueeze {
+    /// Each old axis finds its size by counting the old axes up to it. A new one looks at place 0.
+    fn as_reshape(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let rank = b.fact(inputs[0]).rank()? + computed_count(Some(b.fact(inputs[1])))?;
+        let (is_old, axis) = (others(b, inputs[1], rank, DType::I64)?, compose::int(b, 0));
+        let counts = b.add(CumSum::default(), [is_old, axis])?;
+        let places = b.add(Binary::MUL, [counts, is_old])?;
+        let lists = [b.ints(&[1]), Shape::of(b, inputs[0])?];
+        let sizes = compose::join(b, lists)?;
+        let shape = b.add(Gather { axis: 0 }, [sizes, places])?;
+        Ok(vec![compose::reshape(b, inputs[0], shape)?])
+    }
+}
+
 impl Operator for Unsqueeze {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Reshape with the named axes", build: Self::as_reshape }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         node.ints_to_operand("axes", 1);
         Ok(Unsqueeze)
@@ -94,6 +158,9 @@ impl Operator for Unsqueeze {
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        if let Ok(count) = computed_count(Some(inputs[1])) {
+            return Ok(vec![inputs[0].reshaped(unknown_shape(inputs[0].rank()? + count))]);
+        }
         let (axes, mut dims) = (inputs[1].ints()?, inputs[0].dims()?.iter().cloned());
         let added = chosen_axes(&axes, dims.len() + axes.len())?;
         let shape = added

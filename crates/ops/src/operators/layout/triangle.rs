@@ -1,6 +1,8 @@
 //! Trilu and EyeLike, which both count diagonals upwards from the main one.
 
+use super::compose;
 use crate::operators::prelude::*;
+use crate::operators::{Binary, Unary, Where};
 
 /// The operands are the matrices and, optionally, the last diagonal that is kept.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +17,37 @@ fn diagonals(shape: &[usize]) -> impl Iterator<Item = i64> {
         .map(move |at: usize| (at % columns) as i64 - (at / columns % rows) as i64)
 }
 
+/// The diagonal on which each element of one of the matrices lies.
+fn diagonal_matrix(b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let (rows, columns) = (compose::positions(b, x, -2)?, compose::positions(b, x, -1)?);
+    let rows = b.append_axes(rows, 1)?;
+    b.add(Binary::SUB, [columns, rows])
+}
+
+impl Trilu {
+    fn as_choice(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (x, dtype) = (inputs[0], b.fact(inputs[0]).known_dtype()?);
+        let last = match inputs.get(1) {
+            Some(&last) => compose::single(b, last)?,
+            None => compose::int(b, 0),
+        };
+        let diagonals = diagonal_matrix(b, x)?;
+        let is_cleared =
+            b.add(if self.upper { Binary::LESS } else { Binary::GREATER }, [diagonals, last])?;
+        if dtype == DType::Bool {
+            let is_kept = b.add(Unary::Not, [is_cleared])?;
+            return b.add_all(Binary::AND, [x, is_kept]);
+        }
+        let zero = b.constant(walk::zeros(&[], dtype)?);
+        b.add_all(Where, [is_cleared, zero, x])
+    }
+}
+
 impl Operator for Trilu {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a choice by a triangular mask", build: Self::as_choice }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(Trilu { upper: node.flag("upper").unwrap_or(true) })
     }
@@ -54,7 +86,20 @@ pub struct EyeLike {
     pub diagonal: i64,
 }
 
+impl EyeLike {
+    fn as_comparison(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let dtype = self.dtype.map_or_else(|| b.fact(inputs[0]).known_dtype(), Ok)?;
+        let operands = [diagonal_matrix(b, inputs[0])?, compose::int(b, self.diagonal)];
+        let is_set = b.add(Binary::EQUAL, operands)?;
+        Ok(vec![b.cast(is_set, dtype)?])
+    }
+}
+
 impl Operator for EyeLike {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a comparison of rows and columns", build: Self::as_comparison }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(EyeLike { dtype: node.dtype("dtype")?, diagonal: node.int("k").unwrap_or(0) })
     }

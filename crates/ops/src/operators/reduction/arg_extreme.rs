@@ -1,6 +1,8 @@
 //! ArgMax and ArgMin. They can prefer the last of equal elements from opset 12.
 
+use crate::operators::layout::compose;
 use crate::operators::prelude::*;
+use crate::operators::{Binary, Slice};
 
 const NAMES: &[(&str, bool)] = &[("ArgMax", true), ("ArgMin", false)];
 
@@ -22,9 +24,33 @@ impl ArgExtreme {
     pub fn min(axis: i64) -> ArgExtreme {
         ArgExtreme { largest: false, ..ArgExtreme::max(axis) }
     }
+
+    fn as_first_of_reversed(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let [start, end, axes, step] =
+            [-1, i64::MIN, self.axis, -1].map(|number| b.ints(&[number]));
+        let reversed = b.add(Slice, [inputs[0], start, end, axes, step])?;
+        let from_end = b.add(ArgExtreme { last: false, ..*self }, [reversed])?;
+        let size = compose::size(b, inputs[0], self.axis)?;
+        let last = b.with_scalar(Binary::SUB, size, 1)?;
+        b.add_all(Binary::SUB, [last, from_end])
+    }
 }
 
 impl Operator for ArgExtreme {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self.last {
+            true => &[Expansion {
+                name: "the first extreme of the reversed axis",
+                build: Self::as_first_of_reversed,
+            }],
+            false => &[],
+        }
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(ArgExtreme {
             largest: node.member(NAMES),

@@ -2,8 +2,9 @@
 
 mod arg_extreme;
 mod combine;
-mod cum_sum;
+mod cumulative;
 mod reduce;
+mod running;
 mod softmax;
 mod top_k;
 
@@ -11,7 +12,7 @@ pub use combine::Reduction;
 
 registry! {
     arg_extreme: ArgExtreme [ArgMax ArgMin];
-    cum_sum: CumSum;
+    cumulative: CumSum, CumProd, LogCumSumExp;
     reduce: Reduce [
         ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd
         ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare

@@ -4,7 +4,9 @@ use super::combine::Reduction::{self, *};
 
 use crate::Contents;
 use crate::fact::chosen_axes;
+use crate::operators::layout::compose;
 use crate::operators::prelude::*;
+use crate::operators::{Binary, Clip, Concat, Shape, Size, Squeeze, Unary, Where};
 
 const NAMES: &[(&str, Reduction)] = &[
     ("ReduceSum", Sum),
@@ -43,9 +45,117 @@ impl Reduce {
             chosen_axes(&axes, rank)
         }
     }
+
+    /// Splits each axis in two, of which the first has size 1 if it is reduced, and else the second.
+    fn over_computed_axes(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let Some(&axes) = inputs.get(1).filter(|&&axes| b.fact(axes).ints().is_err()) else {
+            return Err(fault!(Unsupported, "the axes are constant"));
+        };
+        let (x, rank) = (inputs[0], b.fact(inputs[0]).rank()?);
+        let may_be_none = b.fact(axes).fixed_len().is_none();
+        ensure!(self.keep_axes || !may_be_none, Undecided, "it needs the number of axes");
+        ensure!(rank > 0, Unsupported, "a scalar has no axes");
+        let mut is_reduced = compose::axis_mask(b, axes, rank)?;
+        if may_be_none && !self.empty_means_none {
+            let count = b.add(Size, [axes])?;
+            let means_all = b.with_scalar(Binary::EQUAL, count, 0)?;
+            is_reduced = b.add(Binary::OR, [is_reduced, means_all])?;
+        }
+        let (shape, one) = (Shape::of(b, x)?, compose::int(b, 1));
+        let mut column = |reduced: ValueId, kept: ValueId| {
+            let sizes = b.add(Where, [is_reduced, reduced, kept])?;
+            b.append_axes(sizes, 1)
+        };
+        let columns = [column(one, shape)?, column(shape, one)?];
+        let pairs = b.add(Concat { axis: 1 }, columns)?;
+        let split_shape = compose::reshape_to(b, pairs, &[-1])?;
+        let split = compose::reshape(b, x, split_shape)?;
+        let second_axes = b.ints(&(0..rank as i64).map(|axis| 2 * axis + 1).collect::<Vec<_>>());
+        let y = b.add(
+            Reduce { keep_axes: false, ..Reduce::new(self.reduction) },
+            [split, second_axes],
+        )?;
+        if self.keep_axes { Ok(vec![y]) } else { b.add_all(Squeeze, [y, axes]) }
+    }
+
+    /// What is left of a reduction over no axes is the function that it applies to each element.
+    fn over_a_new_axis(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let has_no_axes = inputs.get(1).is_none_or(|&axes| b.fact(axes).fixed_len() == Some(0));
+        ensure!(self.empty_means_none && has_no_axes, Unsupported, "it reduces some axes");
+        let x = compose::unsqueeze(b, inputs[0], &[0])?;
+        Ok(vec![compose::reduce(b, self.reduction, x, 0)?])
+    }
+
+    /// The extreme of no elements is the limit of the type, and must not wrap on the way back.
+    fn as_extreme_of_int32(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let dtype = b.fact(inputs[0]).known_dtype()?;
+        ensure!(
+            matches!(dtype, DType::Bool | DType::I8 | DType::U8),
+            Unsupported,
+            "the elements are not bytes"
+        );
+        let wide = b.cast(inputs[0], DType::I32)?;
+        let extreme = b.add(*self, inputs.clone().with(0, Some(wide)))?;
+        let Some((lowest, highest)) = dtype.integer_range() else {
+            return Ok(vec![b.with_scalar(Binary::GREATER, extreme, 0)?]);
+        };
+        let (lowest, highest) = (b.scalar(lowest as f64, wide)?, b.scalar(highest as f64, wide)?);
+        let clipped = b.add(Clip, [extreme, lowest, highest])?;
+        Ok(vec![b.cast(clipped, dtype)?])
+    }
+
+    fn around_a_sum(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (x, dtype) = (inputs[0], b.fact(inputs[0]).known_dtype()?);
+        ensure!(
+            matches!(dtype, DType::F32 | DType::F64),
+            Unsupported,
+            "the terms could overflow {dtype}"
+        );
+        let terms = match self.reduction {
+            L1 => b.add(Unary::Abs, [x])?,
+            L2 | SumSquare => b.add(Binary::MUL, [x, x])?,
+            _ => x,
+        };
+        let sum = b.add(Reduce { reduction: Sum, ..*self }, inputs.clone().with(0, Some(terms)))?;
+        match self.reduction {
+            L2 => b.add_all(Unary::Sqrt, [sum]),
+            LogSum => b.add_all(Unary::Log, [sum]),
+            _ => Ok(vec![sum]),
+        }
+    }
 }
 
+const COMPUTED_AXES: Expansion<Reduce> = Expansion {
+    name: "a reduction over constant axes of a reshaped tensor",
+    build: Reduce::over_computed_axes,
+};
+const NO_AXES: Expansion<Reduce> =
+    Expansion { name: "a reduction over a new axis of size 1", build: Reduce::over_a_new_axis };
+
 impl Operator for Reduce {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self.reduction {
+            Max | Min => &[
+                COMPUTED_AXES,
+                Expansion { name: "an extreme of int32", build: Self::as_extreme_of_int32 },
+            ],
+            L1 | L2 | LogSum | SumSquare => &[
+                COMPUTED_AXES,
+                Expansion { name: "a formula around a ReduceSum", build: Self::around_a_sum },
+                NO_AXES,
+            ],
+            _ => &[COMPUTED_AXES],
+        }
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         node.ints_to_operand("axes", 1);
         Ok(Reduce {
@@ -82,8 +192,15 @@ impl Operator for Reduce {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let (x, dims) = (inputs[0], inputs[0].dims()?);
-        if inputs.get(1).is_some_and(|axes| axes.tensor().is_none()) {
-            return Ok(vec![Fact::new(x.dtype, self.keep_axes.then(|| unknown_shape(dims.len())))]);
+        if let Some(axes) = inputs.get(1).filter(|axes| axes.ints().is_err()) {
+            let rank_left = axes.fixed_len().and_then(|count| dims.len().checked_sub(count));
+            let unless_one = |dim: &Dim| if *dim == Dim::ONE { Dim::ONE } else { Dim::unknown() };
+            let shape = if self.keep_axes {
+                Some(dims.iter().map(unless_one).collect())
+            } else {
+                rank_left.map(unknown_shape)
+            };
+            return Ok(vec![Fact::new(x.dtype, shape)]);
         }
         let left = |(dim, reduced): (&Dim, bool)| {
             if reduced { self.keep_axes.then_some(Dim::ONE) } else { Some(dim.clone()) }

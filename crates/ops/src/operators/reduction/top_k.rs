@@ -1,5 +1,6 @@
 //! TopK. The count is an attribute before opset 10, and the smallest can be had from 11.
 
+use crate::operators::Unary;
 use crate::operators::prelude::*;
 
 /// The operands are the data and the count; the outputs are the values and their indices.
@@ -16,9 +17,34 @@ impl TopK {
     pub fn largest(axis: i64) -> TopK {
         TopK { axis, largest: true, sorted: true }
     }
+
+    fn as_largest_of_negated(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        ensure!(
+            b.fact(inputs[0]).known_dtype()?.is_float(),
+            Unsupported,
+            "the lowest integer has no negative"
+        );
+        let negated = b.add(Unary::Neg, [inputs[0]])?;
+        let found = b.add_all(TopK { largest: true, ..*self }, [negated, inputs[1]])?;
+        Ok(vec![b.add(Unary::Neg, [found[0]])?, found[1]])
+    }
 }
 
 impl Operator for TopK {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self.largest {
+            true => &[],
+            false => &[Expansion {
+                name: "a TopK of the negated data",
+                build: Self::as_largest_of_negated,
+            }],
+        }
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         node.set_operand(1, node.int("k").map(|count| Tensor::vector(vec![count])));
         Ok(TopK {

@@ -1,6 +1,8 @@
 //! Range. Opset 27 adds half precision, with `stash_type` for the type in which it is computed.
 
+use crate::operators::layout::compose;
 use crate::operators::prelude::*;
+use crate::operators::{Binary, Expand, NonZero, Unary, Variadic};
 
 /// The operands are the start, the limit and the step.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,7 +35,49 @@ fn count(inputs: &Operands<&Fact>) -> Result<Dim> {
     })
 }
 
+impl Range {
+    /// NonZero finds every position in a list of ones.
+    fn by_counting_ones(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let dtype = b.fact(inputs[0]).known_dtype()?;
+        let wide = if dtype.is_float() { DType::F64 } else { DType::I64 };
+        let mut operand = |index: usize| {
+            let value = compose::single(b, inputs[index])?;
+            b.cast(value, wide)
+        };
+        let [start, limit, step] = [operand(0)?, operand(1)?, operand(2)?];
+        let starts_at_zero = b.fact(start).scalar() == Some(0.0);
+        let has_unit_step = b.fact(step).scalar() == Some(1.0);
+        let span = if starts_at_zero { limit } else { b.add(Binary::SUB, [limit, start])? };
+        let mut count = b.cast(span, DType::F64)?;
+        if dtype.is_float() || !has_unit_step {
+            let step = b.cast(step, DType::F64)?;
+            let steps = b.add(Binary::DIV, [count, step])?;
+            count = b.add(Unary::Ceil, [steps])?;
+        }
+        let zero = b.scalar(0, count)?;
+        let count = b.add(Variadic::MAX, [count, zero])?;
+        let count = b.cast(count, DType::I64)?;
+        let (one, shape) = (b.constant(Tensor::scalar(true)), b.append_axes(count, 1)?);
+        let ones = b.add(Expand, [one, shape])?;
+        let found = b.add(NonZero, [ones])?;
+        let positions = compose::reshape(b, found, shape)?;
+        let positions = b.cast(positions, wide)?;
+        let offsets =
+            if has_unit_step { positions } else { b.add(Binary::MUL, [positions, step])? };
+        let values = if starts_at_zero { offsets } else { b.add(Binary::ADD, [offsets, start])? };
+        Ok(vec![b.cast(values, dtype)?])
+    }
+}
+
 impl Operator for Range {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "the positions in a list of ones", build: Self::by_counting_ones }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(Range { stash: node.dtype("stash_type")?.filter(|&stash| stash != DType::F32) })
     }
