@@ -16,7 +16,7 @@ fn is_opaque(dtype: DType) -> bool {
 /// The same bits in a type that `dispatch!(any, …)` knows.
 pub(crate) fn stand_in(tensor: &Tensor) -> Result<Tensor> {
     Ok(match tensor.dtype() {
-        DType::Complex64 => tensor.reinterpret(DType::U64)?,
+        DType::Complex64 => tensor.reinterpret(DType::U64, tensor.shape())?,
         DType::Complex128 => {
             let elements = tensor.bytes().unwrap_or_default().chunks_exact(COMPLEX128_BYTES);
             Tensor::new(tensor.shape(), elements.map(Text::from).collect())?
@@ -29,7 +29,7 @@ pub(crate) fn stand_in(tensor: &Tensor) -> Result<Tensor> {
 /// Undoes [`stand_in`]. A stand-in's default value becomes the element whose bits are all 0.
 pub(crate) fn restore(stand_in: Tensor, dtype: DType) -> Result<Tensor> {
     Ok(match dtype {
-        DType::Complex64 => stand_in.reinterpret(dtype)?,
+        DType::Complex64 => stand_in.reinterpret(dtype, stand_in.shape())?,
         DType::Complex128 => {
             let mut bytes = vec![0; stand_in.len() * COMPLEX128_BYTES];
             let places = bytes.chunks_exact_mut(COMPLEX128_BYTES);

@@ -21,7 +21,7 @@ impl Tensor {
     pub fn to_codes(&self) -> Result<Tensor, TensorError> {
         let bits = code_bits(self.dtype())?;
         if bits == 8 {
-            return self.reinterpret(DType::U8);
+            return self.reinterpret(DType::U8, self.shape());
         }
         let bytes = self.bytes().unwrap_or_default();
         let code = |index: usize| {
@@ -37,7 +37,7 @@ impl Tensor {
     pub fn from_codes(dtype: DType, codes: &Tensor) -> Result<Tensor, TensorError> {
         let bits = code_bits(dtype)?;
         if bits == 8 {
-            return codes.reinterpret(dtype);
+            return codes.reinterpret(dtype, codes.shape());
         }
         let len = (codes.len() * bits).div_ceil(8);
         let mut bytes = vec![0; len + 1];

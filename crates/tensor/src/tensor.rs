@@ -178,21 +178,18 @@ impl Tensor {
         Ok(Tensor { dtype: self.dtype, shape: shape.to_vec(), storage: Arc::clone(&self.storage) })
     }
 
-    /// The same bytes as elements of another type of the same width.
+    /// The same bytes as elements of another type.
     #[doc(hidden)]
-    pub fn reinterpret(&self, to: DType) -> Result<Tensor, TensorError> {
+    pub fn reinterpret(&self, to: DType, shape: &[usize]) -> Result<Tensor, TensorError> {
         struct Owner(Tensor);
         impl AsRef<[u8]> for Owner {
             fn as_ref(&self) -> &[u8] {
                 self.0.bytes().unwrap_or_default()
             }
         }
-        if to.bits() != self.dtype.bits() {
-            return Err(TensorError::WrongType { expected: to, found: self.dtype });
-        }
         let bytes =
             self.storage.raw.clone().unwrap_or_else(|| Bytes::from_owner(Owner(self.clone())));
-        Tensor::from_bytes(to, &self.shape, bytes)
+        Tensor::from_bytes(to, shape, bytes)
     }
 
     /// The elements converted to another real type, as by ONNX's Cast.

@@ -168,9 +168,9 @@ impl Operator for BitCast {
         // A `bool` is 0 or 1, whichever byte stands for it.
         let is_logical = self.to == DType::Bool || inputs[0].dtype() == DType::Bool;
         let x = match is_logical {
-            true => inputs[0].reinterpret(DType::U8)?.cast(DType::Bool)?,
+            true => inputs[0].reinterpret(DType::U8, inputs[0].shape())?.cast(DType::Bool)?,
             false => inputs[0].clone(),
         };
-        Ok(vec![x.reinterpret(self.to)?])
+        Ok(vec![x.reinterpret(self.to, x.shape())?])
     }
 }

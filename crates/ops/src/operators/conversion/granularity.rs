@@ -121,7 +121,7 @@ impl Granularity {
     }
 
     /// The scale or the zero point in a shape that broadcasts to `x`.
-    pub(super) fn spread(self, b: &mut Builder, parameter: ValueId, x: ValueId) -> Result<ValueId> {
+    pub(crate) fn spread(self, b: &mut Builder, parameter: ValueId, x: ValueId) -> Result<ValueId> {
         match self {
             _ if b.fact(parameter).fixed_len() == Some(1) => as_scalar(b, parameter),
             Granularity::Tensor => as_scalar(b, parameter),

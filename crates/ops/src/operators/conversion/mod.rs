@@ -16,7 +16,7 @@ pub(crate) use dequantize::as_floats;
 pub use granularity::Granularity;
 pub(crate) use granularity::as_scalar;
 pub use pack::Packing;
-pub(crate) use qlinear_matmul::requantize;
+pub(crate) use qlinear_matmul::{check_per_line, per_column, requantize};
 pub(crate) use quantize::round_into;
 
 use crate::{Fact, Fault, Place};

@@ -1,0 +1,296 @@
+"""The quantised operators of com.microsoft: run, inferred and converted, against ONNX Runtime."""
+
+import functools
+
+import numpy as np
+import onnx
+import pytest
+from cases import Case, weight
+from cases.conversion import any_bytes, scales
+from cases.draw import Draw
+from cases.network import factor_shapes, window
+from command import Refused
+from compare import assert_none, difference
+from models import batch, output_names
+from onnx import TensorProto, helper
+from oracle import run_in_onnxruntime
+from shapes import inferred_shapes, name_axes, shape_mismatch
+
+DOMAIN = "com.microsoft"
+GENERATORS = {}
+COUNT = 16
+INT4, UINT4, FLOAT4, FLOAT8 = (
+    helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name))
+    for name in ("INT4", "UINT4", "FLOAT4E2M1", "FLOAT8E4M3FN")
+)
+
+
+def generates(*op_types):
+    return lambda generator: GENERATORS.update(dict.fromkeys(op_types, generator))
+
+
+def byte_type(d):
+    return d.choice([np.int8, np.uint8])
+
+
+def parameters(d, dtype, size=0.03, shape=(), optional=False):
+    zero = None if optional and d.chance(0.3) else weight(any_bytes(d, shape, dtype))
+    return weight(scales(d, shape, size)), zero
+
+
+def quantized(d, shape, dtype, optional=False):
+    return any_bytes(d, shape, dtype), *parameters(d, dtype, optional=optional)
+
+
+@generates("QuantizeLinear", "DequantizeLinear")
+def linear(d):
+    shape, dtype = d.shape(2), d.choice([np.int8, np.uint8, np.int16, np.uint16])
+    axis = d.choice([None, d.axis(len(shape))])
+    scale, zero = parameters(d, dtype, shape=[] if axis is None else [shape[axis]], optional=True)
+    is_forward = d.op_type == "QuantizeLinear"
+    x = d.tensor(shape, np.float32) if is_forward else any_bytes(d, shape, dtype)
+    return d.case(x, scale, zero, axis=axis)
+
+
+@generates("QLinearAdd", "QLinearMul")
+def binary(d):
+    shape, dtype = d.shape(1, empty=False), byte_type(d)
+    a, b = (quantized(d, d.stretchable(shape), dtype, True) for _ in range(2))
+    return d.case(*a, d.operand(b[0]), *b[1:], *parameters(d, dtype, 0.1, optional=True))
+
+
+@generates("QLinearSigmoid", "QLinearLeakyRelu")
+def unary(d):
+    dtype, alpha = byte_type(d), d.choice([None, 0.3]) if "Relu" in d.op_type else None
+    output = parameters(d, dtype, 0.01, optional=True)
+    return d.case(*quantized(d, d.shape(), dtype, True), *output, alpha=alpha)
+
+
+@generates("QLinearSoftmax")
+def softmax(d):
+    shape, dtype = d.shape(2, empty=False), byte_type(d)
+    output = weight(1 / 256, np.float32), weight(np.iinfo(dtype).min, dtype)
+    attributes = {"axis": d.choice([None, d.axis(len(shape))]), "opset": d.choice([11, 13])}
+    return d.case(*quantized(d, shape, dtype), *output, **attributes)
+
+
+@generates("QLinearConcat")
+def concat(d):
+    shape, dtype, parts = d.shape(1, empty=False), byte_type(d), []
+    axis = d.axis(len(shape))
+    for _ in range(d.randint(1, 3)):
+        shape[axis] = d.size(empty=False)
+        parts += quantized(d, shape, dtype)
+    return d.case(*parameters(d, dtype), *parts, axis=axis)
+
+
+@generates("QLinearWhere")
+def where(d):
+    shape, dtype = d.shape(1, empty=False), byte_type(d)
+    x, y = (quantized(d, d.stretchable(shape), dtype) for _ in range(2))
+    return d.case(d.tensor(d.stretchable(shape), bool), *x, *y, *parameters(d, dtype))
+
+
+def image_shape(d, channels, sizes, channels_last):
+    batch_size = d.size(empty=False)
+    return [batch_size, *sizes, channels] if channels_last else [batch_size, channels, *sizes]
+
+
+@generates("QLinearAveragePool", "QLinearGlobalAveragePool", "NhwcMaxPool")
+def pool(d):
+    (attributes, sizes), dtype = window(Draw("AveragePool", 10, d.name)), byte_type(d)
+    if d.op_type == "NhwcMaxPool":
+        return d.case(any_bytes(d, image_shape(d, 3, sizes, True), dtype), **attributes)
+    attributes["count_include_pad"] = d.choice([None, 1])
+    attributes = {} if "Global" in d.op_type else attributes
+    channels_last = d.choice([None, 1])
+    x = quantized(d, image_shape(d, 3, sizes, channels_last), dtype)
+    return d.case(*x, *parameters(d, dtype), channels_last=channels_last, **attributes)
+
+
+@generates("QLinearReduceMean")
+def reduce_mean(d):
+    shape, dtype, keep = d.shape(1, empty=False), byte_type(d), d.randint(0, 1)
+    axes, (x, scale, zero) = d.axes(len(shape)), quantized(d, shape, dtype)
+    (y_scale, y_zero), limits = parameters(d, dtype), np.iinfo(dtype)
+    # ONNX Runtime has the operator's definition, and no kernel.
+    mean = np.mean((x.astype(np.float32) - zero) * scale, tuple(axes), keepdims=bool(keep))
+    expected = np.clip(np.rint(mean / y_scale) + y_zero, limits.min, limits.max).astype(dtype)
+    return d.case(x, scale, zero, y_scale, y_zero, axes=axes, keepdims=keep, expected=expected)
+
+
+def weights(d, shape, dtype, lines):
+    """Seven bits, since ONNX Runtime's sums of two products saturate on some processors."""
+    zero = weight(np.full(lines, any_bytes(d, [], dtype) // 2))
+    return weight(any_bytes(d, shape, dtype) // 2), weight(scales(d, lines, 0.01)), zero
+
+
+def byte_types(d):
+    return d.choice([(np.uint8, np.uint8), (np.uint8, np.int8), (np.int8, np.int8)])
+
+
+@generates("QLinearConv")
+def conv(d):
+    (attributes, sizes), (x_type, w_type) = window(Draw("Conv", 11, d.name)), byte_types(d)
+    channels_last, group = d.choice([None, 1, 1]), d.randint(1, 2)
+    x = quantized(d, image_shape(d, 2 * group, sizes, channels_last), x_type)
+    w = weights(d, [3 * group, 2, *attributes["kernel_shape"]], w_type, d.choice([[], [3 * group]]))
+    bias = weight(d.tensor([3 * group], np.int32) * 100) if d.chance() else None
+    output = parameters(d, x_type, 0.1)
+    return d.case(*x, *w, *output, bias, channels_last=channels_last, group=group, **attributes)
+
+
+@generates("QGemm")
+def gemm(d):
+    (a_type, b_type), (rows, depth, columns) = byte_types(d), d.shape(3, 3, empty=False)
+    flips = {"transA": d.choice([None, 1]), "transB": d.choice([None, 1])}
+    a = quantized(d, [rows, depth][:: -1 if flips["transA"] else 1], a_type)
+    b_shape = [depth, columns][:: -1 if flips["transB"] else 1]
+    b = weights(d, b_shape, b_type, d.choice([[], [columns]]))
+    bias = d.tensor(d.stretchable([rows, columns]), np.int32) * 99 if d.chance() else None
+    output = parameters(d, a_type, 0.1) if d.chance() else []
+    bias = None if bias is None else d.operand(bias)
+    return d.case(*a, *b, bias, *output, alpha=d.choice([None, 0.4]), **flips)
+
+
+@generates("MatMulIntegerToFloat", "DynamicQuantizeMatMul", "MatMulInteger16")
+def matmul(d):
+    a_shape, b_shape = ([max(size, 1) for size in shape] for shape in factor_shapes(d))
+    if d.op_type == "MatMulInteger16":
+        return d.case(*(any_bytes(d, shape, np.int16) // 4 for shape in (a_shape, b_shape)))
+    (a_type, b_type), columns = byte_types(d), b_shape[1:] if len(b_shape) == 2 else []
+    b, b_scale, b_zero = weights(d, b_shape, b_type, d.choice([[], columns]))
+    b_zero = d.choice([b_zero, None])
+    bias = weight(d.tensor(columns, np.float32)) if columns and d.chance() else None
+    if d.op_type == "DynamicQuantizeMatMul":
+        return d.case(d.tensor(a_shape, np.float32), b, b_scale, b_zero, bias)
+    a, a_scale, a_zero = quantized(d, a_shape, a_type, True)
+    both = d.sample([np.asarray(a_scale), b_scale], 2) if b_zero is None else [a_scale, b_scale]
+    return d.case(a, b, *both, a_zero, b_zero, bias)
+
+
+@generates("MatMulNBits")
+def matmul_bits(d):
+    bits, block, columns = d.choice([2, 4, 4, 8]), d.choice([16, 32]), d.choice([1, 5, 40])
+    depth = d.choice([7, 32, 48, 70, 5000])
+    blocks = -(-depth // block)
+    x = d.tensor([*d.shape(0, 2), depth], np.float32)
+    codes = any_bytes(d, [columns, blocks, block * bits // 8], np.uint8)
+    scale = scales(d, d.choice([[columns, blocks], [columns * blocks]]), 2**-bits / depth**0.5)
+    packed = any_bytes(d, [columns, -(-blocks * bits // 8)], np.uint8)
+    floats = np.abs(d.tensor([columns, blocks], np.float32)) if bits == 4 else packed
+    zeros = d.choice([None, weight(packed), weight(floats)])
+    has_groups = bits == 4 and d.chance(0.4)
+    groups = weight(d.numpy.integers(0, blocks, depth), np.int32) if has_groups else None
+    bias = weight(d.tensor([columns], np.float32)) if d.chance() else None
+    operands = x, d.parameter(codes, dtype=np.uint8), weight(scale), zeros, groups, bias
+    return d.case(*operands, K=depth, N=columns, bits=bits, block_size=block)
+
+
+@generates("GatherBlockQuantized")
+def gather(d):
+    dtype, bits = d.choice([np.uint8, np.uint8, INT4, UINT4, FLOAT4, FLOAT8]), None
+    shape = [*d.shape(1, 2, empty=False), d.choice([16, 40, 48])]
+    gathered, blocked, block = 0, len(shape) - 1, d.choice([16, 32])
+    if dtype == np.uint8:
+        bits = d.choice([2, 4, 8])
+    else:
+        gathered, blocked = d.axis(len(shape)), d.axis(len(shape))
+        shape[-1] += d.randint(0, 1)
+    blocks = list(shape)
+    blocks[blocked] = -(-shape[blocked] // block)
+
+    def codes(shape):
+        if bits:
+            return weight(any_bytes(d, [*shape[:-1], -(-shape[-1] * bits // 8)], np.uint8))
+        return weight(d.numpy.integers(0, 16, shape, np.uint8).view(dtype))
+
+    zeros = codes(blocks) if dtype not in (FLOAT4, FLOAT8) and d.chance() else None
+    if dtype in (FLOAT4, FLOAT8) and d.chance():
+        block, blocks = 0, [d.choice([1, size]) for size in blocks]
+        blocks[blocked] = 1
+    size = shape[gathered]
+    indices = np.asarray(d.numpy.integers(-size - 1, size + 1, d.shape(0, 2, empty=False)))
+    scale = weight(scales(d, blocks, 0.1, d.choice([np.float32, np.float16])))
+    attributes = {"gather_axis": gathered, "quantize_axis": blocked, "block_size": block}
+    return d.case(codes(shape), indices, scale, zeros, bits=bits, **attributes)
+
+
+def model_of(cases, results=None):
+    model, inputs = batch(cases, results, opset=21)
+    for node in model.graph.node:
+        node.domain = DOMAIN
+    model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
+    return model, inputs
+
+
+@functools.cache
+def cases_of(op_type):
+    cases = [GENERATORS[op_type](Draw(op_type, 21, number)) for number in range(COUNT)]
+    for case in cases:
+        case.expected = case.expected or run_in_onnxruntime(*model_of([case]))
+    return cases
+
+
+def near_miss(actual, expected):
+    """Like `difference`, but a few bytes may be a step apart: near a tie, rounding decides."""
+    if actual.itemsize == 1 and (actual.dtype, actual.shape) == (expected.dtype, expected.shape):
+        steps = np.abs(actual.astype(int) - expected)
+        if steps.max(initial=0) <= 1 and steps.sum() <= 1 + steps.size // 100:
+            return None
+    return difference(actual, expected)
+
+
+def assert_agrees(cases, outputs):
+    expected = [(case, y) for case in cases for y in case.expected]
+    found = [(case, near_miss(y, wanted)) for (case, wanted), y in zip(expected, outputs, strict=True)]
+    assert_none(miss and f"{case}: {miss}" for case, miss in found)
+
+
+def converted(onnxsmith, model, opset):
+    result = onnxsmith.fix(model, "--opset", opset)
+    assert {node.domain for node in result.graph.node} <= {""}
+    onnx.checker.check_model(result, full_check=True)
+    return result
+
+
+@pytest.mark.parametrize("op_type", GENERATORS)
+def test_results_and_shapes(onnxsmith, op_type):
+    cases = cases_of(op_type)
+    model, inputs = model_of(cases, [case.expected for case in cases])
+    assert_agrees(cases, onnxsmith.run(model, inputs))
+    inferred = inferred_shapes(onnxsmith, model)
+    for case in cases:
+        for name, y in zip(output_names(case), case.expected, strict=True):
+            assert not shape_mismatch(inferred[name], y, {}, may_be_open=False), str(case)
+
+
+@pytest.mark.parametrize("opset", [11, 13, 21])
+@pytest.mark.parametrize("op_type", GENERATORS)
+def test_conversion_to_standard_operators(onnxsmith, op_type, opset):
+    cases = cases_of(op_type)
+    model, inputs = model_of(cases, [case.expected for case in cases])
+    if opset == 13:
+        name_axes(model, seed=0)
+    assert_agrees(cases, run_in_onnxruntime(converted(onnxsmith, model, opset), inputs))
+
+
+BYTES, ONE = np.zeros((2, 16), np.uint8), np.float32(1).reshape([])
+BITS = {"K": 16, "N": 2, "bits": 8, "block_size": 16}
+FACTORS = [BYTES.astype(np.float32), BYTES, np.ones(2, np.float32)]
+BAD_NODES = [
+    ("QLinearSigmoid", [BYTES, FACTORS[2], None, ONE], {}, "single number"),
+    ("QLinearConcat", [ONE, BYTES[0, :1], BYTES], {"axis": 0}, "needs a scale"),
+    ("NhwcMaxPool", [BYTES], {"kernel_shape": [1]}, "3 axes"),
+    ("QGemm", [BYTES, ONE, BYTES[0, :1]] * 2, {}, "16 columns"),
+    ("MatMulNBits", FACTORS, BITS | {"N": 2**29}, "must have"),
+    ("MatMulNBits", FACTORS, BITS | {"K": 2**62}, "below"),
+    ("MatMulNBits", [*FACTORS, None, np.ones(16, np.int32)], BITS, "no block 1"),
+    ("GatherBlockQuantized", [BYTES, np.array([0]), FACTORS[0]], {}, "the shape"),
+]
+
+
+@pytest.mark.parametrize(("op_type", "operands", "attributes", "message"), BAD_NODES)
+def test_bad_nodes_are_refused(onnxsmith, op_type, operands, attributes, message):
+    with pytest.raises(Refused, match=message):
+        onnxsmith.run(*model_of([Case("bad", op_type, 21, operands, attributes)]))
