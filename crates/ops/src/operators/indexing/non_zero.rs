@@ -21,8 +21,7 @@ impl Operator for NonZero {
 
     fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
         let x = &inputs[0];
-        let found: Vec<usize> = x
-            .to_vec::<bool>()?
+        let found: Vec<usize> = are_set(x)?
             .into_iter()
             .enumerate()
             .filter_map(|(offset, set)| set.then_some(offset))
@@ -33,4 +32,14 @@ impl Operator for NonZero {
         });
         Ok(vec![Tensor::new(&[x.rank(), found.len()], coordinates.collect())?])
     }
+}
+
+fn are_set(x: &Tensor) -> Result<Vec<bool>> {
+    let part = match x.dtype() {
+        DType::Complex64 => DType::F32,
+        DType::Complex128 => DType::F64,
+        _ => return Ok(x.to_vec()?),
+    };
+    let parts = x.reinterpret(part, &[x.len(), 2])?.to_vec::<bool>()?;
+    Ok(parts.chunks_exact(2).map(|pair| pair[0] || pair[1]).collect())
 }
