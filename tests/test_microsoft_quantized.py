@@ -52,18 +52,29 @@ def linear(d):
     return d.case(x, scale, zero, axis=axis)
 
 
+def omitting_zero_points(d, case, positions):
+    """ONNX Runtime fails without these optional operands, so it judges the case with zeros."""
+    omitted = [position for position in positions if d.chance(0.3)]
+    for position in omitted:
+        case.operands[position] = weight(0, case.operands[position].dtype)
+    case.expected = run_in_onnxruntime(*model_of([case]))
+    case.operands = [None if i in omitted else x for i, x in enumerate(case.operands)]
+    return case
+
+
 @generates("QLinearAdd", "QLinearMul")
 def binary(d):
     shape, dtype = d.shape(1, empty=False), byte_type(d)
-    a, b = (quantized(d, d.stretchable(shape), dtype, True) for _ in range(2))
-    return d.case(*a, d.operand(b[0]), *b[1:], *parameters(d, dtype, 0.1, optional=True))
+    a, b = (quantized(d, d.stretchable(shape), dtype) for _ in range(2))
+    case = d.case(*a, d.operand(b[0]), *b[1:], *parameters(d, dtype, 0.1))
+    return omitting_zero_points(d, case, [2, 5, 7])
 
 
 @generates("QLinearSigmoid", "QLinearLeakyRelu")
 def unary(d):
     dtype, alpha = byte_type(d), d.choice([None, 0.3]) if "Relu" in d.op_type else None
-    output = parameters(d, dtype, 0.01, optional=True)
-    return d.case(*quantized(d, d.shape(), dtype, True), *output, alpha=alpha)
+    case = d.case(*quantized(d, d.shape(), dtype), *parameters(d, dtype, 0.01), alpha=alpha)
+    return omitting_zero_points(d, case, [2, 4])
 
 
 @generates("QLinearSoftmax")

@@ -21,6 +21,8 @@ pub(super) struct Regrouping {
     inputs: i64,
     /// The terms of each output of one period.
     outputs: Vec<Vec<Term>>,
+/// No output is larger.
+largest: i64,
 }
 
 fn remainder(b: &mut Builder, x: ValueId, modulus: ValueId) -> Result<ValueId> {
@@ -33,14 +35,14 @@ impl Regrouping {
     /// Each output is the number that has so many inputs as its digits.
     pub(super) fn joining(radix: i64, digits: i64) -> Regrouping {
         let term = |offset| Term { offset, factor: radix.pow(offset as u32), ..WHOLE };
-        Regrouping { inputs: digits, outputs: vec![(0..digits).map(term).collect()] }
+        Regrouping { inputs: digits, outputs: vec![(0..digits).map(term).collect()], largest: radix.pow(digits as u32) }
     }
 
     /// Each input gives so many digits.
     pub(super) fn splitting(radix: i64, digits: i64) -> Regrouping {
         let terms =
             |digit| vec![Term { divisor: radix.pow(digit as u32), modulus: radix, ..WHOLE }];
-        Regrouping { inputs: 1, outputs: (0..digits).map(terms).collect() }
+        Regrouping { inputs: 1, outputs: (0..digits).map(terms).collect(), largest: radix }
     }
 
     /// The same stream of bits in fields of another width.
@@ -56,7 +58,7 @@ impl Regrouping {
             };
             (start / from..=(end - 1) / from).map(term).collect()
         };
-        Regrouping { inputs: period * to / from, outputs: (0..period).map(terms).collect() }
+        Regrouping { inputs: period * to / from, outputs: (0..period).map(terms).collect(), largest: i64::MAX >> (63 - to) }
     }
 
     /// Applies the pattern to an axis of `int64` numbers, given its size before and after as scalars.
@@ -115,9 +117,24 @@ impl Regrouping {
             factors = b.add(Binary::MUL, [factors, own])?;
         }
         let factors = b.append_axes(factors, later_axes)?;
-        let (y, summed) = (b.add(Binary::MUL, [y, factors])?, b.ints(&[axis as i64 + 1]));
-        let mut sum = Reduce::new(Reduction::Sum);
-        sum.keep_axes = false;
-        b.add(sum, [y, summed])
+        let y = b.add(Binary::MUL, [y, factors])?;
+        self.sum(b, y, axis as i64 + 1, terms)
+    }
+
+    fn sum(&self, b: &mut Builder, y: ValueId, axis: i64, terms: usize) -> Result<ValueId> {
+        // ONNX Runtime's ReduceSum adds integers as doubles.
+        if self.largest <= 1 << f64::MANTISSA_DIGITS {
+            let (mut sum, axes) = (Reduce::new(Reduction::Sum), b.ints(&[axis]));
+            sum.keep_axes = false;
+            return b.add(sum, [y, axes]);
+        }
+        let term = |b: &mut Builder, index: usize| {
+            let index = b.constant(Tensor::scalar(index as i64));
+            b.add(Gather { axis }, [y, index])
+        };
+        (1..terms).try_fold(term(b, 0)?, |sum, index| {
+            let term = term(b, index)?;
+            b.add(Binary::ADD, [sum, term])
+        })
     }
 }
