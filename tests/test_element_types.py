@@ -156,7 +156,9 @@ def moves(name):
             yield op_type, operands, {"value": numpy_helper.from_array(value)}, expected
 
 
-@pytest.mark.parametrize("name", [*(name for name in BITS if BITS[name] != 6), "COMPLEX64", "COMPLEX128"])
+@pytest.mark.parametrize(
+    "name", [*(name for name in BITS if BITS[name] != 6), "COMPLEX64", "COMPLEX128"]
+)
 def test_elements_of_every_type_are_moved(onnxsmith, name):
     nodes = list(moves(name))
     if name.startswith("COMPLEX"):
@@ -210,7 +212,9 @@ def test_large_weights_stay_quantised(onnxsmith, opset):
     x, scale = any_values("INT4", [64, 256]), RANDOM.uniform(1, 2, (64, 8)).astype(np.float16)
     attributes = {"axis": 1, "block_size": 32}
     expected = by_reference("DequantizeLinear", x, scale, **attributes)
-    cases, model, _ = side_by_side([("DequantizeLinear", [weight(x), weight(scale)], attributes, expected)])
+    cases, model, _ = side_by_side(
+        [("DequantizeLinear", [weight(x), weight(scale)], attributes, expected)]
+    )
     result = onnxsmith.fix(model, "--opset", opset)
     assert result.ByteSize() < 1.5 * x.size
     assert_exact(cases, run_in_onnxruntime(result, []))
@@ -263,7 +267,10 @@ def test_casts_from_and_to_strings(onnxsmith):
 def test_sparse_constants_and_weights(onnxsmith, name, flat):
     values = {"FLOAT": np.float32([1.5, -2, 3]), "STRING": np.array(["a", "b", "c"], object)}
     values = values[name] if name in values else any_values(name, [3])
-    dense, positions = np.full(15, "" if name == "STRING" else 0, values.dtype), np.array([1, 7, 14])
+    dense, positions = (
+        np.full(15, "" if name == "STRING" else 0, values.dtype),
+        np.array([1, 7, 14]),
+    )
     dense[positions] = values
     dense = dense.reshape(3, 5)
     indices = positions if flat else np.stack(np.unravel_index(positions, dense.shape), 1)

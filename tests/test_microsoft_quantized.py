@@ -195,7 +195,14 @@ def matmul_bits(d):
     groups = weight(d.numpy.integers(0, blocks, depth), np.int32) if has_groups else None
     bias = weight(d.tensor([columns], np.float32)) if d.chance() else None
     operands = x, d.parameter(codes, dtype=np.uint8), weight(scale), zeros, groups, bias
-    return d.case(*operands, K=depth, N=columns, bits=bits, block_size=block)
+    case = d.case(*operands, K=depth, N=columns, bits=bits, block_size=block)
+    if has_groups and zeros is not None and zeros.dtype == np.uint8:
+        # Beside `g_idx`, ONNX Runtime ignores packed zero points, and heeds unpacked ones.
+        unpacked = np.stack([packed & 15, packed >> 4], -1).reshape(columns, -1)[:, :blocks]
+        case.operands[3] = weight(unpacked, np.float32)
+        case.expected = run_in_onnxruntime(*model_of([case]))
+        case.operands[3] = zeros
+    return case
 
 
 @generates("GatherBlockQuantized")
@@ -254,7 +261,9 @@ def near_miss(actual, expected):
 
 def assert_agrees(cases, outputs):
     expected = [(case, y) for case in cases for y in case.expected]
-    found = [(case, near_miss(y, wanted)) for (case, wanted), y in zip(expected, outputs, strict=True)]
+    found = [
+        (case, near_miss(y, wanted)) for (case, wanted), y in zip(expected, outputs, strict=True)
+    ]
     assert_none(miss and f"{case}: {miss}" for case, miss in found)
 
 

@@ -157,7 +157,7 @@ def conv_integer(d):
         operands = d.operand(x), d.operand(w), weight(x_zero), weight(w_zero)
         return d.case(*operands, expected=sums.astype(np.int32), **attributes)
     x_scale, w_scale = scales(d, [], 0.02), scales(d, per_filter, 0.01)
-    y_scale, y_zero = scales(d, [], 0.03 * w[0].size**0.7), any_bytes(d, [], d.dtype(7))
+    y_scale, y_zero = scales(d, [], 0.03 * w[0].size ** 0.7), any_bytes(d, [], d.dtype(7))
     bias = d.numpy.integers(-9999, 9999, [filters], np.int32) if d.chance() else None
     sums += 0 if bias is None else along(1, bias)
     expected = requantized(sums, x_scale, along(1, w_scale), y_scale, y_zero)
@@ -169,9 +169,14 @@ def convolved(x, w, attributes):
     """An exact convolution of integers, tap by tap."""
     kernel, axes = np.array(w.shape[2:]), x.ndim - 2
     strides, dilations = (np.array(attributes[k] or [1] * axes) for k in ("strides", "dilations"))
-    reach, pads = (kernel - 1) * dilations + 1, np.reshape(attributes["pads"] or [0] * 2 * axes, (2, -1))
+    reach, pads = (
+        (kernel - 1) * dilations + 1,
+        np.reshape(attributes["pads"] or [0] * 2 * axes, (2, -1)),
+    )
     if "SAME" in (attributes["auto_pad"] or ""):
-        total = np.maximum((-(-np.array(x.shape[2:]) // strides) - 1) * strides + reach - x.shape[2:], 0)
+        total = np.maximum(
+            (-(-np.array(x.shape[2:]) // strides) - 1) * strides + reach - x.shape[2:], 0
+        )
         pads = np.array([total // 2, total - total // 2])
         pads = pads if attributes["auto_pad"] == "SAME_UPPER" else pads[::-1]
     x = np.pad(x, [(0, 0), (0, 0), *pads.T])

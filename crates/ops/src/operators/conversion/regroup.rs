@@ -21,8 +21,8 @@ pub(super) struct Regrouping {
     inputs: i64,
     /// The terms of each output of one period.
     outputs: Vec<Vec<Term>>,
-/// No output is larger.
-largest: i64,
+    /// No output is larger.
+    largest: i64,
 }
 
 fn remainder(b: &mut Builder, x: ValueId, modulus: ValueId) -> Result<ValueId> {
@@ -35,7 +35,11 @@ impl Regrouping {
     /// Each output is the number that has so many inputs as its digits.
     pub(super) fn joining(radix: i64, digits: i64) -> Regrouping {
         let term = |offset| Term { offset, factor: radix.pow(offset as u32), ..WHOLE };
-        Regrouping { inputs: digits, outputs: vec![(0..digits).map(term).collect()], largest: radix.pow(digits as u32) }
+        Regrouping {
+            inputs: digits,
+            outputs: vec![(0..digits).map(term).collect()],
+            largest: radix.pow(digits as u32),
+        }
     }
 
     /// Each input gives so many digits.
@@ -58,7 +62,11 @@ impl Regrouping {
             };
             (start / from..=(end - 1) / from).map(term).collect()
         };
-        Regrouping { inputs: period * to / from, outputs: (0..period).map(terms).collect(), largest: i64::MAX >> (63 - to) }
+        Regrouping {
+            inputs: period * to / from,
+            outputs: (0..period).map(terms).collect(),
+            largest: i64::MAX >> (63 - to),
+        }
     }
 
     /// Applies the pattern to an axis of `int64` numbers, given its size before and after as scalars.
