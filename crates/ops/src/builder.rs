@@ -109,6 +109,11 @@ impl<'a> Builder<'a> {
         (b, values)
     }
 
+    /// Whether operators become nodes, and are not inferred or computed.
+    pub(crate) fn writes(&self) -> bool {
+        matches!(self.mode, Mode::Write)
+    }
+
     pub fn finish(self) -> Draft {
         self.draft
     }
@@ -186,7 +191,7 @@ impl<'a> Builder<'a> {
         self.add_any(&operator, &inputs)
     }
 
-    fn add_any(
+    pub(crate) fn add_any(
         &mut self,
         operator: &dyn AnyOperator,
         inputs: &Operands<ValueId>,

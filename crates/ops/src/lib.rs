@@ -12,6 +12,7 @@ mod dim;
 mod fact;
 mod facts;
 mod fault;
+mod formula;
 pub mod interpreter;
 mod opaque;
 mod operands;

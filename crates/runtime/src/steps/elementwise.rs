@@ -131,7 +131,8 @@ pub(crate) struct ScaleShift {
 
 impl ScaleShift {
     pub(super) fn plan(site: Site) -> Option<Found<Work>> {
-        let &operators::BatchNormalization { epsilon, per_activation: false } = site.call.get()?
+        let &operators::BatchNormalization { epsilon, per_activation: false, training: None } =
+            site.call.get()?
         else {
             return None;
         };

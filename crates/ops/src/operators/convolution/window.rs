@@ -49,6 +49,11 @@ pub struct Geometry {
 }
 
 impl Window {
+    /// A window that moves by one element, and has no gaps.
+    pub(crate) fn plain(kernel: Vec<i64>, pads: Vec<i64>) -> Window {
+        Window { kernel, pads, ..Window::default() }
+    }
+
     pub(crate) fn read(node: &Reader) -> Result<Window> {
         let list = |name: &str, least: i64| {
             let values = node.ints(name).unwrap_or_default();

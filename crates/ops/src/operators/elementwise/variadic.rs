@@ -10,8 +10,8 @@ const NAMES: &[(&str, Arithmetic)] =
 
 #[derive(Clone, Copy, Debug)]
 pub struct Variadic {
-    function: Arithmetic,
-    broadcasts: bool,
+    pub function: Arithmetic,
+    pub broadcasts: bool,
 }
 
 impl Variadic {

@@ -1,3 +1,9 @@
 //! Resampling, regions and decoding of images.
 
-registry! {}
+mod resize;
+
+pub use resize::{Aspect, Coordinates, Interpolation, Rounding};
+
+registry! {
+    resize: Resize [Resize Upsample];
+}

@@ -1,9 +1,11 @@
 //! LayerNormalization, which exists from opset 17.
+//!
+//! ONNX Runtime has it before that too, and then lets the result have the type of the scale.
 
-use crate::fact::MOST_AXES;
-use crate::operators::elementwise::broadcast::check_stretches;
+use super::statistics::{Moments, axes_from, row_facts, standardise};
+use crate::formula::{Term, Terms, formula};
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Reduce, Reduction, Unary};
+use crate::operators::{Arithmetic, Unary};
 
 #[derive(Clone, Copy, Debug)]
 pub struct LayerNormalization {
@@ -11,46 +13,27 @@ pub struct LayerNormalization {
     pub axis: i64,
     pub epsilon: f32,
     /// The type of the statistics.
-    stash: DType,
+    pub stash: DType,
     /// The second and third outputs are the mean and the inverse deviation.
     pub outputs: usize,
 }
 
 impl LayerNormalization {
-    fn spelled_out(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let fact = b.fact(inputs[0]);
-        let dtype = fact.known_dtype()?;
-        let from_end = if self.axis < 0 { self.axis } else { self.axis - fact.rank()? as i64 };
-        ensure!(from_end >= -(MOST_AXES as i64), Operands, "axis {} does not exist", self.axis);
-        let axes = b.ints(&(from_end..0).collect::<Vec<_>>());
-        let average = Reduce::new(Reduction::Mean);
-
-        // Half precision would overflow in the squares.
-        let x = b.cast(inputs[0], if dtype == DType::F64 { dtype } else { DType::F32 })?;
-        let mean = b.add(average, [x, axes])?;
-        let centred = b.add(Binary::SUB, [x, mean])?;
-        let squares = b.add(Binary::MUL, [centred, centred])?;
-        let variance = b.add(average, [squares, axes])?;
-        let padded = b.with_scalar(Binary::ADD, variance, self.epsilon)?;
-        let deviation = b.add(Unary::Sqrt, [padded])?;
-        let normalised = b.add(Binary::DIV, [centred, deviation])?;
-        let normalised = b.cast(normalised, dtype)?;
-        let mut y = b.add(Binary::MUL, [normalised, inputs[1]])?;
-        if let Some(&bias) = inputs.get(2) {
-            y = b.add(Binary::ADD, [y, bias])?;
-        }
-        let mut outputs = vec![y];
-        if self.outputs > 1 {
-            let inverse = b.add(Unary::Reciprocal, [deviation])?;
-            outputs.extend([b.cast(mean, self.stash)?, b.cast(inverse, self.stash)?]);
-        }
+    fn spelled_out<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        let moments = Moments::of(inputs[0], &axes_from(self.axis, &inputs[0].fact())?);
+        let (scale, deviation) = (inputs[1], moments.deviation(self.epsilon));
+        let scaled = (moments.centred / deviation).cast_like(scale) * scale;
+        let mut outputs = vec![inputs.get(2).map_or(scaled, |&bias| scaled + bias)];
+        outputs.extend((self.outputs > 1).then(|| moments.mean.cast(self.stash)));
+        outputs
+            .extend((self.outputs > 2).then(|| deviation.map(Unary::Reciprocal).cast(self.stash)));
         Ok(outputs)
     }
 }
 
 impl Operator for LayerNormalization {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "means, differences and a square root", build: Self::spelled_out }]
+        &[formula!("means, differences and a square root", spelled_out)]
     }
 
     fn read(node: &mut Reader) -> Result<Self> {
@@ -58,7 +41,7 @@ impl Operator for LayerNormalization {
             axis: node.int("axis").unwrap_or(-1),
             epsilon: node.float("epsilon").unwrap_or(1e-5),
             stash: node.dtype("stash_type")?.unwrap_or(DType::F32),
-            outputs: node.output_count(),
+            outputs: node.output_count().max(1),
         })
     }
 
@@ -71,15 +54,8 @@ impl Operator for LayerNormalization {
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
-        let x = inputs[0];
-        let mut statistics = Fact::new(self.stash, x.shape.clone());
-        if let Some(shape) = &mut statistics.shape {
-            for (index, parameter) in inputs.iter().enumerate().skip(1) {
-                check_stretches(index, parameter.dims().unwrap_or_default(), shape)?;
-            }
-            shape[x.axis(self.axis)?..].fill(Dim::ONE);
-        }
-        Ok([x.alike(), statistics.clone(), statistics].into_iter().take(self.outputs).collect())
+        let [y, statistic] = row_facts(self.axis, self.stash, inputs)?;
+        Ok([y, statistic.clone(), statistic].into_iter().take(self.outputs).collect())
     }
 
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
@@ -88,15 +64,12 @@ impl Operator for LayerNormalization {
         ensure!(len > 0, Operands, "there is nothing to normalise over");
         let (mut values, mut statistics) = (x.to_vec::<f64>()?, [Vec::new(), Vec::new()]);
         for row in values.chunks_exact_mut(len) {
-            let mean = row.iter().sum::<f64>() / len as f64;
-            let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / len as f64;
-            let inverse = (variance + f64::from(self.epsilon)).sqrt().recip();
-            row.iter_mut().for_each(|x| *x = (*x - mean) * inverse);
+            let (mean, inverse) = standardise(row, self.epsilon);
             statistics[0].push(mean);
             statistics[1].push(inverse);
         }
         let mut y = Arithmetic::Mul.apply(
-            &walk::narrowed(x.shape(), values, x.dtype())?,
+            &walk::narrowed(x.shape(), values, inputs[1].dtype())?,
             &inputs[1],
             x.shape(),
         )?;

@@ -7,7 +7,7 @@ use crate::operators::{Binary, Expand, NonZero, Unary, Variadic};
 /// The operands are the start, the limit and the step.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Range {
-    stash: Option<DType>,
+    pub stash: Option<DType>,
 }
 
 fn count(inputs: &Operands<&Fact>) -> Result<Dim> {
