@@ -105,8 +105,23 @@ fn a_rule_that_changes_a_shape_is_caught() {
 fn a_wrong_rule_is_caught_in_front_of_a_node_that_cannot_be_run() {
     let broken =
         rule("tanh-as-sigmoid", |site| swap(site, "Tanh", |b, x| b.add(Unary::Sigmoid, [x])));
-    let text = model("(float[N,3] x) => (float[N,3] y)", "a = Tanh (x) y = Softsign (a)");
+    let text =
+        model("(float[N,3] x) => (float[N,3] y)", "a = Tanh (x) y = com.microsoft.SampleOp (a)");
+    let text = text.replace(": 20]", r#": 20, "com.microsoft" : 1]"#);
     assert!(refusal(&broken, &text).contains("`tanh-as-sigmoid`"));
+}
+
+#[test]
+fn a_wrong_rule_is_caught_in_a_branch_that_no_input_takes() {
+    let broken =
+        rule("tanh-as-sigmoid", |site| swap(site, "Tanh", |b, x| b.add(Unary::Sigmoid, [x])));
+    let body = "differs = Less (x, x) y = If (differs) <
+        then_branch = rare () => (float[1] a) { a = Tanh (x) },
+        else_branch = usual () => (float[1] b) { b = Neg (x) }>";
+    assert!(
+        refusal(&broken, &model("(float[1] x) => (float[1] y)", body))
+            .contains("`tanh-as-sigmoid`")
+    );
 }
 
 #[test]
