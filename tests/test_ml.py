@@ -233,6 +233,6 @@ def test_a_gradient_has_shapes_but_is_not_run(onnxsmith):
     case = Case("node", "Gradient", 1, [x], {"xs": ["node_x0"], "y": "y"})
     model, inputs = batch_in(TRAINING, [case], [[x]])
     model.graph.node.insert(0, helper.make_node("Exp", ["node_x0"], ["y"]))
-    assert inferred_shapes(onnxsmith, model) == {"node_y0": ("float", ["2", "1"])}
+    assert inferred_shapes(onnxsmith, model) == {"node_y0": ("FLOAT", ["2", "1"])}
     with pytest.raises(Refused, match="does not differentiate"):
         onnxsmith.run(model, inputs)
