@@ -85,7 +85,11 @@ fn attempt(
     rules: &[&Rule],
     diagnostics: Vec<Diagnostic>,
 ) -> Result<Outcome, Error> {
-    let goal = Goal { opset: NEWEST_OPSET, profile: options.validated_profile()? };
+    let goal = Goal {
+        opset: NEWEST_OPSET,
+        profile: options.validated_profile()?,
+        standard_only: options.opset.is_some(),
+    };
     let change = Change { result: given.clone(), ..Change::default() };
     let mut stages = Stages {
         given,

@@ -1,5 +1,7 @@
 //! Sets the opset and the IR version of a result, and reports why they change.
 
+use std::collections::HashSet;
+
 use onnxsmith_graph::{BodyId, Graph, Model, Origin, is_default_domain, quote_name};
 use onnxsmith_ops::{Facts, OLDEST_WRITTEN_OPSET, Signature};
 use onnxsmith_repair::annotations::declared_types;
@@ -157,8 +159,21 @@ pub(crate) fn stamp(model: &mut Model, goal: &Goal, facts: &Facts) -> Option<Dia
     if is_converted || lacks_import {
         model.set_opset(goal.opset);
     }
+    if goal.standard_only || goal.profile.is_some() {
+        drop_idle_imports(model);
+    }
     let dtype = newest_type.filter(|_| oldest > newest)?;
     let message =
         format!("{reader} has IR versions up to {newest}, and {dtype} tensors need {oldest}");
     Some(Diagnostic::error("unsupported-ir-version", message))
+}
+
+/// Some toolchains refuse a model for importing a domain, even if no node is of it.
+fn drop_idle_imports(model: &mut Model) {
+    let Model { graph, opsets, .. } = model;
+    let nodes = graph.nodes_within(BodyId::MAIN);
+    let used: HashSet<_> = nodes.into_iter().map(|node| &graph[node].domain).collect();
+    if opsets.iter().any(|import| is_default_domain(&import.domain)) {
+        opsets.retain(|import| is_default_domain(&import.domain) || used.contains(&import.domain));
+    }
 }

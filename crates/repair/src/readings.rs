@@ -12,7 +12,7 @@ const MOST_CAST_ROUNDS: usize = 8;
 
 /// Applies every repair that gives an invalid node a meaning. The nodes must be sorted.
 pub fn settle_readings(model: &mut Model, opset: i64) -> Settled {
-    let goal = Goal { opset, profile: None };
+    let goal = Goal { opset, profile: None, standard_only: false };
     let mut settled = settle(model, RULES, &goal, Pass::Readings);
     let square = rules::SQUARE_PRELU;
     if settled.mended.iter().any(|found| found.code == square.name) {

@@ -1,4 +1,5 @@
 use onnxsmith_graph::is_default_domain;
+use onnxsmith_ops::operators::is_implemented;
 use onnxsmith_ops::{Signature, Toolchain, fault};
 
 use crate::patch::Edit;
@@ -34,7 +35,17 @@ fn find(site: &Site) -> Option<Finding> {
         }));
     }
     let disallowed = node.opset.and_then(|opset| Signature::at(node, opset).err());
-    let refusal = disallowed.or_else(|| goal.price(&site.written()).err());
+    let is_foreign = node.domain == "com.microsoft" && is_implemented(&node.domain, &node.op_type);
+    let foreign = (goal.standard_only && is_foreign).then(|| {
+        fault!(
+            Unsupported,
+            "{}.{} is not an operator of opset {}",
+            node.domain,
+            node.op_type,
+            goal.opset
+        )
+    });
+    let refusal = disallowed.or_else(|| goal.price(&site.written()).err()).or(foreign);
     if refusal.is_none() && !needs_conversion {
         return None;
     }

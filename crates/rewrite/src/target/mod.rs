@@ -13,6 +13,8 @@ pub use profile::{Profile, Verdict};
 pub struct Goal<'a> {
     pub opset: i64,
     pub profile: Option<&'a Profile>,
+    /// ONNX Runtime's own operators give way to those of the standard.
+    pub standard_only: bool,
 }
 
 impl Goal<'_> {

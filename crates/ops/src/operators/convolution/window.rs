@@ -192,6 +192,10 @@ impl Window {
         Ok(&x.dims()?[2..])
     }
 
+    pub(crate) fn dilated(dilations: Vec<i64>) -> Window {
+        Window { dilations, ..Window::default() }
+    }
+
     pub(crate) fn stride(&self, axis: usize) -> i64 {
         self.strides.get(axis).copied().unwrap_or(1)
     }

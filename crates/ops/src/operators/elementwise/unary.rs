@@ -96,7 +96,7 @@ pub(super) const GELU_FORMS: &[(&str, bool)] = &[("none", false), ("tanh", true)
 pub(super) const GELU_CUBIC: f64 = 0.044715;
 
 impl Unary {
-    fn of_float(self, x: f64) -> f64 {
+    pub(crate) fn of_float(self, x: f64) -> f64 {
         match self {
             Abs => x.abs(),
             Neg => -x,
