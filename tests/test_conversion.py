@@ -16,6 +16,13 @@ TARGETS = [7, 9, 10, 11, 13, 18, oracle.NEWEST_OPSET, NEWEST_OPSET]
 
 # From which opset an operator on floats can be spelled with others.
 EXPANDS_FROM = {
+    "Attention": 11,
+    "CausalConvWithState": 7,
+    "Det": 7,
+    "Einsum": 11,
+    "GroupedMatMul": 9,
+    "LinearAttention": 9,
+    "RotaryEmbedding": 7,
     "HardSwish": 7,
     "LayerNormalization": 7,
     "Gelu": 9,
@@ -24,6 +31,10 @@ EXPANDS_FROM = {
 }
 
 NEEDS_FIXED_SIZES_BEFORE = {"Max": 8, "Min": 8, "Sum": 8, "Split": 18}
+
+
+NEEDS_FIXED_SIZES_BEFORE |= {"CausalConvWithState": 29, "LinearAttention": 29}
+NEEDS_FIXED_SIZES_BEFORE |= {"Det": 11, "GroupedMatMul": 11, "RotaryEmbedding": 10}
 
 
 def must_convert(each, target, named):
