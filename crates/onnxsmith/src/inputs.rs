@@ -37,12 +37,20 @@ pub(crate) fn bind(graph: &Graph, given: &[(String, Datum)]) -> Result<Values, E
     for (name, datum) in given {
         let (port, name) = (&graph.main().inputs[position(graph, name)?], quote_name(name));
         let declared = port.annotation.declared.as_ref().map(Fact::of_type).unwrap_or_default();
-        if let Some((what, actual)) = misfit(&declared, datum) {
+        let mut datum = datum.clone();
+        // A file cannot say what type the values of an empty map have.
+        if let (Datum::Map { values, .. }, Some(&Container::Map { value: Some(dtype), .. })) =
+            (&mut datum, declared.container.as_deref())
+            && values.is_empty()
+        {
+            *values = values.cast(dtype).unwrap_or(values.clone());
+        }
+        if let Some((what, actual)) = misfit(&declared, &datum) {
             return Err(Error::usage(format!(
                 "the input {name} has the wrong {what}: the model takes {declared}, and was given {actual}"
             )));
         }
-        if values.insert(port.value, datum.clone()).is_some() {
+        if values.insert(port.value, datum).is_some() {
             return Err(Error::usage(format!("the input {name} is given twice")));
         }
     }

@@ -88,6 +88,18 @@ impl Dim {
         }
     }
 
+    /// Whether it is not negative as long as no named axis is empty, like `length - 1`.
+    pub(crate) fn is_non_negative_unless_empty(&self) -> bool {
+        let least = |(atoms, times): (Vec<Atom>, i64)| match atoms
+            .iter()
+            .all(|atom| matches!(atom, Atom::Symbol(_)))
+        {
+            true => (times > 0 || atoms.is_empty()).then_some(i128::from(times)),
+            false => (times > 0 && atoms.iter().all(Atom::is_non_negative)).then_some(0),
+        };
+        self.terms().into_iter().map(least).sum::<Option<i128>>().is_some_and(|least| least >= 0)
+    }
+
     pub fn differs(&self, other: &Dim) -> bool {
         let exceeds = |a: &Dim, b: &Dim| (a - b - 1).is_non_negative();
         match (self.number(), other.number()) {

@@ -4,7 +4,12 @@ use onnxsmith_graph::{BodyId, Graph, Origin, ValueId};
 
 /// Removes the nodes and weights that nothing uses. The nodes must be sorted.
 pub fn prune(graph: &mut Graph) {
-    for node in graph.nodes_within(BodyId::MAIN).into_iter().rev() {
+    let nodes = graph.nodes_within(BodyId::MAIN);
+    // Gradient names what it differentiates in its attributes, so those values only seem unused.
+    if nodes.iter().any(|&node| graph[node].op_type == "Gradient") {
+        return;
+    }
+    for node in nodes.into_iter().rev() {
         if graph[node].outputs.iter().flatten().all(|&output| graph[output].uses.is_empty()) {
             graph.remove_node(node);
         }

@@ -24,6 +24,7 @@ fn clamped(bound: &Dim, size: &Dim, low: i64, high: &Dim) -> Dim {
         (Some(bound), None) if bound <= -ENDLESS => return low.into(),
         (Some(..0), _) => bound + size,
         _ if bound.is_non_negative() => bound.clone(),
+        _ if bound.is_non_negative_unless_empty() => return bound.at_most(high),
         _ => return Dim::unknown_integer(),
     };
     from_front.at_least(&low.into()).at_most(high)
@@ -57,10 +58,8 @@ fn cuts(inputs: &Operands<&Fact>) -> Result<Vec<Cut>> {
             clamped(&starts[index], size, 0, &high),
             clamped(&ends[index], size, lowest_end, &high),
         );
-        let count = ((end - &first) * step.signum())
-            .ceil_div(step.saturating_abs())
-            .at_least(&Dim::ZERO)
-            .into_size();
+        let count = ((end - &first) * step.signum()).ceil_div(step.saturating_abs());
+        let count = if count == *size { count } else { count.at_least(&Dim::ZERO).into_size() };
         cuts[axis] = Cut { first, count, step };
     }
     Ok(cuts)
