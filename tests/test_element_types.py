@@ -245,6 +245,18 @@ def test_packed_formats(onnxsmith, name):
     assert_exact(cases, run_in_onnxruntime(onnxsmith.fix(model, "--opset", 7), inputs))
 
 
+def test_bits_become_floats_at_older_opsets(onnxsmith):
+    nodes = []
+    for dtype in map(np.dtype, ["f2", "f4", "f8"]):
+        limits = np.finfo(dtype)
+        edges = np.array([0, limits.smallest_subnormal, limits.tiny, 1, limits.max, np.inf], dtype)
+        bits = np.concatenate([edges, -edges]).view(f"u{dtype.itemsize}")
+        bits = np.concatenate([bits - 1, bits, bits + 1])
+        nodes.append(("BitCast", [bits], {"to": code(dtype)}, bits.view(dtype)))
+    cases, model, inputs = side_by_side(nodes)
+    assert_exact(cases, run_in_onnxruntime(onnxsmith.fix(model, "--opset", 11), inputs))
+
+
 def test_casts_from_and_to_strings(onnxsmith):
     floats = RANDOM.normal(size=200) * 10.0 ** RANDOM.integers(-12, 12, 200)
     floats = np.append(floats, [0, -0.0, 100, 1e8, 99999999.6, 1e-4, np.nan, np.inf, -np.inf])

@@ -45,10 +45,11 @@ def cast(d):
 
 @generates("BitCast")
 def bit_cast(d):
-    x = d.tensor(d.shape(), d.dtype(), extreme=True)
-    size = x.itemsize
-    to = np.dtype(f"{d.choice('iuf' if size > 1 else 'iu')}{size}")
-    d.needs(26, is_float(x.dtype) or is_float(to))
+    dtype = d.dtype()
+    x = any_bytes(d, d.shape(), f"i{dtype.itemsize}").view(dtype) if dtype.kind in "iu" else None
+    x = x if x is not None and d.chance() else d.tensor(d.shape(), dtype, extreme=True)
+    to = np.dtype(f"{d.choice('iuf' if x.itemsize > 1 else 'iu')}{x.itemsize}")
+    d.needs(26 if is_float(dtype) else 9)
     return d.case(d.operand(x), to=code(to), expected=x.view(to))
 
 

@@ -1,4 +1,4 @@
-//! Cast, CastLike and BitCast. Before opset 6, Cast's `to` is the type's name.
+//! Cast and CastLike. Before opset 6, Cast's `to` is the type's name.
 //!
 //! Until opset 23, the standard has a saturating cast make NaN of infinity in the FNUZ types. No
 //! runtime does, so infinity becomes the largest number at every opset.
@@ -8,7 +8,6 @@ use onnxsmith_tensor::{Direction, Rounding};
 use super::numerals;
 use crate::Contents;
 use crate::builder::NodeBuilder;
-use crate::operators::Identity;
 use crate::operators::prelude::*;
 
 const DIRECTIONS: &[(&str, Direction)] =
@@ -31,7 +30,7 @@ fn write_rounding<'b, 'a>(
         .set_some("saturate", overflows.then_some(false))
 }
 
-fn required_type(to: Option<DType>) -> Result<DType> {
+pub(super) fn required_type(to: Option<DType>) -> Result<DType> {
     to.ok_or_else(|| fault!(Form, "`to` is not an element type").at_attribute("to", ""))
 }
 
@@ -120,57 +119,5 @@ impl Operator for CastLike {
                 .deduce(&[inputs[0]].into()),
             None => Ok(vec![Fact::new(None, inputs[0].shape.clone())]),
         }
-    }
-}
-
-/// The same bits in another type of the same width.
-#[derive(Clone, Copy, Debug)]
-pub struct BitCast {
-    pub to: DType,
-}
-
-impl BitCast {
-    /// A Cast between integers wraps, which keeps the bits.
-    fn as_cast(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let from = b.fact(inputs[0]).known_dtype()?;
-        if from == self.to {
-            return b.add_all(Identity, inputs);
-        }
-        let keeps_bits = (from.is_integer() || from == DType::Bool)
-            && (self.to.is_integer() || self.to == DType::Bool);
-        ensure!(keeps_bits, Unsupported, "a Cast from {from} to {} changes the bits", self.to);
-        b.add_all(Cast::to(self.to), inputs)
-    }
-}
-
-impl Operator for BitCast {
-    fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "a Cast that keeps the bits", build: Self::as_cast }]
-    }
-
-    fn read(node: &mut Reader) -> Result<Self> {
-        Ok(BitCast { to: required_type(node.dtype("to")?)? })
-    }
-
-    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        b.node("BitCast", inputs).set("to", self.to).finish()
-    }
-
-    fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
-        if let Some(from) = inputs[0].dtype.filter(|from| from.bits() != self.to.bits()) {
-            let fault = fault!(Operands, "{from} and {} differ in width", self.to);
-            return Err(fault.at_input(0, "").at_attribute("to", ""));
-        }
-        Ok(vec![Fact::new(self.to, inputs[0].shape.clone())])
-    }
-
-    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
-        // A `bool` is 0 or 1, whichever byte stands for it.
-        let is_logical = self.to == DType::Bool || inputs[0].dtype() == DType::Bool;
-        let x = match is_logical {
-            true => inputs[0].reinterpret(DType::U8, inputs[0].shape())?.cast(DType::Bool)?,
-            false => inputs[0].clone(),
-        };
-        Ok(vec![x.reinterpret(self.to, x.shape())?])
     }
 }

@@ -1,5 +1,6 @@
 //! Changes of the element type, and the operators on quantised numbers.
 
+mod bit_cast;
 mod cast;
 mod conv_integer;
 mod dequantize;
@@ -22,7 +23,8 @@ pub(crate) use quantize::round_into;
 use crate::{Fact, Fault, Place};
 
 registry! {
-    cast: BitCast, Cast, CastLike;
+    bit_cast: BitCast;
+    cast: Cast, CastLike;
     conv_integer: ConvInteger, QLinearConv;
     dequantize: DequantizeLinear;
     dynamic_quantize: DynamicQuantizeLinear;

@@ -4,6 +4,7 @@ use std::ops::{Add, Mul, Sub};
 
 use onnxsmith_tensor::f16;
 
+use crate::operators::conversion::bit_cast::mantissa_unit;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Gather, Unary};
 
@@ -165,14 +166,8 @@ fn from_fields(offset: usize, bytes: usize) -> Formula {
     let tail = sum(&mut pieces(0..mantissa_bits).map(|(piece, _)| piece));
     let has_tail = tail.look_up(3 * 256, |tail| (tail.min(1) * 2 * exponents) as f32);
     let unit = (head() + has_tail).look_up(4 * exponents, |index| {
-        let (exponent, sign) =
-            (index % exponents, if index / exponents % 2 == 0 { 1.0 } else { -1.0 });
-        let power = exponent.max(1) as i32 - (exponents / 2 - 1 + mantissa_bits) as i32;
-        match (exponent == exponents - 1, index >= 2 * exponents) {
-            (false, _) => sign * 2f64.powi(power) as f32,
-            (true, false) => sign * f32::INFINITY,
-            (true, true) => f32::NAN,
-        }
+        let head = index % (2 * exponents);
+        mantissa_unit(head, [exponents, mantissa_bits], index != head) as f32
     });
     (leading + field(0..mantissa_bits)) * unit
 }
