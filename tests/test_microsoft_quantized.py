@@ -234,6 +234,56 @@ def gather(d):
     return d.case(codes(shape), indices, scale, zeros, bits=bits, **attributes)
 
 
+@generates("QAttention")
+def attention(d):
+    (count, tokens, features), heads = d.shape(3, 3, empty=False), d.randint(1, 3)
+    width, past_tokens = 3 * heads * 4, d.choice([None, 2])
+    x, x_scale, x_zero = quantized(d, [count, tokens, features], np.uint8, True)
+    w, w_scale, w_zero = weights(d, [features, width], byte_type(d), d.choice([[], [width]]))
+    past = past_tokens and d.tensor([2, count, heads, past_tokens, 4], np.float32)
+    keys = tokens + (past_tokens or 0)
+    ends = d.numpy.integers(1, keys + 1, [count], np.int32)
+    mask = d.choice([None, ends, (np.arange(keys) < ends[:, None]).astype(np.int32)])
+    bias, outputs = weight(d.tensor([width], np.float32)), 2 if past_tokens else d.randint(1, 2)
+    operands = x, w, bias, x_scale, weight(w_scale / 4), mask, x_zero, w_zero, past
+    attributes = {"unidirectional": d.choice([None, 1]), "scale": d.choice([None, 0.3])}
+    return d.case(*operands, outputs=outputs, num_heads=heads, **attributes)
+
+
+@generates("QEmbedLayerNormalization")
+def embedding(d):
+    shape, hidden, dtype = d.shape(2, 2, empty=False), 8, byte_type(d)
+    ids, segments = (d.numpy.integers(0, size, shape, np.int32) for size in (9, 2))
+    shapes = [[9, hidden], [6, hidden], [2, hidden], [hidden], [hidden]]
+    tables = [[weight(x) for x in quantized(d, shape, dtype)] for shape in shapes]
+    if d.chance():
+        segments, tables[2] = None, [None] * 3
+    ends = d.numpy.integers(0, shape[1] + 1, [shape[0], 1])
+    mask = d.choice([None, (np.arange(shape[1]) < ends).astype(np.int32)])
+    codes, table_scales, zeros = zip(*tables, strict=True)
+    operands = ids, segments, *codes, mask, *table_scales, *zeros
+    return d.case(*operands, outputs=2, epsilon=d.choice([None, 0.1]))
+
+
+@generates("DynamicQuantizeLSTM")
+def lstm(d):
+    (steps, count, features, hidden), dtype = d.shape(4, 4, empty=False), byte_type(d)
+    direction = d.choice(["forward", "reverse", "bidirectional"])
+    passes = 2 if direction == "bidirectional" else 1
+    lines = d.choice([[passes], [passes, 4 * hidden]])
+    w, r = (list(weights(d, [passes, n, 4 * hidden], dtype, lines)) for n in (features, hidden))
+    if dtype == np.int8:
+        # ONNX Runtime takes no other.
+        w[2] = r[2] = weight(np.zeros(lines, dtype))
+
+    def optional(*shape):
+        return d.tensor([passes, *shape], np.float32) / 3 if d.chance() else None
+
+    x, states = d.tensor([steps, count, features], np.float32), [optional(count, hidden) for _ in "hc"]
+    operands = x, w[0], r[0], optional(8 * hidden), None, *states, optional(3 * hidden)
+    return d.case(*operands, *w[1:], *r[1:], outputs=3, hidden_size=hidden, direction=direction)
+
+
 def model_of(cases, results=None):
     model, inputs = batch(cases, results, opset=21)
     for node in model.graph.node:
@@ -290,7 +340,8 @@ def test_results_and_shapes(onnxsmith, op_type):
 def test_conversion_to_standard_operators(onnxsmith, op_type, opset):
     cases = cases_of(op_type)
     model, inputs = model_of(cases, [case.expected for case in cases])
-    if opset == 13:
+    # The steps of a quantised LSTM are written out, so their number must be fixed.
+    if opset == 13 and op_type != "DynamicQuantizeLSTM":
         name_axes(model, seed=0)
     assert_agrees(cases, run_in_onnxruntime(converted(onnxsmith, model, opset), inputs))
 

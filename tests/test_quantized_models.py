@@ -88,3 +88,11 @@ def test_dynamic_quantization(onnxsmith, tmp_path):
     model = float_model(CLASSIFIER, WEIGHTS)
     quantization.quantize_dynamic(model, path, weight_type=QuantType.QUInt8)
     assert_runs_and_converts(onnxsmith, path, x, {"ConvInteger", "MatMulInteger"}, step=1e-3)
+
+
+def test_dynamic_quantization_of_an_lstm(onnxsmith, tmp_path):
+    text = "g (float[5, n, 6] x) => (float[5, 1, n, 8] y) { y = LSTM <hidden_size = 8> (x, w, r) }"
+    x, path = RANDOM.normal(size=(5, 2, 6)).astype(np.float32), tmp_path / "lstm.onnx"
+    model = float_model(text, {"w": (1, 32, 6), "r": (1, 32, 8)})
+    quantization.quantize_dynamic(model, path, reduce_range=True)
+    assert_runs_and_converts(onnxsmith, path, x, {"DynamicQuantizeLSTM"}, step=1e-3)

@@ -1,7 +1,7 @@
 //! DynamicQuantizeLinear.
 
 use super::quantize::round_small;
-use super::{QuantizeLinear, as_scalar};
+use super::{DequantizeLinear, QuantizeLinear, as_scalar};
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Concat, Reduce, Reduction, Reshape, Unary};
 
@@ -58,14 +58,38 @@ impl Operator for DynamicQuantizeLinear {
 
     fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
         let x = inputs[0].as_slice::<f32>()?;
-        let (min, max) = x.iter().fold((0f32, 0f32), |(min, max), &x| (min.min(x), max.max(x)));
-        let scale = if min == max { 1.0 } else { (max - min) / 255.0 };
-        let zero_point = round_small((-min / scale).into()).clamp(0.0, 255.0);
-        let y = x.iter().map(|x| (round_small((x / scale).into()) + zero_point) as u8).collect();
+        let (scale, zero_point) = parameters(x);
+        let y = x.iter().map(|&x| quantize(x, scale, zero_point)).collect();
         Ok(vec![
             Tensor::new(inputs[0].shape(), y)?,
             Tensor::scalar(scale),
-            Tensor::scalar(zero_point as u8),
+            Tensor::scalar(zero_point),
         ])
     }
+}
+
+/// The scale and the zero point with which bytes cover the numbers, and 0.
+fn parameters(x: &[f32]) -> (f32, u8) {
+    let (min, max) = x.iter().fold((0f32, 0f32), |(min, max), &x| (min.min(x), max.max(x)));
+    let scale = if min == max { 1.0 } else { (max - min) / 255.0 };
+    (scale, quantize(-min, scale, 0))
+}
+
+#[inline]
+fn quantize(x: f32, scale: f32, zero_point: u8) -> u8 {
+    (round_small((x / scale).into()) + f64::from(zero_point)) as u8
+}
+
+/// The numbers that are left after a dynamic quantisation and its inverse.
+pub(crate) fn round_to_bytes(x: &[f64]) -> Vec<f64> {
+    let x: Vec<f32> = x.iter().map(|&x| x as f32).collect();
+    let (scale, zero) = parameters(&x);
+    let round = |x| (f32::from(quantize(x, scale, zero)) - f32::from(zero)) * scale;
+    x.into_iter().map(|x| round(x).into()).collect()
+}
+
+/// [`round_to_bytes`] as nodes.
+pub(crate) fn rounded_to_bytes(b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let quantized = b.add_all(DynamicQuantizeLinear, [x])?;
+    b.add(DequantizeLinear::default(), quantized.into_iter().collect::<Operands<_>>())
 }

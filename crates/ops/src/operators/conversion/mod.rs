@@ -14,6 +14,7 @@ mod quantize;
 mod regroup;
 
 pub(crate) use dequantize::as_floats;
+pub(crate) use dynamic_quantize::{round_to_bytes, rounded_to_bytes};
 pub use granularity::Granularity;
 pub(crate) use granularity::as_scalar;
 pub use pack::Packing;

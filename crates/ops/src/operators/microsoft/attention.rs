@@ -150,12 +150,23 @@ pub struct Attention {
 
 impl Attention {
     fn unfused(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let product = b.add(MatMul, [inputs[0], inputs[1]])?;
+        let projected = plus(b, product, inputs.get(2))?;
+        self.after_projection(b, projected, inputs)
+    }
+
+    /// The outputs, given the queries, keys and values side by side.
+    pub(crate) fn after_projection(
+        &self,
+        b: &mut Builder,
+        projected: ValueId,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
         let widths = match self.widths {
             Some(widths) => widths.map(|width| b.ints(&[width])),
             None => [part_size(b, inputs[1], 1, 3)?; 3],
         };
-        let product = b.add(MatMul, [inputs[0], inputs[1]])?;
-        let projected = plus(b, product, inputs.get(2))?;
+
         let mut heads = parts(b, projected, 2, widths)?;
         for (index, part) in heads.iter_mut().enumerate() {
             *part = split_heads(b, *part, self.attending.heads)?;

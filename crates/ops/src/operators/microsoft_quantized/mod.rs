@@ -5,6 +5,7 @@ mod channels_last;
 mod gather_blocks;
 mod linear;
 mod matmul_bits;
+mod networks;
 mod products;
 mod qlinear;
 
@@ -14,6 +15,7 @@ registry! {
     gather_blocks: GatherBlockQuantized;
     linear: DequantizeLinear, QuantizeLinear;
     matmul_bits: MatMulNBits;
+    networks: DynamicQuantizeLSTM, QAttention, QEmbedLayerNormalization;
     products: DynamicQuantizeMatMul, MatMulInteger16, MatMulIntegerToFloat, QGemm;
     qlinear: QLinear [
         QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu QLinearSoftmax QLinearConcat

@@ -82,6 +82,8 @@ pub struct Recurrent {
     pub activation_attributes: Vec<Attribute>,
     pub clip: Option<f32>,
     pub batch_first: bool,
+    /// The hidden state is rounded to 8 bits for the recurrence, as in a quantised LSTM.
+    pub rounds_state: bool,
     pub outputs: usize,
 }
 
@@ -167,11 +169,13 @@ impl Operator for Recurrent {
             activation_attributes: activation_attributes.into_iter().filter_map(kept).collect(),
             clip,
             batch_first: flag("layout"),
+            rounds_state: false,
             outputs: node.output_count().max(1),
         })
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        ensure!(!self.rounds_state, Unsupported, "no standard layer quantises its state");
         let mut node = match self.cell {
             Cell::Simple => b.node("RNN", inputs),
             Cell::Gru { linear_before_reset } => {

@@ -3,6 +3,7 @@
 use onnxsmith_kernels::{Cpu, Epilogue, Matrix, PackedMatrix, matmul_packed};
 
 use super::layer::*;
+use crate::operators::conversion::round_to_bytes;
 use crate::operators::prelude::*;
 
 /// Rows of a weight tensor, ready to multiply many vectors.
@@ -72,7 +73,13 @@ impl Pass<'_> {
         let activate = |function: usize, x: f64| functions[function].of(x.clamp(-clip, clip));
         let gates = self.layer.cell.gates();
         let early = if self.after_reset.is_some() { gates - 1 } else { gates };
-        let fed_back = self.recurrence.apply(self.cpu, h, self.batch, &self.bias[..early * n]);
+        let rounded = self.layer.rounds_state.then(|| round_to_bytes(h));
+        let fed_back = self.recurrence.apply(
+            self.cpu,
+            rounded.as_ref().unwrap_or(h),
+            self.batch,
+            &self.bias[..early * n],
+        );
         // The units of all sequences, each with its position in a state.
         let units =
             || (0..self.batch).flat_map(|row| (0..n).map(move |unit| (row, unit, row * n + unit)));

@@ -1,6 +1,7 @@
 //! A recurrent layer of a fixed number of steps, spelled out.
 
 use super::layer::*;
+use crate::operators::conversion::rounded_to_bytes;
 use crate::operators::linear::compose::*;
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Binary, Clip, MatMul, Where};
@@ -72,7 +73,8 @@ impl Pass<'_> {
     /// The next states. `driven` is the input's share of each gate.
     fn step(&self, b: &mut Builder, driven: ValueId, states: &[ValueId]) -> Result<Vec<ValueId>> {
         let h = states[0];
-        let fed_back = self.recurrence.apply(b, h)?;
+        let rounded = if self.layer.rounds_state { rounded_to_bytes(b, h)? } else { h };
+        let fed_back = self.recurrence.apply(b, rounded)?;
         match self.layer.cell {
             Cell::Simple => {
                 let sum = b.add(Binary::ADD, [driven, fed_back])?;
