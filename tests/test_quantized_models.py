@@ -9,6 +9,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 from oracle import run_in_onnxruntime
 from test_microsoft_quantized import converted
 
+# An average of an even number of steps is often a tie, which the order of the sum would decide.
 CLASSIFIER = """
 g (float[n, 3, 12, 12] x) => (float[n, 10] y) {
     a = Conv <pads = [1, 1, 1, 1]> (x, w1, b1)
@@ -17,8 +18,8 @@ g (float[n, 3, 12, 12] x) => (float[n, 10] y) {
     d = Sigmoid (c)
     e = Mul (c, d)
     f = Add (e, b)
-    g = AveragePool <kernel_shape = [2, 2], strides = [2, 2]> (f)
-    h = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (b)
+    g = AveragePool <kernel_shape = [3, 3], strides = [4, 4]> (f)
+    h = MaxPool <kernel_shape = [3, 3], strides = [4, 4]> (b)
     i = Concat <axis = 1> (g, h)
     j = GlobalAveragePool (i)
     k = Flatten (j)
@@ -28,13 +29,13 @@ g (float[n, 3, 12, 12] x) => (float[n, 10] y) {
 }"""
 WEIGHTS = {"w1": (8, 3, 3, 3), "b1": (8,), "w2": (8, 1, 3, 3), "w3": (32, 16), "b3": (32,)}
 WEIGHTS |= {"w4": (32, 10)}
-RANDOM = np.random.default_rng(0)
 
 
 def float_model(text, weights):
     model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 17]>' + text)
+    random = np.random.default_rng(0)
     for name, shape in weights.items():
-        values = RANDOM.normal(0, 0.3, shape).astype(np.float32)
+        values = random.normal(0, 0.3, shape).astype(np.float32)
         model.graph.initializer.append(numpy_helper.from_array(values, name))
     return onnx.shape_inference.infer_shapes(model)
 
@@ -70,7 +71,10 @@ def assert_runs_and_converts(onnxsmith, path, x, operators, step):
     ],
 )
 def test_static_quantization(onnxsmith, tmp_path, form, activations, operators, per_channel):
-    x, path = RANDOM.normal(size=(4, 3, 12, 12)).astype(np.float32), tmp_path / "static.onnx"
+    x, path = (
+        np.random.default_rng(1).normal(size=(4, 3, 12, 12)).astype(np.float32),
+        tmp_path / "static.onnx",
+    )
     quantization.quantize_static(
         float_model(CLASSIFIER, WEIGHTS),
         path,
@@ -84,7 +88,10 @@ def test_static_quantization(onnxsmith, tmp_path, form, activations, operators, 
 
 
 def test_dynamic_quantization(onnxsmith, tmp_path):
-    x, path = RANDOM.normal(size=(4, 3, 12, 12)).astype(np.float32), tmp_path / "dynamic.onnx"
+    x, path = (
+        np.random.default_rng(1).normal(size=(4, 3, 12, 12)).astype(np.float32),
+        tmp_path / "dynamic.onnx",
+    )
     model = float_model(CLASSIFIER, WEIGHTS)
     quantization.quantize_dynamic(model, path, weight_type=QuantType.QUInt8)
     assert_runs_and_converts(onnxsmith, path, x, {"ConvInteger", "MatMulInteger"}, step=1e-3)
@@ -92,7 +99,10 @@ def test_dynamic_quantization(onnxsmith, tmp_path):
 
 def test_dynamic_quantization_of_an_lstm(onnxsmith, tmp_path):
     text = "g (float[5, n, 6] x) => (float[5, 1, n, 8] y) { y = LSTM <hidden_size = 8> (x, w, r) }"
-    x, path = RANDOM.normal(size=(5, 2, 6)).astype(np.float32), tmp_path / "lstm.onnx"
+    x, path = (
+        np.random.default_rng(1).normal(size=(5, 2, 6)).astype(np.float32),
+        tmp_path / "lstm.onnx",
+    )
     model = float_model(text, {"w": (1, 32, 6), "r": (1, 32, 8)})
     quantization.quantize_dynamic(model, path, reduce_range=True)
     assert_runs_and_converts(onnxsmith, path, x, {"DynamicQuantizeLSTM"}, step=1e-3)

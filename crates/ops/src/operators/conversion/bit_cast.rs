@@ -4,7 +4,7 @@
 
 use super::cast::required_type;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Broadcast, Cast, Gather, Identity};
+use crate::operators::{Binary, Cast, Gather, Identity};
 
 /// The same bits in another type of the same width.
 #[derive(Clone, Copy, Debug)]
@@ -40,8 +40,8 @@ impl BitCast {
         };
         let (bits, span) = (b.cast(inputs[0], signed)?, (1u64 << mantissa_bits) as f64);
         let bits = b.cast(bits, DType::I64)?;
-        let less = Binary { function: Arithmetic::Less, broadcast: Broadcast::Numpy };
-        let is_negative = b.with_scalar(less, bits, 0)?;
+
+        let is_negative = b.with_scalar(Binary::LESS, bits, 0)?;
         // Div truncates, so a negative number is first moved up by 1.
         let sign = b.cast(is_negative, DType::I64)?;
         let moved = b.add(Binary::ADD, [bits, sign])?;

@@ -3,8 +3,9 @@
 
 use crate::builder::NodeBuilder;
 use crate::fact::shapes_differ;
+use crate::operators::linear::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Gather, Range, Reshape, Shape};
+use crate::operators::{Binary, Gather, Reshape};
 
 /// A scale of one element serves the whole tensor, whatever this says.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -134,8 +135,8 @@ impl Granularity {
                 b.append_axes(parameter, later_axes)
             }
             Granularity::Blocks { axis, size } => {
-                let count = size_of_axis(b, x, b.fact(x).axis(axis)?)?;
-                let positions = positions(b, count)?;
+                let count = compose::size(b, x, axis)?;
+                let positions = compose::indices(b, count)?;
                 let blocks = b.with_scalar(Binary::DIV, positions, size as f64)?;
                 b.add(Gather { axis }, [parameter, blocks])
             }
@@ -150,23 +151,4 @@ pub(crate) fn as_scalar(b: &mut Builder, value: ValueId) -> Result<ValueId> {
     }
     let shape = b.ints(&[]);
     b.add(Reshape::default(), [value, shape])
-}
-
-/// The size of an axis as a scalar: a constant if it is fixed.
-pub(crate) fn size_of_axis(b: &mut Builder, x: ValueId, axis: usize) -> Result<ValueId> {
-    if let Some(size) = b.fact(x).dims()?[axis].number() {
-        return Ok(b.constant(Tensor::scalar(size)));
-    }
-    let (shape, axis) = (Shape::of(b, x)?, b.constant(Tensor::scalar(axis as i64)));
-    b.add(Gather { axis: 0 }, [shape, axis])
-}
-
-/// The integers from 0 up to a scalar.
-pub(crate) fn positions(b: &mut Builder, count: ValueId) -> Result<ValueId> {
-    const MOST_WRITTEN_OUT: f64 = 65536.0;
-    if let Some(count) = b.fact(count).scalar().filter(|&count| count <= MOST_WRITTEN_OUT) {
-        return Ok(b.ints(&(0..count as i64).collect::<Vec<_>>()));
-    }
-    let (start, step) = (b.scalar(0, count)?, b.scalar(1, count)?);
-    b.add(Range::default(), [start, count, step])
 }

@@ -3,10 +3,10 @@
 //! Along one axis, each group of codes is read as the digits of an index, and the indices follow
 //! one another in a stream of bits. The lowest digit and the lowest bit come first.
 
-use super::granularity::size_of_axis;
 use super::regroup::Regrouping;
 use crate::builder::NodeBuilder;
 use crate::operators::Binary;
+use crate::operators::linear::compose::{size, unsqueeze};
 use crate::operators::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -100,7 +100,7 @@ impl Pack {
     fn as_arithmetic(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (Packing { radix, group, width, .. }, word) = (self.packing, word_bits(self.storage));
         let axis = b.fact(inputs[0]).axis(self.packing.axis)?;
-        let count = size_of_axis(b, inputs[0], axis)?;
+        let count = size(b, inputs[0], axis as i64)?;
         let groups = ceil_div(b, count, group)?;
         let bits = b.with_scalar(Binary::MUL, groups, width as f64)?;
         let (words, codes) = (ceil_div(b, bits, word)?, b.cast(inputs[0], DType::I64)?);
@@ -170,11 +170,11 @@ impl Unpack {
     fn as_arithmetic(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (Packing { radix, group, width, .. }, x) = (self.packing, b.fact(inputs[0]));
         let (axis, word) = (x.axis(self.packing.axis)?, word_bits(x.known_dtype()?));
-        let (words, groups) = (size_of_axis(b, inputs[0], axis)?, ceil_div(b, inputs[1], group)?);
+        let count = unsqueeze(b, inputs[1], &[0])?;
+        let (words, groups) = (size(b, inputs[0], axis as i64)?, ceil_div(b, count, group)?);
         let packed = b.cast(inputs[0], DType::I64)?;
         let indices = Regrouping::of_bits(word, width).apply(b, packed, axis, [words, groups])?;
-        let codes =
-            Regrouping::splitting(radix, group).apply(b, indices, axis, [groups, inputs[1]])?;
+        let codes = Regrouping::splitting(radix, group).apply(b, indices, axis, [groups, count])?;
         Ok(vec![b.cast(codes, DType::U8)?])
     }
 }

@@ -1,8 +1,8 @@
 //! Cuts a row of integers into digits and joins them in another way, in plain arithmetic.
 
-use super::granularity::positions;
+use crate::operators::linear::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Broadcast, Gather, Reduce, Reduction};
+use crate::operators::{Binary, Gather, Reduce, Reduction};
 
 /// `input[offset] / divisor % modulus * factor`
 #[derive(Clone, Copy)]
@@ -69,7 +69,7 @@ impl Regrouping {
         }
     }
 
-    /// Applies the pattern to an axis of `int64` numbers, given its size before and after as scalars.
+    /// Applies the pattern to an axis of `int64` numbers, given its size before and after.
     /// What lies past the end counts as 0.
     pub(super) fn apply(
         &self,
@@ -85,7 +85,7 @@ impl Regrouping {
         let later_axes = b.fact(x).rank()? - 1 - axis;
         let terms = self.outputs.iter().map(Vec::len).max().unwrap_or(1);
         let (outputs, length) =
-            (positions(b, new_size)?, b.constant(Tensor::scalar(period as i64)));
+            (compose::indices(b, new_size)?, b.constant(Tensor::scalar(period as i64)));
         let phases = remainder(b, outputs, length)?;
         // A field of each term of each output, unless it never differs from that of `WHOLE`.
         let table = |b: &mut Builder, field: fn(&Term) -> i64| -> Result<Option<ValueId>> {
@@ -107,8 +107,8 @@ impl Regrouping {
         if let Some(offsets) = table(b, |term| term.offset)? {
             indices = b.add(Binary::ADD, [indices, offsets])?;
         }
-        let less = Binary { function: Arithmetic::Less, broadcast: Broadcast::Numpy };
-        let is_inside = b.add(less, [indices, size])?;
+
+        let is_inside = b.add(Binary::LESS, [indices, size])?;
         let mut factors = b.cast(is_inside, DType::I64)?;
         let indices = b.add(Binary::MUL, [indices, factors])?;
 
@@ -132,8 +132,8 @@ impl Regrouping {
     fn sum(&self, b: &mut Builder, y: ValueId, axis: i64, terms: usize) -> Result<ValueId> {
         // ONNX Runtime's ReduceSum adds integers as doubles.
         if self.largest <= 1 << f64::MANTISSA_DIGITS {
-            let (mut sum, axes) = (Reduce::new(Reduction::Sum), b.ints(&[axis]));
-            sum.keep_axes = false;
+            let sum = Reduce { keep_axes: false, ..Reduce::new(Reduction::Sum) };
+            let axes = b.ints(&[axis]);
             return b.add(sum, [y, axes]);
         }
         let term = |b: &mut Builder, index: usize| {

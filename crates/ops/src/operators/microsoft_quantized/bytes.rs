@@ -1,8 +1,9 @@
 //! Narrow elements that are packed into the bytes of a last axis, lowest bits first.
 
 use crate::operators::conversion::as_floats;
+use crate::operators::linear::compose::slice;
 use crate::operators::prelude::*;
-use crate::operators::{Gather, Reshape, Slice};
+use crate::operators::{Gather, Reshape};
 
 /// The type of the unsigned codes that a `bits` attribute stands for.
 pub(super) fn read_code_type(node: &Reader) -> Result<DType> {
@@ -28,8 +29,8 @@ pub(super) fn first(b: &mut Builder, x: ValueId, axis: usize, count: usize) -> R
     if b.fact(x).dims()?[axis].size() == Some(count) {
         return Ok(x);
     }
-    let bounds = [0, count, axis].map(|bound| b.ints(&[bound as i64]));
-    b.add(Slice, [x, bounds[0], bounds[1], bounds[2]])
+    let bounds = [0, count].map(|bound| b.ints(&[bound as i64]));
+    slice(b, x, axis as i64, bounds)
 }
 
 /// The elements in the bytes, as floats.

@@ -6,7 +6,7 @@ use super::bytes::{decoded, first, middle_code, per_byte, read_code_type};
 use crate::fact::shapes_differ;
 use crate::operators::conversion::as_floats;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Broadcast, Expand, Gather, Granularity, Where};
+use crate::operators::{Binary, Expand, Gather, Granularity, Where};
 
 /// The operands are the table, the indices, the scales and, optionally, the zero points.
 #[derive(Clone, Copy, Debug)]
@@ -113,11 +113,10 @@ impl GatherBlockQuantized {
 
 /// The indices with 0 in place of those that are out of range, and which are not.
 fn held_inside(b: &mut Builder, indices: ValueId, size: usize) -> Result<(ValueId, ValueId)> {
-    let binary = |function| Binary { function, broadcast: Broadcast::Numpy };
     let indices = b.cast(indices, DType::I64)?;
-    let is_above = b.with_scalar(binary(Arithmetic::Greater), indices, -1.0 - size as f64)?;
-    let is_below = b.with_scalar(binary(Arithmetic::Less), indices, size as f64)?;
-    let is_inside = b.add(binary(Arithmetic::And), [is_above, is_below])?;
+    let is_above = b.with_scalar(Binary::GREATER, indices, -1.0 - size as f64)?;
+    let is_below = b.with_scalar(Binary::LESS, indices, size as f64)?;
+    let is_inside = b.add(Binary::AND, [is_above, is_below])?;
     let factors = b.cast(is_inside, DType::I64)?;
     let indices = b.add(Binary::MUL, [indices, factors])?;
     Ok((indices, is_inside))

@@ -61,8 +61,8 @@ impl QLinear {
             Inner::Pool(operator) => b.add(operator.clone(), xs),
             Inner::GlobalMean => b.add(GlobalPool { reduction: Reduction::Mean }, xs),
             Inner::Mean { axes, keep_axes } => {
-                let (mut mean, axes) = (Reduce::new(Reduction::Mean), b.ints(axes));
-                mean.keep_axes = *keep_axes;
+                let mean = Reduce { keep_axes: *keep_axes, ..Reduce::new(Reduction::Mean) };
+                let axes = b.ints(axes);
                 b.add(mean, [xs[0], axes])
             }
         }
