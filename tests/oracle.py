@@ -34,7 +34,7 @@ def run_in_onnxruntime(model, feeds):
     try:
         return session.run(None, {name: feeds[name] for name in names})
     except RuntimeException as error:
-        if "data type is not supported" in str(error):
+        if re.search("data type is not supported|does not support double", str(error)):
             raise NoKernel(str(error)) from error
         raise
 

@@ -1,9 +1,12 @@
 //! LinearAttention, which exists from opset 27. Opset 29 adds `v_num_heads`, and the output of
 //! every state.
 
+use onnxsmith_kernels::Cpu;
+
 use super::heads::{merge_heads, repeat_heads, scale_factor, split_heads};
 use crate::operators::linear::compose::*;
 use crate::operators::linear::layouts::*;
+use crate::operators::linear::product::Accumulator;
 use crate::operators::prelude::*;
 use crate::operators::recurrent::unroll::steps_to_unroll;
 use crate::operators::{Binary, MatMul, Unary};
@@ -226,7 +229,8 @@ impl Operator for LinearAttention {
             values.get(PAST).cloned().unwrap_or_else(|| vec![0.0; state_shape.iter().product()]);
         let mut y = vec![0.0; state_shape[0] * tokens * output_heads * columns];
         let mut all = vec![0.0; if self.outputs > 2 { states.len() * tokens } else { 0 }];
-        let scale = self.scale.unwrap_or((rows as f32).sqrt().recip());
+        let (cpu, scale) =
+            (job.context.cpu, self.scale.unwrap_or((rows as f64).sqrt().recip() as f32));
         for (index, state) in states.chunks_exact_mut(area).enumerate() {
             let (sequence, head) = (index / heads, index % heads);
             for token in (0..tokens).map(|token| sequence * tokens + token) {
@@ -237,7 +241,8 @@ impl Operator for LinearAttention {
                 };
                 let serving = |operand, count: usize| part(operand, head / (heads / count), count);
                 if self.rule.gated {
-                    let factors = serving(DECAY, heads).iter().map(|decay| decay.exp()).cycle();
+                    let factors =
+                        serving(DECAY, heads).iter().map(|&x| f64::from(x).exp() as f32).cycle();
                     for (row, factor) in state.chunks_exact_mut(columns).zip(factors) {
                         row.iter_mut().for_each(|x| *x *= factor);
                     }
@@ -246,7 +251,7 @@ impl Operator for LinearAttention {
                     (serving(1, self.key_heads as usize), serving(2, heads).to_vec());
                 if self.rule.delta {
                     let rate = serving(RATE, inputs[RATE].shape()[2])[0];
-                    for (x, recalled) in written.iter_mut().zip(recall(state, key)) {
+                    for (x, recalled) in written.iter_mut().zip(recall(cpu, state, key)) {
                         *x = rate * (*x - recalled);
                     }
                 }
@@ -260,7 +265,9 @@ impl Operator for LinearAttention {
                 for reader in head * group..(head + 1) * group {
                     let query = part(0, reader / (output_heads / query_heads), query_heads);
                     let out = &mut y[(token * output_heads + reader) * columns..];
-                    out.iter_mut().zip(recall(state, query)).for_each(|(y, sum)| *y = scale * sum);
+                    out.iter_mut()
+                        .zip(recall(cpu, state, query))
+                        .for_each(|(y, sum)| *y = scale * sum);
                 }
             }
         }
@@ -272,10 +279,8 @@ impl Operator for LinearAttention {
 }
 
 /// The product of a vector and a state.
-fn recall(state: &[f32], vector: &[f32]) -> Vec<f32> {
+fn recall(cpu: &Cpu, state: &[f32], vector: &[f32]) -> Vec<f32> {
     let mut sums = vec![0.0; state.len() / vector.len()];
-    for (row, factor) in state.chunks_exact(sums.len()).zip(vector) {
-        sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += factor * x);
-    }
+    f32::product(cpu, vector, state, [1, vector.len(), sums.len()], &mut sums);
     sums
 }

@@ -40,6 +40,8 @@ pub struct Attention {
     /// Numbers of heads are an error for operands of rank 4.
     pub forbids_idle_heads: bool,
     pub softmax_type: Option<DType>,
+    /// The type in which the values are mixed, if not that of the queries.
+    pub mixing_type: Option<DType>,
     pub shown: ShownScores,
     pub outputs: usize,
 }
@@ -62,20 +64,22 @@ impl Attention {
         let bias = self.bias(b, inputs, query, key)?;
         let masked = plus(b, bounded, bias.as_ref())?;
         let dtype = b.fact(query).known_dtype()?;
-        let logits = b.cast(masked, self.softmax_type.unwrap_or(dtype))?;
+        let mixing_type = self.mixing_type.unwrap_or(dtype);
+        let logits = b.cast(masked, self.softmax_type.unwrap_or(mixing_type))?;
         let weights = b.add(OVER_KEYS, [logits])?;
-        let mut weights = b.cast(weights, dtype)?;
+        let mut weights = b.cast(weights, mixing_type)?;
         // Otherwise every query sees the first key.
         let may_see_nothing =
             inputs.get(MASK).or(inputs.get(LENGTHS)).is_some() || self.left_window.is_some();
         if let Some(bias) = bias.filter(|_| may_see_nothing) {
             weights = zero_blind_rows(b, weights, bias)?;
         }
-        let mut y = mix(b, weights, value, query)?;
+        let mixed = mix(b, weights, value, query)?;
+        let mut y = b.cast(mixed, dtype)?;
         if query != inputs[0] {
             y = merge_heads(b, y)?;
         }
-        let shown = [raw, bounded, masked, weights][self.shown as usize];
+        let shown = b.cast([raw, bounded, masked, weights][self.shown as usize], dtype)?;
         Ok([y, key, value, shown].into_iter().take(self.outputs).collect())
     }
 
@@ -198,6 +202,7 @@ impl Operator for Attention {
             pads_mask: node.opset >= 24,
             forbids_idle_heads: node.opset >= 25,
             softmax_type,
+            mixing_type: None,
             shown,
             outputs: node.output_count(),
         })
@@ -288,6 +293,13 @@ impl Operator for Attention {
             .take(self.outputs)
             .map(|(like, shape)| inputs[like].reshaped(shape))
             .collect())
+    }
+
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        // Rounding the weights to half precision would double the error of the result.
+        let is_half = inputs[0].dtype().bits() == Some(16) && self.softmax_type.is_none();
+        let mixing_type = is_half.then_some(DType::F32);
+        crate::derive::eval(&Attention { mixing_type, ..*self }, job.inputs, job.context)
     }
 
     fn multiply_adds(&self, inputs: &Operands<&Fact>, output: &Fact) -> Result<Dim> {

@@ -36,10 +36,6 @@ impl Reshape {
     }
 }
 
-impl Reshape {
-    pub const LITERAL: Reshape = Reshape { literal_zero: true };
-}
-
 impl Operator for Reshape {
     fn expansions(&self) -> &'static [Expansion<Self>] {
         match self.literal_zero {

@@ -3,10 +3,11 @@
 //! A size is an int64 list of one element. It is a constant wherever the axis is fixed, and
 //! arithmetic on constants folds, so one spelling serves fixed and dynamic shapes.
 
+use crate::operators::layout::compose as layout;
+pub(crate) use crate::operators::layout::compose::{reduce, unsqueeze};
 use crate::operators::prelude::*;
 use crate::operators::{
-    Arithmetic, Binary, Concat, Expand, Gather, Pad, PadMode, Range, Reshape, Shape, Slice,
-    Transpose, Unsqueeze,
+    Arithmetic, Binary, Concat, Expand, Gather, Pad, PadMode, Reshape, Shape, Slice, Transpose,
 };
 
 /// The end of a slice that takes all the rest.
@@ -67,14 +68,8 @@ pub(crate) fn joint_size(b: &mut Builder, x: ValueId, axes: Positions<usize>) ->
 
 /// The numbers from 0 up to a size.
 pub(crate) fn indices(b: &mut Builder, size: ValueId) -> Result<ValueId> {
-    /// Range came with opset 11, so a short list is spelled out.
-    const MOST_LISTED: i64 = 1 << 16;
-    if let Ok(&[count @ ..=MOST_LISTED]) = b.fact(size).ints().as_deref() {
-        return Ok(b.constant(Tensor::vector((0..count).collect())));
-    }
-    let limit = pick(b, size, 0, 0)?;
-    let (start, step) = (b.scalar(0, limit)?, b.scalar(1, limit)?);
-    b.add(Range::default(), [start, limit, step])
+    let (start, limit) = (layout::int(b, 0), layout::single(b, size)?);
+    layout::count(b, start, limit)
 }
 
 pub(crate) fn concat(b: &mut Builder, parts: &[ValueId], axis: i64) -> Result<ValueId> {
@@ -101,14 +96,7 @@ pub(crate) fn reshape(b: &mut Builder, x: ValueId, sizes: &[ValueId]) -> Result<
             Ok(b.constant(empty))
         }
         Some(_) => b.add(Reshape::default(), [x, target]),
-        // Where the opset cannot say that 0 is a size, a symbolic size is taken not to be 0.
-        None => b.add(Reshape::LITERAL, [x, target]).or_else(|fault| {
-            if wanted.contains(&Dim::ZERO) {
-                Err(fault)
-            } else {
-                b.add(Reshape::default(), [x, target])
-            }
-        }),
+        None => layout::reshape(b, x, target),
     }
 }
 
@@ -135,17 +123,9 @@ pub(crate) fn transpose(b: &mut Builder, x: ValueId, order: &[usize]) -> Result<
     b.add(Transpose { order: Some(order.iter().map(|&axis| axis as i64).collect()) }, [x])
 }
 
-pub(crate) fn unsqueeze(b: &mut Builder, x: ValueId, axes: &[i64]) -> Result<ValueId> {
-    if axes.is_empty() {
-        return Ok(x);
-    }
-    let axes = b.ints(axes);
-    b.add(Unsqueeze, [x, axes])
-}
-
 /// One position of an axis, without that axis.
 pub(crate) fn pick(b: &mut Builder, x: ValueId, axis: i64, index: i64) -> Result<ValueId> {
-    let index = b.constant(Tensor::scalar(index));
+    let index = layout::int(b, index);
     b.add(Gather { axis }, [x, index])
 }
 

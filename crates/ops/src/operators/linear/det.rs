@@ -2,7 +2,7 @@
 
 use super::compose::*;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Gather, Reduce, Reduction};
+use crate::operators::{Binary, Gather, Reduction};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Det;
@@ -53,10 +53,7 @@ impl Det {
             let factors = b.add(Gather { axis: stack as i64 }, [flat, chosen])?;
             terms = b.add(Binary::MUL, [terms, factors])?;
         }
-        let (sum, axes) =
-            (Reduce { keep_axes: false, ..Reduce::new(Reduction::Sum) }, b.ints(&[stack as i64]));
-
-        let total = b.add(sum, [terms, axes])?;
+        let total = reduce(b, Reduction::Sum, terms, stack as i64)?;
         Ok(vec![b.cast(total, dtype)?])
     }
 }

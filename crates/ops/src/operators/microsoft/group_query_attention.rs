@@ -137,12 +137,23 @@ impl GroupQueryAttention {
         [query, key]: [ValueId; 2],
         starts: ValueId,
     ) -> Result<[ValueId; 2]> {
+        let tokens = size(b, query, 2)?;
+        let steps = indices(b, tokens)?;
         let positions = match inputs.get(POSITIONS) {
-            Some(&positions) => positions,
+            // A first prompt counts on from the very first position, and ignores the others.
+            Some(&given) => {
+                let (row, longest) = (pick(b, given, 0, 0)?, b.cast(inputs[LONGEST], DType::I64)?);
+                let first = pick(b, row, 0, 0)?;
+                let operands = [
+                    b.add(Binary::EQUAL, [longest, tokens])?,
+                    b.add(Binary::ADD, [first, steps])?,
+                    given,
+                ];
+                b.add(Where, operands)?
+            }
             None => {
-                let tokens = size(b, query, 2)?;
-                let terms = [unsqueeze(b, starts, &[1])?, indices(b, tokens)?];
-                b.add(Binary::ADD, terms)?
+                let starts = unsqueeze(b, starts, &[1])?;
+                b.add(Binary::ADD, [starts, steps])?
             }
         };
         let [cos, sin] = TABLES.map(|table| inputs[table]);

@@ -7,8 +7,7 @@ use crate::operators::linear::compose::*;
 use crate::operators::linear::layouts::{axes_of, expect_shape, required_count};
 use crate::operators::prelude::*;
 use crate::operators::{
-    Binary, Gather, GroupNormalization, LayerNormalization, Reduce, Reduction, RmsNormalization,
-    Unary,
+    Binary, Gather, GroupNormalization, LayerNormalization, Reduction, RmsNormalization, Unary,
 };
 
 const DEFAULT_EPSILON: f32 = 1e-12;
@@ -111,8 +110,8 @@ impl EmbedLayerNormalization {
             _ if !self.counts_tokens => y,
             Some(&mask) => {
                 let is_token = b.with_scalar(Binary::EQUAL, mask, 1)?;
-                let operands = [b.cast(is_token, DType::I32)?, b.ints(&[1])];
-                b.add(Reduce { keep_axes: false, ..Reduce::new(Reduction::Sum) }, operands)?
+                let ones = b.cast(is_token, DType::I32)?;
+                reduce(b, Reduction::Sum, ones, 1)?
             }
             None => {
                 let batch = size(b, inputs[0], 0)?;
