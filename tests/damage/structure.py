@@ -127,7 +127,7 @@ def leave_a_dead_node(model, rng):
 
 
 def store_data_twice(model, rng):
-    for tensor in model.graph.initializer[:1]:
+    for tensor in [tensor for tensor in model.graph.initializer if tensor.raw_data][:1]:
         tensor.float_data.append(1)
 
 

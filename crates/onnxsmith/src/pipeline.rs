@@ -2,6 +2,8 @@
 //!
 //! `check` runs them too, on a copy, since a fault often hides those after it until it is mended.
 
+use std::collections::HashSet;
+
 use onnxsmith_graph::{BodyId, Graph, Model, NodeId, quote_name};
 use onnxsmith_ops::{Facts, NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
 use onnxsmith_repair::{
@@ -9,7 +11,7 @@ use onnxsmith_repair::{
     rests_on_shapes, second_reading, settle_readings,
 };
 use onnxsmith_rewrite::{
-    Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, prune, settle,
+    Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, Severity, prune, settle,
 };
 
 use crate::input_shapes::{Reshaping, apply_shapes};
@@ -101,8 +103,9 @@ fn attempt(
         change,
     };
     if stages.prepare()? {
-        stages.assume_readings();
+        let mismatches = stages.assume_readings();
         let facts = stages.lower(rules);
+        stages.add_unreported(mismatches);
         stages.declare(&facts);
     }
     Ok(stages.outcome())
@@ -153,7 +156,9 @@ impl Stages<'_> {
     }
 
     /// Gives each invalid node its one sensible reading. The outcome is the baseline.
-    fn assume_readings(&mut self) {
+    ///
+    /// Returns the shape mismatches that remain, since later stages may not see those in a loop.
+    fn assume_readings(&mut self) -> Vec<Diagnostic> {
         let change = &mut self.change;
         let before = change.result.graph.clone();
         let assumed = settle_readings(&mut change.result, self.stamp);
@@ -185,6 +190,23 @@ impl Stages<'_> {
         }
         change.baseline = change.result.graph.clone();
         prune(&mut change.baseline);
+        let baseline = &change.baseline;
+        let inner = baseline.values().filter(|&value| baseline[value].body != BodyId::MAIN);
+        let inner: HashSet<_> = inner.map(|value| &baseline[value].name).collect();
+        let is_inner_mismatch = |found: &Diagnostic| {
+            let output = found.node.as_ref().and_then(|node| node.id.output.as_ref());
+            found.code == "operand-mismatch"
+                && found.blocks()
+                && output.is_some_and(|it| inner.contains(it))
+        };
+        assumed.remaining.into_iter().filter(is_inner_mismatch).collect()
+    }
+
+    fn add_unreported(&mut self, found: Vec<Diagnostic>) {
+        let node = |found: &Diagnostic| found.node.as_ref().map(|node| node.id.output.clone());
+        let reported: HashSet<_> =
+            self.diagnostics.iter().filter(|it| it.fix.is_none()).map(node).collect();
+        self.diagnostics.extend(found.into_iter().filter(|it| !reported.contains(&node(it))));
     }
 
     /// Runs all rules, and returns the Facts of the result.
@@ -199,7 +221,13 @@ impl Stages<'_> {
         if is_demanding && count(&change.baseline) < count(&change.result.graph) {
             change.result.graph = change.baseline.clone();
         }
-        let lowered = settle(&mut change.result, rules, goal, Pass::All);
+        let mut lowered = settle(&mut change.result, rules, goal, Pass::All);
+        if self.diagnostics.iter().any(|found| found.code == versions::UNRUNNABLE_OPSET) {
+            // Nobody asked for the goal's opset, so what it lacks is no error of the model.
+            let words = format!("opset {}", goal.opset);
+            let conversions = lowered.mended.iter_mut().filter(|it| it.message.contains(&words));
+            conversions.for_each(|found| found.severity = Severity::Warning);
+        }
         self.diagnostics.extend(goal.dynamic_inputs(&change.result.graph, &lowered.facts));
         self.diagnostics.extend(lowered.mended.into_iter().chain(lowered.remaining));
         if !self.diagnostics.iter().any(Diagnostic::blocks) {

@@ -9,6 +9,8 @@ use onnxsmith_rewrite::{Diagnostic, FixKind, Goal, Profile};
 
 use crate::DType;
 
+pub(crate) const UNRUNNABLE_OPSET: &str = "unrunnable-opset";
+
 const NEWEST_IR_VERSION: i64 = 14;
 
 /// From this IR version, a weight need not be an input, and one that is can be overridden.
@@ -43,7 +45,7 @@ pub(crate) fn check_age(graph: &Graph, stamp: i64) -> Option<Diagnostic> {
     if stamp >= OLDEST_WRITTEN_OPSET {
         let message = format!("ONNX Runtime does not load opset {stamp} yet");
         return (runnable_opset(stamp) < stamp)
-            .then(|| Diagnostic::warning("unrunnable-opset", message));
+            .then(|| Diagnostic::warning(UNRUNNABLE_OPSET, message));
     }
     let mut nodes = graph.nodes_within(BodyId::MAIN).into_iter().map(|node| &graph[node]);
     let node = nodes.find(|node| {
@@ -52,7 +54,7 @@ pub(crate) fn check_age(graph: &Graph, stamp: i64) -> Option<Diagnostic> {
             && versions.any(|version| (stamp + 1..=OLDEST_WRITTEN_OPSET).contains(&version.since))
     })?;
     let message = format!("current runtimes lack the {} of opset {stamp}", node.op_type);
-    Some(Diagnostic::warning("unrunnable-opset", message))
+    Some(Diagnostic::warning(UNRUNNABLE_OPSET, message))
 }
 
 /// The IR version that brought an element type.

@@ -6,8 +6,8 @@ use onnxsmith_graph::{BodyId, Model, Node, NodeId, OpsetImport, is_default_domai
 use onnxsmith_ops::{Facts, NEWEST_OPSET, Signature};
 use onnxsmith_rewrite::{Diagnostic, FixKind};
 
-use crate::meaning::{OLDEST_LIKELY_OPSET, is_same};
-use crate::readings::computes;
+use crate::meaning::{OLDEST_LIKELY_OPSET, is_same, read_at};
+use crate::readings::{computes, settle_readings};
 use crate::structure::at;
 
 const ADVICE: &str =
@@ -147,12 +147,16 @@ fn check_domain(model: &mut Model, domain: &str, usual: i64) -> Option<Diagnosti
         return None;
     }
     import(model, domain, chosen, &nodes);
-    let (graph, facts) = (&model.graph, Facts::of(&model.graph));
+    // A node that fits only one of two versions is read in the same way at both, by the rules.
+    let mut mended = model.clone();
+    let facts = settle_readings(&mut mended, model.opset().unwrap_or(usual)).facts;
+    let graph = &mended.graph;
     let difference = best.iter().find_map(|&other| {
-        Some((
-            other,
-            *nodes.iter().find(|&&node| !is_same(graph, &facts, &graph[node], chosen, other))?,
-        ))
+        let differs = |node: &Node| {
+            !is_same(graph, &facts, node, chosen, other)
+                && [chosen, other].iter().all(|&version| !is_faulty(&facts, node, version))
+        };
+        Some((other, *nodes.iter().find(|&&node| differs(&graph[node]))?))
     });
     let Some((other, node)) = difference else {
         let assumption = format!("it is opset {chosen}: all that fit the nodes mean the same");
@@ -164,6 +168,11 @@ fn check_domain(model: &mut Model, domain: &str, usual: i64) -> Option<Diagnosti
     );
     let diagnostic = diagnostic.at(graph, &facts, node, &[]).note(note);
     Some(if domain.is_empty() { diagnostic.note(ADVICE) } else { diagnostic })
+}
+
+fn is_faulty(facts: &Facts, node: &Node, version: i64) -> bool {
+    Signature::at(node, version).is_err()
+        || read_at(facts, node, version).fault.is_some_and(|fault| fault.is_invalid())
 }
 
 /// The fewest faults that the nodes have at any version of their domain, and those versions.
@@ -185,13 +194,17 @@ fn best_versions(
         let count = earlier.unwrap_or_else(|| {
             import(model, domain, version, nodes);
             let facts = Facts::of(&model.graph);
-            let is_faulty = |node: &&Node| {
-                Signature::at(node, version).is_err()
-                    || facts.read(node).fault.is_some_and(|it| it.is_invalid())
+            // An operator that does not exist weighs more than one of another form.
+            let weight = |node: &Node| {
+                usize::from(is_faulty(&facts, node, version))
+                    + usize::from(Signature::at(node, version).is_err())
             };
-            nodes.iter().map(|&node| &model.graph[node]).filter(is_faulty).count()
+            nodes.iter().map(|&node| weight(&model.graph[node])).sum()
         });
         counts.push((version, count));
+    }
+    if domain.is_empty() {
+        counts.retain(|&(version, count)| version >= OLDEST_LIKELY_OPSET || count == 0);
     }
     let fewest = counts.iter().map(|&(_, count)| count).min().unwrap_or(0);
     let mut best: Vec<_> =

@@ -33,7 +33,7 @@ pub fn settle_readings(model: &mut Model, opset: i64) -> Settled {
 
 fn followed_by(mut first: Settled, second: Settled) -> Settled {
     first.mended.extend(second.mended);
-    Settled { facts: second.facts, changed: first.changed || second.changed, ..first }
+    Settled { mended: first.mended, changed: first.changed || second.changed, ..second }
 }
 
 /// Whether a repair guessed at how operands line up, so that a declared shape can speak against it.

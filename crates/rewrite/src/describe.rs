@@ -1,8 +1,12 @@
 //! Turns what was found at a node into a diagnostic.
 
+use onnxsmith_ops::operators::is_implemented;
 use onnxsmith_ops::{Fault, FaultKind};
 
 use crate::{Diagnostic, Finding, Rule, Severity, Site, origin};
+
+const NO_SUCH_FORM: &str =
+    "no version of the operator has this form: correct the code that writes the node";
 
 /// `None` for tidying that goes unreported.
 pub(crate) fn finding(rule: &Rule, finding: &Finding, site: &Site) -> Option<Diagnostic> {
@@ -20,13 +24,14 @@ pub(crate) fn finding(rule: &Rule, finding: &Finding, site: &Site) -> Option<Dia
 pub(crate) fn fault(fault: &Fault, site: &Site) -> Diagnostic {
     let new = |severity, code| Diagnostic::new(severity, code, fault.message.clone());
     let diagnostic = match fault.kind {
+        FaultKind::UnknownOperator if is_implemented(&site.node.domain, &site.node.op_type) => {
+            new(Severity::Error, "unknown-operator").note(NO_SUCH_FORM)
+        }
         FaultKind::UnknownOperator => new(Severity::Error, "unknown-operator").note(
             "the file does not say what it computes: export the layer with standard operators, \
              or define it as a function of the model",
         ),
-        FaultKind::Form => new(Severity::Error, "malformed-node").note(
-            "no version of the operator has this form: correct the code that writes the node",
-        ),
+        FaultKind::Form => new(Severity::Error, "malformed-node").note(NO_SUCH_FORM),
         FaultKind::Type => new(Severity::Error, "type-mismatch")
             .note("convert the operand to the type that is meant, and export again"),
         FaultKind::Operands if !may_be_unreachable(site) => {

@@ -85,6 +85,9 @@ impl Driver<'_> {
                 continue;
             }
             self.settled.facts.record(&self.model.graph[id], reading.outputs);
+            if self.pass == Pass::Readings {
+                self.suppose_first_pass(id);
+            }
             let patches_before = self.patches_left;
             for inner in self.model.graph[id].bodies().collect::<Vec<_>>() {
                 self.sweep(inner);
@@ -93,6 +96,19 @@ impl Driver<'_> {
             if self.pass == Pass::Readings && self.patches_left < patches_before {
                 let outputs = self.read(id).outputs;
                 self.settled.facts.record(&self.model.graph[id], outputs);
+            }
+        }
+    }
+
+    /// A fault in a loop's body leaves the shape of its state unknown, which in turn hides the fault.
+    /// The first pass has the shapes of the operands.
+    fn suppose_first_pass(&mut self, id: NodeId) {
+        let (graph, facts) = (&self.model.graph, &mut self.settled.facts);
+        let Some(body) = graph[id].bodies().next().filter(|_| graph[id].is("Loop")) else { return };
+        for (port, operand) in graph[body].inputs.iter().zip(&graph[id].inputs).skip(2) {
+            let Some(first) = operand.map(|operand| facts[operand].alike()) else { continue };
+            if facts[port.value].shape.is_none() && first.shape.is_some() {
+                facts.set(port.value, first);
             }
         }
     }

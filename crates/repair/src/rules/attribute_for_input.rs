@@ -1,3 +1,4 @@
+use onnxsmith_graph::{Node, is_default_domain};
 use onnxsmith_ops::{FaultKind, Parameter, Place, Signature};
 use onnxsmith_rewrite::{Finding, FixKind, Rule, Scope, Site};
 use onnxsmith_tensor::Tensor;
@@ -24,20 +25,32 @@ const RENAMED: &[(&str, &str, &str)] = &[
     ("ConstantOfShape", "shape", "input"),
 ];
 
+/// The position of the input that an attribute stands for.
+fn input_for(node: &Node, signature: &Signature, name: &str) -> Option<usize> {
+    let renamed = RENAMED.iter().find(|&&(operator, old, _)| node.is(operator) && old == name);
+    let wanted = renamed.map_or(name, |&(.., new)| new);
+    let is_meant = |input: &Parameter| input.name.eq_ignore_ascii_case(wanted) && !input.variadic;
+    signature.inputs.iter().position(is_meant).filter(|_| !signature.has_attribute(name))
+}
+
 fn find(site: &Site) -> Option<Finding> {
     let node = site.node;
-    let signature = Signature::of(node).ok().filter(|_| site.has_fault(FaultKind::Form))?;
+    let own = Signature::of(node).ok().filter(|_| site.has_fault(FaultKind::Form))?;
+    // The node's other attributes may be of a later opset.
+    let has_a_place_for_all = |version: &&Signature| {
+        let mut names = node.attributes.iter().map(|attribute| &attribute.name);
+        names.all(|name| version.has_attribute(name) || input_for(node, version, name).is_some())
+    };
+    let history = Signature::history(&node.domain, &node.op_type).iter();
+    let mut versions =
+        history.filter(|it| it.since >= own.since && is_default_domain(&node.domain));
+    let signature = versions.find(has_a_place_for_all).unwrap_or(own);
+    let opset = node.opset?.max(signature.since);
     node.attributes.iter().find_map(|attribute| {
         let name = attribute.name.as_str();
-        let tensor = as_tensor(&attribute.value).filter(|_| !signature.has_attribute(name))?;
-        let renamed = RENAMED.iter().find(|&&(operator, old, _)| node.is(operator) && old == name);
-        let wanted = renamed.map_or(name, |&(.., new)| new);
-        let is_meant =
-            |input: &Parameter| input.name.eq_ignore_ascii_case(wanted) && !input.variadic;
-        let index = signature.inputs.iter().position(is_meant)?;
-
-        let message =
-            format!("{} at opset {} takes `{name}` as an input", node.op_type, node.opset?);
+        let index = input_for(node, signature, name)?;
+        let tensor = as_tensor(&attribute.value)?;
+        let message = format!("{} at opset {opset} takes `{name}` as an input", node.op_type);
         let finding = Finding::error(message).label(Place::Attribute(name.into()), "");
         let numbers = |tensor: &Tensor| tensor.to_vec::<f64>().ok();
         if site
@@ -48,6 +61,7 @@ fn find(site: &Site) -> Option<Finding> {
             return Some(finding.label(Place::Input(index), "").note(note));
         }
         let edit = site.amend(|b, node| {
+            node.opset = Some(opset);
             node.attributes.retain(|other| other.name != name);
             node.inputs.resize(node.inputs.len().max(index + 1), None);
             node.inputs[index].get_or_insert_with(|| b.constant(tensor));

@@ -26,6 +26,10 @@ fn find(site: &Site) -> Option<Finding> {
     let Site { graph, facts, node, .. } = site;
     let fault = site.invalidity().filter(|_| is_default_domain(&node.domain))?;
     let (stamp, own) = (node.opset?, Signature::of(node).ok().map(|signature| signature.since));
+    // The other versions are tried without their subgraphs, so a fault of those says nothing.
+    if node.bodies().next().is_some() && facts.read(node).fault.is_none() {
+        return None;
+    }
     let is_misshapen = matches!(fault.kind, FaultKind::Form | FaultKind::UnknownOperator);
     // A cast mends mixed operands without leaving the opset.
     if fault.kind == FaultKind::Type && groups(site).iter().any(|group| group.is_mixed()) {

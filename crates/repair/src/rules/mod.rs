@@ -8,6 +8,7 @@ mod attribute_type;
 mod batchnorm_spatial;
 mod blank_operand;
 mod conflicting_padding;
+mod early_constant_type;
 mod empty_operand;
 mod form_of_another_opset;
 mod legacy_broadcast;
@@ -17,6 +18,7 @@ mod missing_attribute;
 mod missing_broadcast_flag;
 mod mixed_index_types;
 mod mixed_types;
+mod negative_axis;
 mod operand_rank;
 mod operand_type;
 mod prelu_channel_slope;
@@ -37,6 +39,7 @@ pub static RULES: &[&Rule] = &[
     &blank_operand::RULE,
     &missing_attribute::RULE,
     &form_of_another_opset::RULE,
+    &negative_axis::RULE,
     &attribute_spelling::RULE,
     &attribute_for_input::RULE,
     &resize_without_roi::RULE,
@@ -49,6 +52,7 @@ pub static RULES: &[&Rule] = &[
     &operand_type::RULE,
     &mixed_index_types::RULE,
     &loop_state_type::RULE,
+    &early_constant_type::RULE,
 ];
 
 pub(crate) static SQUARE_PRELU: &Rule = &prelu_channel_slope::FOR_SQUARE_INPUTS;

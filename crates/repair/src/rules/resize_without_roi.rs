@@ -17,17 +17,20 @@ at opset 10 by `form-of-another-opset`.",
 
 fn find(site: &Site) -> Option<Finding> {
     let node = site.node;
-    let fault = site.invalidity().filter(|_| node.is("Resize") && node.opset >= Some(11))?;
+    let fault = site.invalidity().filter(|_| node.is("Resize"))?;
     let last = node.inputs.len().checked_sub(1)?;
     let (given, rank) = (site.input(last)?, site.input(0)?.rank().ok()?);
     let meant = match last {
         _ if given.fixed_len() != Some(rank) || node.attribute("axes").is_some() => return None,
-        1 if given.dtype?.is_float() => "scales",
+        1 if given.dtype?.is_float() && node.attributes.iter().any(|it| it.name != "mode") => {
+            "scales"
+        }
         2 if given.dtype?.is_integer() && !could_be_scales(site) => "sizes",
         _ => return None,
     };
     let edit = site.amend(|_, node| {
         node.inputs.insert(last, None);
+        node.opset = node.opset.max(Some(11));
         Ok(())
     });
     let finding = Finding::error(&fault.message).label(Place::Input(last), "");
