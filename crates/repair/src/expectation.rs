@@ -7,7 +7,7 @@ use onnxsmith_ops::{Parameter, Signature};
 use onnxsmith_tensor::DType;
 
 /// Keeps the search from making the repair of a long graph quadratic.
-const MOST_VISITED: usize = 256;
+const MOST_VISITED: usize = 1 << 14;
 
 /// The node's outputs that have the type of an input parameter.
 pub(crate) fn outputs_like(node: &Node, signature: &Signature, input: &Parameter) -> Vec<ValueId> {

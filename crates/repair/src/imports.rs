@@ -147,9 +147,14 @@ fn check_domain(model: &mut Model, domain: &str, usual: i64) -> Option<Diagnosti
         return None;
     }
     import(model, domain, chosen, &nodes);
+    if !domain.is_empty() {
+        // Their later versions only add to what the earlier ones take.
+        let assumption = format!("it is opset {chosen}, the nearest that fits the nodes");
+        return Some(diagnostic.fixed(FixKind::Assumed, assumption));
+    }
     // A node that fits only one of two versions is read in the same way at both, by the rules.
     let mut mended = model.clone();
-    let facts = settle_readings(&mut mended, model.opset().unwrap_or(usual)).facts;
+    let facts = settle_readings(&mut mended, chosen).facts;
     let graph = &mended.graph;
     let difference = best.iter().find_map(|&other| {
         let differs = |node: &Node| {
@@ -166,8 +171,7 @@ fn check_domain(model: &mut Model, domain: &str, usual: i64) -> Option<Diagnosti
     let note = format!(
         "the nodes fit opset {chosen}, and also {other}, where this one {verb} something else"
     );
-    let diagnostic = diagnostic.at(graph, &facts, node, &[]).note(note);
-    Some(if domain.is_empty() { diagnostic.note(ADVICE) } else { diagnostic })
+    Some(diagnostic.at(graph, &facts, node, &[]).note(note).note(ADVICE))
 }
 
 fn is_faulty(facts: &Facts, node: &Node, version: i64) -> bool {

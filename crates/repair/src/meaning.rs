@@ -19,7 +19,13 @@ pub(crate) fn read_at(facts: &Facts, node: &Node, opset: i64) -> Reading {
 
 /// Whether the outputs that are used are known to be the same at both opsets.
 pub(crate) fn is_same(graph: &Graph, facts: &Facts, node: &Node, a: i64, b: i64) -> bool {
-    let [a, b] = [a, b].map(|opset| at_opset(node, opset));
+    let is_used = |&index: &usize| node.output(index).is_some_and(|y| !graph[y].uses.is_empty());
+    let [mut a, mut b] = [a, b].map(|opset| at_opset(node, opset));
+    if node.is("Dropout") && !is_used(&1) {
+        // Its versions differ in the type of the mask.
+        a.outputs.truncate(1);
+        b.outputs.truncate(1);
+    }
     let version = |node| Signature::of(node).ok().map(|signature| signature.since);
     if version(&a) == version(&b) {
         return true;
@@ -33,7 +39,6 @@ pub(crate) fn is_same(graph: &Graph, facts: &Facts, node: &Node, a: i64, b: i64)
     else {
         return false;
     };
-    let is_used = |&index: &usize| node.output(index).is_some_and(|y| !graph[y].uses.is_empty());
     let mut compared = HashSet::new();
     (0..node.outputs.len()).filter(is_used).all(|index| {
         let pair = a.outputs.get(index).zip(b.outputs.get(index));

@@ -8,7 +8,8 @@ pub(super) static RULE: Rule = Rule {
     scope: Scope::Always,
     manual: "\
 An attribute holds the right numbers as the wrong type. `onnx.helper.make_node` takes the type from the
-Python value, so `alpha=1` makes an integer where a float is needed, and `axes=0` no list.
+Python value, so `alpha=1` makes an integer where a float is needed, and `axes=0` no list. Or the
+`value` of a ConstantOfShape is a scalar.
 
 The fix is exact: the value is converted, if nothing is lost.",
     elsewhere: &[("onnx.checker", "Mismatched attribute type")],
@@ -17,6 +18,9 @@ The fix is exact: the value is converted, if nothing is lost.",
 
 fn find(site: &Site) -> Option<Finding> {
     let node = site.node;
+    if let Some(finding) = misshapen_fill_value(site) {
+        return Some(finding);
+    }
     site.invalidity()?;
     // The node may be in the form of another opset as well.
     let history = Signature::history(&node.domain, &node.op_type);
@@ -24,7 +28,9 @@ fn find(site: &Site) -> Option<Finding> {
     node.attributes.iter().enumerate().find_map(|(position, Attribute { name, value, .. })| {
         let rule = versions().flat_map(|it| &it.attributes).find(|rule| rule.name == name)?;
         let given = value.kind().filter(|&kind| kind != rule.kind)?;
-        let converted = convert(value, rule.kind)?;
+        // For ConstantOfShape a float says which element type is meant, and an integer need not.
+        let is_open = node.is("ConstantOfShape") && given.starts_with("int");
+        let converted = convert(value, rule.kind).filter(|_| !is_open)?;
         let edit = site.amend(|_, node| {
             node.attributes[position] = Attribute::new(name, converted);
             Ok(())
@@ -34,6 +40,19 @@ fn find(site: &Site) -> Option<Finding> {
         let finding = Finding::error(message).label(Place::Attribute(name.clone()), given);
         Some(finding.patch(FixKind::Exact, format!("converted it to {}", rule.kind), edit))
     })
+}
+
+fn misshapen_fill_value(site: &Site) -> Option<Finding> {
+    let value = site.node.attribute("value").filter(|_| site.node.is("ConstantOfShape"))?;
+    let given = value.tensors().first()?.tensor().ok().filter(|tensor| tensor.rank() != 1)?;
+    let list = Attribute::new("value", given.reshape(&[1]).ok()?);
+    let edit = site.amend(|_, node| {
+        node.attributes = [site.attributes_without(&["value"]), vec![list]].concat();
+        Ok(())
+    });
+    let finding = Finding::error("the `value` of ConstantOfShape must be a list of one element");
+    let finding = finding.label(Place::Attribute("value".into()), "").unseen_elsewhere();
+    Some(finding.patch(FixKind::Exact, "reshaped it", edit))
 }
 
 /// The numbers of an attribute.
@@ -65,8 +84,7 @@ fn convert(value: &AttributeValue, kind: &str) -> Option<AttributeValue> {
         ("ints", _) => AttributeValue::Ints(ints()?),
         ("float", 1) => AttributeValue::Float(tensor.to_vec().ok()?[0]),
         ("floats", _) => AttributeValue::Floats(tensor.to_vec().ok()?),
-        // A float says which element type is meant, and an integer need not.
-        ("tensor", _) if tensor.dtype().is_float() => tensor.into(),
+        ("tensor", _) => tensor.into(),
         _ => return None,
     })
 }

@@ -1,3 +1,4 @@
+use onnxsmith_graph::{BodyId, TensorType};
 use onnxsmith_ops::{Place, Result, ensure, fault};
 use onnxsmith_rewrite::{Finding, FixKind, Rule, Scope, Site};
 use onnxsmith_tensor::DType;
@@ -74,7 +75,22 @@ fn common_type(site: &Site, group: &Group) -> Result<DType> {
         Type,
         "a cast between these types is more than a change of precision"
     );
-    let expected = group.expected(site);
+    // The types that have the best claim come first.
+    let mut ranked: Vec<_> = members.iter().collect();
+    let is_cast = |member: &Member| {
+        site.graph.producer(member.value).is_some_and(|node| site.graph[node].is("Cast"))
+    };
+    ranked.sort_by_key(|member| {
+        let is_constant = member.fact.tensor().is_some();
+        (is_constant, is_cast(member), std::cmp::Reverse(member.dtype.bits()))
+    });
+    let leader = ranked[0].dtype;
+    // Where every constant of a long graph is a double, the search would tell nothing each time.
+    let is_settled = |member: &Member| {
+        member.dtype == leader || member.dtype.is_float() && !is_returned(site, member.dtype)
+    };
+    let is_open = !leader.is_float() || !members.iter().all(is_settled);
+    let expected = is_open.then(|| group.expected(site)).flatten();
     let is_selecting = SELECTING.contains(&site.node.op_type.as_str());
     let takes = |to: DType, member: &Member| match member.fact.tensor() {
         _ if member.dtype == to => true,
@@ -87,16 +103,6 @@ fn common_type(site: &Site, group: &Group) -> Result<DType> {
         return Ok(to);
     }
 
-    // The types that have the best claim come first.
-    let mut ranked: Vec<_> = members.iter().collect();
-    let is_cast = |member: &Member| {
-        site.graph.producer(member.value).is_some_and(|node| site.graph[node].is("Cast"))
-    };
-    ranked.sort_by_key(|member| {
-        let is_constant = member.fact.tensor().is_some();
-        (is_constant, is_cast(member), std::cmp::Reverse(member.dtype.bits()))
-    });
-    let leader = ranked[0].dtype;
     if is_quantised {
         let fault = fault!(Type, "the zero point does not fit the type of the data");
         return Some(leader).filter(takes_all).ok_or(fault);
@@ -121,4 +127,11 @@ fn common_type(site: &Site, group: &Group) -> Result<DType> {
     let candidates = ranked.iter().map(|member| member.dtype).chain(wider);
     let mut candidates = candidates.filter(|&to| to.is_float() == has_floats && to != DType::Bool);
     candidates.find(takes_all).ok_or_else(|| fault!(Type, "no type holds all operands"))
+}
+
+/// Whether the model, or the subgraph that holds the node, declares an output of this type.
+fn is_returned(site: &Site, dtype: DType) -> bool {
+    let bodies = [BodyId::MAIN, site.graph.body_of(site.id)];
+    let mut outputs = bodies.into_iter().flat_map(|body| &site.graph[body].outputs);
+    outputs.any(|port| port.annotation.tensor_type().and_then(TensorType::dtype) == Some(dtype))
 }

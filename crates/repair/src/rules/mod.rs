@@ -10,6 +10,7 @@ mod blank_operand;
 mod conflicting_padding;
 mod early_constant_type;
 mod empty_operand;
+mod float_remainder;
 mod form_of_another_opset;
 mod legacy_broadcast;
 mod legacy_broadcast_attributes;
@@ -23,6 +24,7 @@ mod operand_rank;
 mod operand_type;
 mod prelu_channel_slope;
 mod redundant_attribute;
+mod resize_size_list;
 mod resize_without_roi;
 mod types;
 mod unflattened_gemm;
@@ -46,18 +48,21 @@ pub static RULES: &[&Rule] = &[
     &window_list_length::RULE,
     &conflicting_padding::RULE,
     &empty_operand::RULE,
+    &resize_size_list::RULE,
     &operand_rank::RULE,
     &unflattened_gemm::RULE,
     &mixed_types::RULE,
     &operand_type::RULE,
     &mixed_index_types::RULE,
     &loop_state_type::RULE,
+    &float_remainder::RULE,
     &early_constant_type::RULE,
 ];
 
 pub(crate) static SQUARE_PRELU: &Rule = &prelu_channel_slope::FOR_SQUARE_INPUTS;
 
 pub(crate) static SHAPE_GUESSES: &[&Rule] = &[
+    &resize_size_list::RULE,
     &unflattened_gemm::RULE,
     &legacy_broadcast_attributes::RULE,
     &missing_broadcast_flag::RULE,

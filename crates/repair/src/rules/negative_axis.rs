@@ -1,4 +1,4 @@
-use onnxsmith_graph::AttributeValue;
+use onnxsmith_graph::{Attribute, AttributeValue};
 use onnxsmith_ops::Place;
 use onnxsmith_rewrite::{Finding, FixKind, Rule, Scope, Site};
 
@@ -7,7 +7,7 @@ pub(super) static RULE: Rule = Rule {
     scope: Scope::Always,
     manual: "\
 Flatten, Squeeze and Unsqueeze take negative axes from opset 11. Before that, ONNX's shape inference
-rejects them or passes over them, and then derives wrong shapes.
+rejects them or passes over them, and then derives wrong shapes. Transpose never takes them.
 
 The fix is assumed: they count from the end, and are written as counted from the front.",
     elsewhere: &[],
@@ -18,6 +18,9 @@ const FIRST_OPSET_WITH_NEGATIVE_AXES: i64 = 11;
 
 fn find(site: &Site) -> Option<Finding> {
     let node = site.node;
+    if node.is("Transpose") {
+        return in_permutation(site);
+    }
     let opset = node.opset.filter(|&opset| opset < FIRST_OPSET_WITH_NEGATIVE_AXES)?;
     ["Flatten", "Squeeze", "Unsqueeze"].iter().find(|name| node.is(name))?;
     let negative = node.attributes.iter().find(|attribute| match &attribute.value {
@@ -29,5 +32,23 @@ fn find(site: &Site) -> Option<Finding> {
     let finding =
         Finding::error(format!("{} at opset {opset} takes no negative axis", node.op_type))
             .label(Place::Attribute(negative.name.clone()), "");
+    Some(finding.patch(FixKind::Assumed, "it counts from the end", edit))
+}
+
+fn in_permutation(site: &Site) -> Option<Finding> {
+    let AttributeValue::Ints(order) = site.node.attribute("perm")? else { return None };
+    let rank = order.len() as i64;
+    if order.iter().all(|&axis| axis >= 0) || order.iter().any(|&axis| axis < -rank) {
+        return None;
+    }
+    let from_front: Vec<_> =
+        order.iter().map(|&axis| if axis < 0 { axis + rank } else { axis }).collect();
+    let edit = site.amend(|_, node| {
+        node.attributes = site.attributes_without(&["perm"]);
+        node.attributes.push(Attribute::new("perm", from_front));
+        Ok(())
+    });
+    let finding = Finding::error("Transpose takes no negative axis")
+        .label(Place::Attribute("perm".into()), "");
     Some(finding.patch(FixKind::Assumed, "it counts from the end", edit))
 }

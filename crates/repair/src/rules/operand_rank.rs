@@ -26,6 +26,13 @@ fn demand(site: &Site) -> Option<(Range<usize>, usize)> {
         "Range" => (0..3, 0),
         "Dropout" => (1..3, 0),
         "ConstantOfShape" => (0..1, 1),
+        "Clip"
+            if (1..3).any(|at| {
+                site.input(at).is_some_and(|it| it.rank().is_ok_and(|rank| rank > 1))
+            }) =>
+        {
+            (1..3, 0)
+        }
         "Tile" if node.opset < Some(6) => return None,
         "Reshape" | "Expand" | "Tile" | "TopK" | "Pad" | "Squeeze" | "Split" => (1..2, 1),
         name if name.starts_with("Reduce") => (1..2, 1),

@@ -29,6 +29,9 @@ may be meant bit by bit, and the sum of two booleans may be a count or Or.",
 type Mend = (FixKind, String, Result<Edit>);
 
 fn find(site: &Site) -> Option<Finding> {
+    if let Some(finding) = narrow_pad_axes(site) {
+        return Some(finding);
+    }
     let groups = groups(site);
     let (group, wrong) = groups.iter().find_map(|group| {
         // Later versions of a few operators take int32 indices, and widening them is simpler.
@@ -49,6 +52,20 @@ fn find(site: &Site) -> Option<Finding> {
             .patch(FixKind::Assumed, "", Err(fault))
             .note("convert the operand to the type that is meant, and export again"),
     })
+}
+
+/// The standard allows them, but the shape inference of onnx and of ONNX Runtime fails on them.
+fn narrow_pad_axes(site: &Site) -> Option<Finding> {
+    let axes =
+        site.input(3).filter(|axes| site.node.is("Pad") && axes.dtype == Some(DType::I32))?;
+    let wide = axes.tensor()?.cast(DType::I64).ok()?;
+    let edit = site.amend(|b, node| {
+        node.inputs[3] = Some(b.constant(wide));
+        Ok(())
+    });
+    let finding =
+        Finding::warning("onnx.checker and ONNX Runtime read constant `axes` of Pad only as int64");
+    Some(finding.label(Place::Input(3), "").patch(FixKind::Exact, "cast it to int64", edit))
 }
 
 fn mend(site: &Site, group: &Group, wrong: &Member) -> Result<Mend> {

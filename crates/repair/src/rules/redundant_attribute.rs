@@ -33,6 +33,9 @@ fn find(site: &Site) -> Option<Finding> {
             "is_test" if was_removed && *value == AttributeValue::Int(1) => {
                 Some("no longer exists")
             }
+            "broadcast" if was_removed && node.is("Gemm") && node.input(2).is_none() => {
+                Some("no longer exists")
+            }
             "num_outputs" if node.is("Split") && has_sizes && counts_outputs => {
                 Some("is not allowed beside the sizes")
             }
