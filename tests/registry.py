@@ -34,10 +34,9 @@ def schema(op_type, opset):
 
 
 def changed_at(opset):
-    return [
-        name
-        for name in OPERATORS
-        if schema(name, opset) and schema(name, opset).since_version == opset and ONLY.fullmatch(name)]
+    """A deprecated version is in no valid model."""
+    versions = (schema(name, opset) for name in OPERATORS if ONLY.fullmatch(name))
+    return [v.name for v in versions if v and v.since_version == opset and not v.deprecated]
 
 
 @functools.cache

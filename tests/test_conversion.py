@@ -37,6 +37,16 @@ NEEDS_FIXED_SIZES_BEFORE |= {"CausalConvWithState": 29, "LinearAttention": 29}
 NEEDS_FIXED_SIZES_BEFORE |= {"Det": 11, "GroupedMatMul": 11, "RotaryEmbedding": 10}
 
 
+EXPANDS_FROM |= dict.fromkeys(
+    ["GridSample", "AffineGrid", "Col2Im", "DeformConv", "DFT", "STFT"], 11
+)
+EXPANDS_FROM |= dict.fromkeys(["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"], 11)
+EXPANDS_FROM |= dict.fromkeys(["GroupNormalization", "RMSNormalization"], 7)
+EXPANDS_FROM |= {"MeanVarianceNormalization": 7}
+# The last axis of a signal says whether it is complex.
+NEEDS_FIXED_SIZES_BEFORE |= {"DFT": 17, "STFT": 17, "DeformConv": 19, "AffineGrid": 20}
+
+
 def must_convert(each, target, named):
     case = each.case
     if target < case.oldest or (named and target < NEEDS_FIXED_SIZES_BEFORE.get(case.op_type, 0)):

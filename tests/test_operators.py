@@ -5,7 +5,7 @@ import pytest
 from cases.draw import GENERATORS
 from compare import assert_none
 from models import output_names
-from oracle import batch_of, judged_at, mismatches
+from oracle import NEWEST_OPSET, batch_of, judged_at, mismatches
 from registry import OPERATORS, OPSETS_WITH_CHANGES
 from shapes import inferred_shapes, name_axes, shape_mismatch
 
@@ -21,7 +21,9 @@ def test_results(onnxsmith, opset):
     judged = judged_at(opset)
     model, inputs = batch_of(judged)
     onnx.checker.check_model(model)
-    assert_none(error["message"] for error in onnxsmith.check(model))
+    # Without the flag, the newest opset is checked against the newest that runtimes have.
+    flags = ["--opset", opset] if opset > NEWEST_OPSET else []
+    assert_none(error["message"] for error in onnxsmith.check(model, *flags))
     assert_none(mismatches(judged, onnxsmith.run(model, inputs)))
 
 
@@ -45,6 +47,8 @@ def test_inferred_shapes(onnxsmith, opset, named):
         # Only a computed shape or axis, or a size that depends on the data, excuses a gap.
         is_open = case.has_computed_parameter or case.op_type == "NonZero"
         is_open |= named and case.op_type in ("Squeeze", "GatherND", "Conv", "ConvTranspose")
+        # A size times a scale is rounded.
+        is_open |= named and case.op_type in ("Resize", "Upsample")
         for name, y in zip(output_names(case), expected, strict=True):
             if found := shape_mismatch(inferred[name], y, sizes, may_be_open=is_open):
                 yield f"{case}: {found}"

@@ -69,11 +69,44 @@ def mean_variance_normalization(d):
 
 @generates("LRN")
 def lrn(d):
-    x = d.data(*d.choice([(4, 4), (2, 5)]), empty=False)
-    size = d.choice([1, 3, 3, 5, 2, 4])
+    x, size = d.data(4, 4, empty=False), d.choice([1, 3, 3, 5])
+    if d.opset > 1 and d.chance():
+        # ONNX Runtime takes neither another rank nor an even size.
+        x, size = d.tensor(d.shape(2, 5, empty=False), np.float32), d.randint(1, 6)
     alpha, beta, bias = d.maybe("alpha", 0.5, 2.0), d.maybe("beta", 0.5), d.maybe("bias", 2.0)
     wide = x.astype(np.float64)
     near = [wide[:, max(c - (size - 1) // 2, 0) : c + size // 2 + 1] for c in range(x.shape[1])]
     sums = np.stack([(part**2).sum(1) for part in near], 1)
     y = wide / ((bias or 1) + (alpha or 1e-4) / size * sums) ** (beta or 0.75)
     return d.case(x, size=size, alpha=alpha, beta=beta, bias=bias, expected=y.astype(x.dtype))
+
+
+@generates("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
+def loss(d):
+    scores = d.data(2, empty=False)
+    dtype, classes = scores.dtype, scores.shape[1]
+    labels = d.numpy.integers(0, classes, scores[:, 0].shape).astype(d.dtype(1))
+    ignored, reduction = d.maybe("ignore_index", 1, -100), d.maybe("reduction", "none", "sum")
+    if ignored:
+        labels[d.numpy.random(labels.shape) < 0.3] = ignored
+        labels.flat[0] = 0
+    weights = d.numpy.uniform(0.5, 2, classes).astype(dtype) if d.chance() else None
+
+    logs, has_softmax = scores.astype(np.float64), d.op_type == "SoftmaxCrossEntropyLoss"
+    if has_softmax:
+        logs = logs - np.log(np.exp(logs).sum(1, keepdims=True))
+    kept = np.where(labels == ignored, 0, labels)
+    shares = (labels != ignored) * (1 if weights is None else weights.astype(np.float64)[kept])
+    losses = -np.take_along_axis(logs, kept[:, None], 1)[:, 0] * shares
+    y = {"none": losses, "sum": losses.sum(), None: losses.sum() / shares.sum()}[reduction]
+    outputs = d.randint(1, 1 + has_softmax)
+    case = d.case(
+        scores,
+        d.operand(labels),
+        weights,
+        outputs=outputs,
+        ignore_index=ignored,
+        reduction=reduction,
+    )
+    case.expected = [np.asarray(result).astype(dtype) for result in (y, logs)[:outputs]]
+    return case

@@ -56,8 +56,10 @@ def resize(d):
     x, scales = image(d, blends), scale_pair(d)
     kept = x.ndim - 2
     if d.opset == 10:
+        d.needs(10)
         return d.case(x, d.parameter([1] * kept + scales, 11, np.float32), mode=mode)
 
+    d.needs(11)
     known = COORDINATES + ["tf_crop_and_resize"] + ["half_pixel_symmetric"] * 2 * (d.opset >= 19)
     known += ["tf_half_pixel_for_nn"] * 3 * (d.opset == 11 and not blends)
     coordinates = d.maybe("coordinate_transformation_mode", *known)
@@ -71,7 +73,7 @@ def resize(d):
         starts = [0 if axis < kept else d.uniform(-0.2, 0.4) for axis in listed]
         ends = [1 if axis < kept else d.uniform(0.6, 1.2) for axis in listed]
         region = d.parameter(starts + ends, 11, np.float32)
-        d.needs(9)
+
     scales = [([1] * kept + scales)[axis] for axis in listed]
     if d.chance():
         lists = [d.parameter(scales, 11, np.float32)]

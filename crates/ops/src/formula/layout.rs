@@ -6,7 +6,8 @@ use onnxsmith_tensor::{DType, Tensor};
 
 use super::{MOST_FOLDED, Term};
 use crate::operators::{
-    Concat, Gather, Range, Reshape, Shape, Slice, Squeeze, Transpose, Unsqueeze,
+    Concat, Expand, Flatten, Gather, Pad, PadMode, Range, Reshape, Shape, Slice, Squeeze,
+    Transpose, Unsqueeze,
 };
 use crate::{Dim, Fact};
 
@@ -97,6 +98,20 @@ impl<'f> Term<'f> {
 
     pub(crate) fn reshape_to(self, shape: &[i64]) -> Term<'f> {
         self.reshape(&[self.ints(shape)])
+    }
+
+    /// A matrix whose rows are the axes before `axis`.
+    pub(crate) fn flatten(self, axis: usize) -> Term<'f> {
+        self.apply(Flatten { axis: axis as i64 }, &[])
+    }
+
+    pub(crate) fn expand(self, shape: Term<'f>) -> Term<'f> {
+        self.apply(Expand, &[shape])
+    }
+
+    /// The amounts are those before every axis, and then those after.
+    pub(crate) fn pad(self, amounts: &[i64], filler: f64) -> Term<'f> {
+        self.apply(Pad { mode: PadMode::Constant }, &[self.ints(amounts), self.number(filler)])
     }
 
     pub(crate) fn unsqueeze(self, axes: &[i64]) -> Term<'f> {

@@ -75,3 +75,26 @@ pub(crate) fn check_output_size(
     );
     Ok(())
 }
+
+/// The sizes of the operand at `index`, which must have this rank.
+pub(crate) fn dims_of_rank(
+    inputs: &Operands<&Fact>,
+    index: usize,
+    rank: usize,
+) -> Result<Vec<Dim>> {
+    let dims = inputs[index].shape.clone().unwrap_or_else(|| unknown_shape(rank));
+    if dims.len() != rank {
+        return Err(fault!(Operands, "this operand must have rank {rank}")
+            .at_input(index, format!("has rank {}", dims.len())));
+    }
+    Ok(dims)
+}
+
+/// Checks one size of the operand at `index`.
+pub(crate) fn check_size(index: usize, name: &str, found: &Dim, expected: &Dim) -> Result<()> {
+    if found.differs(expected) {
+        return Err(fault!(Operands, "{name} must have size {expected}")
+            .at_input(index, format!("has size {found}")));
+    }
+    Ok(())
+}

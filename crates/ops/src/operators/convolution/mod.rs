@@ -2,8 +2,12 @@
 
 mod conv;
 mod conv_transpose;
+mod deform_conv;
+mod lp_pool;
+mod max_unpool;
 mod pool;
 mod window;
+mod window_sum;
 
 pub use pool::Pooling;
 pub use window::{Geometry, Window};
@@ -11,5 +15,8 @@ pub use window::{Geometry, Window};
 registry! {
     conv: Conv;
     conv_transpose: ConvTranspose;
+    deform_conv: DeformConv;
+    lp_pool: LpPool, GlobalLpPool;
+    max_unpool: MaxUnpool;
     pool: Pool [MaxPool AveragePool], GlobalPool [GlobalAveragePool GlobalMaxPool];
 }

@@ -3,6 +3,7 @@
 //! Only opset 22 says that no window begins in the end padding. Runtimes never let one, but ONNX's
 //! inference does before 22. What overhangs the padding does not count in an average.
 
+use crate::formula::{Term, Terms, formula};
 use crate::operators::prelude::*;
 use crate::operators::{Reduction, Window};
 
@@ -36,11 +37,23 @@ impl Pool {
         )?;
         b.add_all(Pool { window, ..*self }, inputs)
     }
+
+    fn as_convolution<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        let (x, count_padding) =
+            (inputs[0].widened(), self.pooling == Pooling::Average { count_padding: true });
+        Ok(vec![
+            (self.window.sums(x)? / self.window.counts(x, count_padding)?).cast_like(inputs[0]),
+        ])
+    }
 }
 
 impl Operator for Pool {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "a pool with its pads written out", build: Self::with_explicit_pads }]
+        let all: &[_] = &[
+            Expansion { name: "a pool with its pads written out", build: Self::with_explicit_pads },
+            formula!("a Conv that sums each window, and a division", as_convolution),
+        ];
+        if matches!(self.pooling, Pooling::Average { .. }) { all } else { &all[..1] }
     }
 
     fn read(node: &mut Reader) -> Result<Self> {

@@ -54,6 +54,35 @@ impl Window {
         Window { kernel, pads, ..Window::default() }
     }
 
+    pub(crate) fn with_strides(self, strides: Vec<i64>) -> Window {
+        Window { strides, ..self }
+    }
+
+    pub(crate) fn with_kernel(&self, kernel: Vec<i64>) -> Result<Window> {
+        let fits = kernel.iter().all(|size| (1..LARGEST_ENTRY).contains(size));
+        ensure!(fits, Operands, "a window cannot have the size {}", show_shape(&kernel));
+        Ok(Window { kernel, ..self.clone() })
+    }
+
+    /// The same windows without `ceil_mode`, on an input of any size. It is not for the SAME paddings.
+    pub(crate) fn with_overhang_padded(&self) -> Window {
+        let rounds_up = self.ceil && self.padding == Padding::Explicit;
+        let pads = |axis: usize| match self.explicit_pads(axis) {
+            // No window begins in the end padding.
+            (begin, end) if rounds_up => {
+                (begin, (end + self.stride(axis) - 1).min(self.reach(axis) - 1))
+            }
+            pads => pads,
+        };
+        let (begins, ends): (Vec<i64>, Vec<i64>) = (0..self.kernel.len()).map(pads).unzip();
+        Window {
+            pads: [begins, ends].concat(),
+            padding: Padding::Explicit,
+            ceil: false,
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn read(node: &Reader) -> Result<Window> {
         let list = |name: &str, least: i64| {
             let values = node.ints(name).unwrap_or_default();
@@ -123,6 +152,16 @@ impl Window {
             "they are written out already"
         );
         let sizes: Option<Vec<usize>> = self.spatial(x)?.iter().map(Dim::size).collect();
+        if sizes.is_none() && self.padding == Padding::Explicit && !padding_counts {
+            let padded = self.with_overhang_padded();
+            let is_short = |axis: usize| padded.explicit_pads(axis).1 < self.kernel[axis];
+            ensure!(
+                (0..self.kernel.len()).all(is_short),
+                Unsupported,
+                "runtimes refuse a pad as long as the kernel"
+            );
+            return Ok(padded);
+        }
         let Geometry { input, output, pads_begin, mut pads_end, .. } =
             self.over(&sizes.ok_or_else(|| fault!(Undecided, "it needs an image of fixed size"))?)?;
         for (axis, end) in pads_end.iter_mut().enumerate() {
@@ -200,7 +239,7 @@ impl Window {
         self.strides.get(axis).copied().unwrap_or(1)
     }
 
-    fn dilation(&self, axis: usize) -> i64 {
+    pub(crate) fn dilation(&self, axis: usize) -> i64 {
         self.dilations.get(axis).copied().unwrap_or(1)
     }
 

@@ -1,9 +1,24 @@
 //! Resampling, regions and decoding of images.
 
+mod affine_grid;
+mod col2im;
+mod cubic;
+mod grid_sample;
+mod max_roi_pool;
+mod non_max_suppression;
 mod resize;
+mod roi_align;
+mod sample;
 
 pub use resize::{Aspect, Coordinates, Interpolation, Rounding};
+pub use sample::{Beyond, Filter, Sample};
 
 registry! {
+    affine_grid: AffineGrid;
+    col2im: Col2Im;
+    grid_sample: GridSample;
+    max_roi_pool: MaxRoiPool;
+    non_max_suppression: NonMaxSuppression;
     resize: Resize [Resize Upsample];
+    roi_align: RoiAlign;
 }

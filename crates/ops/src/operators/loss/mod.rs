@@ -1,3 +1,7 @@
 //! Loss functions.
 
-registry! {}
+mod likelihood;
+
+registry! {
+    likelihood: Loss [NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss];
+}

@@ -17,6 +17,8 @@ pub struct MeanVarianceNormalization {
     pub axes: Vec<i64>,
     /// What is added to the deviation. Without it, only the mean is taken away.
     pub epsilon: Option<f32>,
+    /// It is of opset 29. Before that, ONNX Runtime adds nothing, and makes NaN of constant data.
+    pub relies_on_epsilon: bool,
 }
 
 impl MeanVarianceNormalization {
@@ -46,12 +48,19 @@ impl Operator for MeanVarianceNormalization {
         let usual = if node.opset < 9 { 0.0 } else { USUAL_EPSILON };
         let divides = node.flag("normalize_variance").unwrap_or(true);
         let epsilon = divides.then_some(node.float("epsilon").unwrap_or(usual));
-        Ok(MeanVarianceNormalization { axes, epsilon })
+        Ok(MeanVarianceNormalization { axes, epsilon, relies_on_epsilon: node.opset >= 29 })
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        if self.relies_on_epsilon {
+            b.require_opset(29, "an `epsilon` that runtimes heed")?;
+        }
         b.require_opset(9, "the standard's MeanVarianceNormalization")?;
         ensure!(self.epsilon.is_some(), Unsupported, "it always divides by the deviation");
+        if b.fact(inputs[0]).dtype != Some(DType::F32) {
+            // ONNX's own definition has float constants, so its checker takes no other type.
+            b.require_opset(29, "a MeanVarianceNormalization of another type than float")?;
+        }
         let axes = match self.axes.as_slice() {
             [] => (0..b.fact(inputs[0]).rank()? as i64).collect(),
             axes => axes.iter().map(|&axis| b.axis(axis, inputs[0])).collect::<Result<Vec<_>>>()?,

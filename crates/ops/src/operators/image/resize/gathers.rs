@@ -5,6 +5,7 @@ use super::taps::TIE;
 use super::{Aspect, Coordinates, Interpolation, ROI, Resize, Rounding, SCALES, SIZES};
 use crate::formula::{Term, Terms};
 use crate::operators::Reduction;
+use crate::operators::image::cubic::cubic_weights;
 use crate::operators::prelude::*;
 
 /// An axis that is resampled. Each of these is a list of one float.
@@ -14,14 +15,6 @@ struct Line<'f> {
     output: Term<'f>,
     scale: Term<'f>,
     region: Option<[Term<'f>; 2]>,
-}
-
-/// The cubic convolution kernel of Keys, at distances that are not negative.
-pub(crate) fn cubic_weights(distance: Term, a: f64) -> Term {
-    // Each piece is 0 at the ends of its range, so the two can be added.
-    let (near, far) = (distance.clamp(0.0, 1.0), distance.clamp(1.0, 2.0));
-    let beyond = far - 2.0;
-    (near * (a + 2.0) - (a + 3.0)) * near * near + 1.0 + (far - 1.0) * beyond * beyond * a
 }
 
 impl Resize {
@@ -132,7 +125,11 @@ impl Resize {
         line: Line<'f>,
         positions: Term<'f>,
     ) -> Term<'f> {
-        let stretch = if self.antialias { line.scale.min(1.0) } else { line.scale.number(1) };
+        let stretch = match self.antialias {
+            // A smaller scale leaves no pixel, and must not make the kernel endless.
+            true => line.scale.max(0.25 / line.input).min(1.0),
+            false => line.scale.number(1),
+        };
         let (reach, last) = ((self.support() / stretch).ceil(), line.input - 1.0);
         let positions = positions.append_axes(1);
         let pixels = positions.floor() + ((reach * 2.0).count_up() + (1.0 - reach));

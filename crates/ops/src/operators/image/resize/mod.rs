@@ -11,6 +11,7 @@ mod sizes;
 mod taps;
 
 use crate::formula::formula;
+use crate::operators::Reshape;
 use crate::operators::prelude::*;
 
 const ROI: usize = 1;
@@ -192,6 +193,14 @@ impl Operator for Resize {
             Unsupported,
             "opset 13 dropped `tf_half_pixel_for_nn`"
         );
+        if let (None, Some(&sizes)) = (operands.get(SCALES), operands.get(SIZES))
+            && b.fact(sizes).fixed_len().is_none()
+            && let Ok(axes) = self.listed_axes(b.fact(inputs[0]))
+        {
+            // ONNX's checker takes a list of unknown length for an empty one.
+            let length = b.ints(&[axes.len() as i64]);
+            operands.0[SIZES] = Some(b.add(Reshape::default(), [sizes, length])?);
+        }
         if b.opset() < 13 {
             for index in [ROI, SCALES] {
                 operands.0[index]

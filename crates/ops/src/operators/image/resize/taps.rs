@@ -3,6 +3,7 @@
 //! Positions are computed in single precision, since that decides which pixel runtimes take.
 
 use super::{Coordinates, Interpolation, ROI, Resize, Rounding};
+use crate::operators::image::cubic::cubic_weight;
 use crate::operators::prelude::*;
 
 /// A position this near to the middle between two pixels missed it only by rounding.
@@ -15,15 +16,6 @@ pub(super) struct Line {
     pub(super) output: usize,
     scale: f32,
     region: [f32; 2],
-}
-
-/// The cubic convolution kernel of Keys.
-pub(crate) fn cubic_weight(distance: f64, a: f64) -> f64 {
-    match distance.abs() {
-        d if d <= 1.0 => ((a + 2.0) * d - (a + 3.0)) * d * d + 1.0,
-        d if d < 2.0 => a * (d - 1.0) * (d - 2.0) * (d - 2.0),
-        _ => 0.0,
-    }
 }
 
 impl Resize {
