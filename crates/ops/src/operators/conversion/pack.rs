@@ -61,7 +61,7 @@ impl Packing {
         self,
         x: &Tensor,
         job: &Job,
-        convert: &dyn Fn(&[u32], &mut [u32]) -> Result<()>,
+        convert: impl Fn(&[u32], &mut [u32]) -> Result<()>,
     ) -> Result<Vec<Tensor>> {
         let (shape, axis) = (job.shape(0)?, job.inputs[0].axis(self.axis)?);
         let ((outer, size, inner), new_size) = (walk::around(x.shape(), axis), shape[axis]);
@@ -139,7 +139,7 @@ impl Operator for Pack {
 
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         let (Packing { radix, group, width, .. }, word) = (self.packing, word_bits(self.storage));
-        self.packing.map_rows(&inputs[0], job, &|codes, words| {
+        self.packing.map_rows(&inputs[0], job, |codes, words| {
             if let Some(code) = codes.iter().find(|&&code| i64::from(code) >= radix) {
                 return Err(
                     fault!(Operands, "the code {code} is not below {radix}").at_input(0, "")
@@ -214,7 +214,7 @@ impl Operator for Unpack {
         let Packing { radix, group, width, .. } = self.packing;
         let (word, radix) = (word_bits(inputs[0].dtype()), radix as u64);
         let limit = radix.pow(group as u32);
-        self.packing.map_rows(&inputs[0], job, &|words, codes| {
+        self.packing.map_rows(&inputs[0], job, |words, codes| {
             let (mut words, mut pending, mut filled) = (words.iter(), 0u128, 0);
             for digits in codes.chunks_mut(group as usize) {
                 while filled < width {
