@@ -26,11 +26,15 @@ EXPANDS_FROM = {
     "HardSwish": 7,
     "LayerNormalization": 7,
     "Gelu": 9,
-    "LessOrEqual": 11,
-    "GreaterOrEqual": 11,
+    **dict.fromkeys(["LessOrEqual", "GreaterOrEqual", "IsNaN", "IsInf", "Sign", "Sinh", "Cosh"], 7),
+    **dict.fromkeys(["Celu", "Mish", "Swish", "SwiGLU", "Bernoulli", "CenterCropPad"], 7),
+    **dict.fromkeys(["Expm1", "Log1p", "Round", "ThresholdedRelu", "GeGLU", "Trilu"], 9),
+    **dict.fromkeys(["ScatterElements", "TensorScatter"], 9),
+    **dict.fromkeys(["CumSum", "CumProd", "LogCumSumExp", "Range", "GatherElements"], 11),
+    **dict.fromkeys(["BitwiseAnd", "BitwiseOr", "BitwiseXor"], 11),
 }
 
-NEEDS_FIXED_SIZES_BEFORE = {"Max": 8, "Min": 8, "Sum": 8, "Split": 18}
+NEEDS_FIXED_SIZES_BEFORE = {"Max": 8, "Min": 8, "Split": 10}
 
 
 NEEDS_FIXED_SIZES_BEFORE |= {"CausalConvWithState": 29, "LinearAttention": 29}
@@ -58,7 +62,8 @@ def must_convert(each, target, named):
         )
         return is_plain and not named and types_exist(each, target)
     if not schema(case.op_type, target):
-        return target >= EXPANDS_FROM.get(case.op_type, 99) and case.operands[0].dtype == np.float32
+        is_usual = case.op_type.startswith("Bitwise") or case.operands[0].dtype == np.float32
+        return target >= EXPANDS_FROM.get(case.op_type, 99) and is_usual
     return types_exist(each, target)
 
 

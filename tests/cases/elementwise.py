@@ -59,8 +59,7 @@ def binary(d):
 
     if d.opset >= 7:
         a, b = d.tensor(d.stretchable(shape), dtype, extreme), second(d.stretchable(shape))
-        d.needs(12, a.dtype != b.dtype)
-        d.needs(11, d.op_type.endswith("OrEqual"))
+
         return d.case(d.operand(a), d.operand(b))
 
     # The second operand is a run of the first one's axes, which by default ends with the last.
@@ -116,7 +115,7 @@ def reduce(d):
     axes, keepdims = d.axes(x.ndim, 0) if d.chance(0.8) else None, d.maybe("keepdims", 0, 1)
     if d.has("axes"):
         return d.case(x, axes=axes or None, keepdims=keepdims)
-    axes = None if axes is None else d.parameter(axes, 13 if d.op_type == "ReduceSum" else 18)
+    axes = None if axes is None else d.parameter(axes, 11)
     noop = d.maybe("noop_with_empty_axes", 0, 1)
     return d.case(x, axes, keepdims=keepdims, noop_with_empty_axes=noop)
 
@@ -162,5 +161,3 @@ def random_normal_like(d):
     return d.case(
         x, mean=mean, scale=1e-9, dtype=code, seed=d.maybe("seed", 1.0), expected=expected
     )
-
-

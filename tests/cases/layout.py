@@ -56,14 +56,14 @@ def reshape(d):
     if d.opset < 5:
         sizes = [x.shape[i] if size == 0 else size for i, size in enumerate(target)]
         return d.case(x, shape=target, expected=x.reshape(sizes))
-    d.needs(14, allowzero and x.size == 0)
-    return d.case(x, d.parameter(target, 14 if allowzero else 7), allowzero=allowzero)
+    d.needs(10, allowzero and x.size == 0)
+    return d.case(x, d.parameter(target, 10 if allowzero else 7), allowzero=allowzero)
 
 
 def with_axes(d, x, axes):
     if d.opset < 13:
         return d.case(x, axes=axes or None)
-    return d.case(x, d.parameter(axes, 13) if axes else None)
+    return d.case(x, d.parameter(axes, 11) if axes else None)
 
 
 @generates("Squeeze")
@@ -113,7 +113,7 @@ def split(d):
     x, given = d.operand(d.tensor(shape, d.dtype())), None if is_even else sizes
     if d.opset >= 13:
         counted = count if is_even and d.opset >= 18 else None
-        given = given and d.parameter(given, 13)
+        given = given and d.parameter(given, 10)
         return d.case(x, given, axis=axis, num_outputs=counted, outputs=count)
     if d.opset >= 2:
         return d.case(x, split=given, axis=axis or None, outputs=count)
@@ -156,7 +156,7 @@ def slice_(d):
 @generates("Pad")
 def pad(d):
     mode = d.maybe("mode", "constant", "reflect", "edge", *["wrap"] * (d.opset >= 19))
-    d.needs(19, mode == "wrap")
+    d.needs(11, mode == "wrap")
     is_constant = mode in (None, "constant")
     x = d.operand(d.tensor(d.shape(1, empty=is_constant), d.dtype()))
     axes = d.axes(x.ndim) if d.opset >= 18 and d.chance() else None
@@ -183,9 +183,9 @@ def pad(d):
         return d.case(x, mode=mode, value=value, expected=expected, **attributes)
     d.needs(11, filler is not None and x.dtype == np.float64)
     operands = [
-        d.parameter(pads, 18 if axes else 11),
+        d.parameter(pads, 11),
         None if filler is None else d.parameter(filler, 11, x.dtype),
-        axes and d.parameter(axes, 18, d.dtype(3)),
+        axes and d.parameter(axes, 11, d.dtype(3)),
     ]
     return d.case(x, *operands, mode=mode, expected=expected)
 
@@ -217,7 +217,7 @@ def gather_elements(d):
 def gather_nd(d):
     x = d.data(1, empty=False)
     batch = d.randrange(x.ndim) if d.has("batch_dims") else 0
-    d.needs(12, batch)
+
     lists = [*x.shape[:batch], *d.shape(0, 2)]
     sizes = x.shape[batch : d.randint(batch + 1, x.ndim)]
     dtype = d.dtype(1)
@@ -232,6 +232,18 @@ UPDATES = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minim
 SINCE = {"add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 
 
+def scattered(x, places, updates, reduction):
+    wide = np.float64 if is_float(x.dtype) else x.dtype
+    totals, counts = np.array(x, wide), np.ones(x.shape, np.uint8)
+    with np.errstate(over="ignore"):
+        for place, update in zip(places, updates.astype(wide), strict=True):
+            totals[place] = UPDATES[reduction](totals[place], update) if reduction else update
+            counts[place] += 1
+    if reduction == "mean":
+        totals = totals / counts if is_float(x.dtype) else totals // counts
+    return totals.astype(x.dtype)
+
+
 @generates("ScatterND")
 def scatter_nd(d):
     x = d.data(1, empty=False)
@@ -239,7 +251,7 @@ def scatter_nd(d):
         name for name, since in SINCE.items() if since <= d.opset and x.dtype.kind not in "Ob"
     ]
     reduction = d.maybe("reduction", *usable)
-    d.needs(SINCE.get(reduction, 7))
+    d.needs(SINCE.get(reduction, 7) if x.dtype == np.uint64 else 11, reduction)
     sizes = x.shape[: d.randint(1, x.ndim)]
     places = list(np.ndindex(*sizes))
     count = d.randint(0, min(len(places), 4))
@@ -248,13 +260,5 @@ def scatter_nd(d):
     indices = (indices - d.tensor(indices.shape, bool) * sizes).astype(d.dtype(1))
     updates = d.tensor([count, *x.shape[len(sizes) :]], x.dtype)
 
-    wide = np.float64 if is_float(x.dtype) else x.dtype
-    expected, counts = np.array(x, wide), np.ones(x.shape, np.int8)
-    with np.errstate(over="ignore"):
-        for place, update in zip(places, updates.astype(wide), strict=True):
-            expected[place] = UPDATES[reduction](expected[place], update) if reduction else update
-            counts[place] += 1
-    if reduction == "mean":
-        expected = expected / counts if is_float(x.dtype) else expected // counts
     operands = x, d.operand(indices), d.operand(updates)
-    return d.case(*operands, reduction=reduction, expected=expected.astype(x.dtype))
+    return d.case(*operands, reduction=reduction, expected=scattered(x, places, updates, reduction))
