@@ -1,7 +1,8 @@
 //! Pow for opsets before 12, where both operands are floats of one type.
 
+use crate::operators::layout::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Unary, Where};
+use crate::operators::{Binary, Split, Where};
 
 pub(super) const WAYS: &[Expansion<Binary>] = &[
     Expansion { name: "a power of operands of one type", build: with_exponent_cast },
@@ -41,57 +42,52 @@ fn in_double_precision(
 ) -> Result<Vec<ValueId>> {
     let [base, exponent] = types(b, inputs)?;
     ensure!(
-        base != exponent || base.is_integer(),
-        Unsupported,
-        "the operands are floats of one type already"
-    );
-    ensure!(
-        base.is_float() || exponent.is_float() || base.bits() < Some(64),
+        base.is_float() || exponent.is_float(),
         Unsupported,
         "double precision would round large integers"
     );
+    ensure!(base != exponent, Unsupported, "the operands are of one type already");
     let operands = [b.cast(inputs[0], DType::F64)?, b.cast(inputs[1], DType::F64)?];
     let power = b.add(*operator, operands)?;
     Ok(vec![b.cast(power, base)?])
 }
 
+/// One step for each bit that the exponent can have, from the highest. It wraps as Mul does.
 fn by_squaring(_: &Binary, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-    /// Only -1, 0 and 1 have higher powers that do not overflow, and for them the parity decides.
-    const HIGHEST: i32 = 63;
-    let [base, exponent] = types(b, inputs)?;
-    ensure!(
-        base == DType::I64 && exponent.is_integer(),
-        Unsupported,
-        "it is meant for powers of int64"
-    );
-    let (x, exponent) = (inputs[0], b.cast(inputs[1], DType::I64)?);
-    let (mut power, mut rest, mut highest) = (b.scalar(1, x)?, exponent, HIGHEST);
-    match b.fact(exponent).range().filter(|range| range.min >= 0.0 && range.max <= HIGHEST.into()) {
-        Some(range) => highest = range.max as i32,
-        None => {
-            let is_negative = b.with_scalar(Binary::LESS, exponent, 0)?;
-            let is_high = b.with_scalar(Binary::GREATER, exponent, HIGHEST)?;
-            let is_outside = b.add(Binary::OR, [is_negative, is_high])?;
-            let parity = b.with_scalar(Binary::MOD, exponent, 2)?;
-            let stand_in = b.with_scalar(Binary::ADD, parity, 2)?;
-            rest = b.add(Where, [is_outside, stand_in, exponent])?;
-            // A negative power of any other number is a fraction.
-            let magnitude = b.add(Unary::Abs, [x])?;
-            let is_unit = b.with_scalar(Binary::EQUAL, magnitude, 1)?;
-            let is_unit = b.cast(is_unit, base)?;
-            power = b.add(Where, [is_negative, is_unit, power])?;
-        }
+    let ([base, exponent_type], x) = (types(b, inputs)?, inputs[0]);
+    let Some((mut lowest, mut highest)) =
+        exponent_type.integer_range().filter(|_| base.is_integer())
+    else {
+        return Err(fault!(Unsupported, "the operands are not integers"));
+    };
+    if let Some(range) = b.fact(inputs[1]).range().filter(|range| range.fits(DType::I32)) {
+        (lowest, highest) = (range.min as i128, range.max as i128);
     }
-    let mut square = x;
-    loop {
-        let bit = b.with_scalar(Binary::MOD, rest, 2)?;
-        let (is_set, product) = (b.cast(bit, DType::Bool)?, b.add(Binary::MUL, [power, square])?);
-        power = b.add(Where, [is_set, product, power])?;
-        highest /= 2;
-        if highest == 0 {
-            return Ok(vec![power]);
-        }
-        (rest, square) =
-            (b.with_scalar(Binary::DIV, rest, 2)?, b.add(Binary::MUL, [square, square])?);
+    let width = highest.max(1).ilog2() as usize + 1;
+    let places = b.constant(Tensor::vector((0..width).rev().map(|place| 1u64 << place).collect()));
+    // A negative exponent wraps, which keeps its parity.
+    let exponent = b.cast(inputs[1], DType::U64)?;
+    let [column, exponent] =
+        [compose::unsqueeze(b, x, &[-1])?, compose::unsqueeze(b, exponent, &[-1])?];
+    let shifted = b.add(Binary::DIV, [exponent, places])?;
+    let bits = b.with_scalar(Binary::MOD, shifted, 2)?;
+    let (is_set, one) = (b.cast(bits, DType::Bool)?, b.scalar(1, x)?);
+    let factors = b.add(Where, [is_set, column, one])?;
+    let factors = b.add_all(Split::new(-1, width), [factors])?;
+    let mut power = factors[0];
+    for &factor in &factors[1..] {
+        let square = b.add(Binary::MUL, [power, power])?;
+        power = b.add(Binary::MUL, [square, factor])?;
     }
+    let power = compose::squeeze(b, power, -1)?;
+    if lowest >= 0 {
+        return Ok(vec![power]);
+    }
+    // A negative power of any number but 1 and -1 is a fraction.
+    let (above, below) =
+        (b.with_scalar(Binary::GREATER, x, 1)?, b.with_scalar(Binary::LESS, x, -1)?);
+    let zero = b.scalar(0, x)?;
+    let reasons = [b.with_scalar(Binary::LESS, inputs[1], 0)?, b.add(Binary::OR, [above, below])?];
+    let is_fraction = b.add(Binary::AND, reasons)?;
+    b.add_all(Where, [is_fraction, zero, power])
 }

@@ -1,9 +1,9 @@
 //! Max, Min, Sum and Mean, of any number of operands. They broadcast from opset 8.
 
 use super::broadcast::{common_shape, equal_shape};
-use crate::operators::layout::compose::in_single_precision;
+use crate::operators::layout::compose::{choose, in_single_precision};
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Where};
+use crate::operators::{Arithmetic, Binary};
 
 const NAMES: &[(&str, Arithmetic)] =
     &[("Max", Arithmetic::Max), ("Min", Arithmetic::Min), ("Sum", Arithmetic::Add)];
@@ -52,7 +52,7 @@ impl Variadic {
         let mut best = inputs[0];
         for &other in inputs.iter().skip(1) {
             let keep = b.add(Binary { function: wins, ..Binary::ADD }, [best, other])?;
-            best = b.add(Where, [keep, best, other])?;
+            best = choose(b, keep, best, other)?;
         }
         Ok(vec![best])
     }

@@ -111,6 +111,23 @@ pub(crate) fn squeeze(b: &mut Builder, x: ValueId, axis: i64) -> Result<ValueId>
     b.add(Squeeze, [x, axes])
 }
 
+/// Where, by way of a type with the same values or bits if runtimes commonly lack it for their own.
+pub(crate) fn choose(
+    b: &mut Builder,
+    condition: ValueId,
+    then: ValueId,
+    otherwise: ValueId,
+) -> Result<ValueId> {
+    let (own, usual) = match b.fact(then).dtype {
+        Some(own @ (DType::Bool | DType::I16 | DType::U16)) => (own, DType::I32),
+        Some(own @ DType::U64) => (own, DType::I64),
+        _ => return b.add(Where, [condition, then, otherwise]),
+    };
+    let operands = [condition, b.cast(then, usual)?, b.cast(otherwise, usual)?];
+    let chosen = b.add(Where, operands)?;
+    b.cast(chosen, own)
+}
+
 /// Reduces over one axis, which then goes.
 pub(crate) fn reduce(
     b: &mut Builder,

@@ -44,8 +44,11 @@ fn amounts(inputs: &Operands<&Fact>) -> Result<Vec<(Dim, Dim)>> {
         .at_input(1, ""));
     }
     let mut amounts = vec![(Dim::ZERO, Dim::ZERO); rank];
+    let mut seen = vec![false; rank];
     for (index, &axis) in axes.iter().enumerate() {
-        amounts[inputs[0].axis(axis)?] = (pads[index].clone(), pads[axes.len() + index].clone());
+        let axis = inputs[0].axis(axis)?;
+        ensure!(!std::mem::replace(&mut seen[axis], true), Operands, "axis {axis} is padded twice");
+        amounts[axis] = (pads[index].clone(), pads[axes.len() + index].clone());
     }
     Ok(amounts)
 }

@@ -14,16 +14,28 @@ pub struct Reshape {
 }
 
 impl Reshape {
-    /// A 0 that copies is as good as a literal one if the size that it copies is 0. So each axis is
-    /// cut to the number of elements, which changes only an empty tensor.
     fn with_zeros_to_copy(
         &self,
         b: &mut Builder,
         inputs: &Operands<ValueId>,
     ) -> Result<Vec<ValueId>> {
-        let (x, target_rank) = (inputs[0], b.fact(inputs[1]).sizes()?.len());
+        let target_rank = b.fact(inputs[1]).sizes()?.len();
+        Reshape::copying_zeros(b, inputs[0], inputs[1], target_rank)
+    }
+
+    /// A 0 that copies is as good as a literal one if the size that it copies is 0. So each axis is
+    /// cut to the number of elements, which changes only an empty tensor.
+    pub(super) fn copying_zeros(
+        b: &mut Builder,
+        x: ValueId,
+        target: ValueId,
+        most_axes: usize,
+    ) -> Result<Vec<ValueId>> {
+        if b.fact(x).fixed_len().is_some_and(|len| len > 0) {
+            return b.add_all(Reshape::default(), [x, target]);
+        }
         let x = if b.fact(x).shape.is_some() { x } else { b.add(Flatten { axis: 0 }, [x])? };
-        let x = b.append_axes(x, target_rank.saturating_sub(b.fact(x).rank()?))?;
+        let x = b.append_axes(x, most_axes.saturating_sub(b.fact(x).rank()?))?;
         let (rank, starts) = (b.fact(x).rank()?, b.ints(&vec![0; b.fact(x).rank()?]));
         let ends = if b.fact(x).fixed_len() == Some(0) {
             starts
@@ -32,7 +44,7 @@ impl Reshape {
             b.add(Expand, [count, len])?
         };
         let cut = b.add(Slice, [x, starts, ends])?;
-        b.add_all(Reshape::default(), [cut, inputs[1]])
+        b.add_all(Reshape::default(), [cut, target])
     }
 }
 

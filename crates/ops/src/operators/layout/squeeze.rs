@@ -3,7 +3,7 @@
 use super::compose;
 use crate::fact::{chosen_axes, normalize_axis};
 use crate::operators::prelude::*;
-use crate::operators::{Binary, CumSum, Gather, Shape, TopK, Unary};
+use crate::operators::{Binary, Compress, CumSum, Gather, Reshape, Shape, Unary};
 
 /// The operands are the data and the axes. Without axes, every axis of size 1 goes.
 #[derive(Clone, Copy, Debug)]
@@ -16,32 +16,23 @@ fn computed_count(axes: Option<&Fact>) -> Result<usize> {
     Ok(count)
 }
 
-/// For each of so many axes, 1 unless the list names it.
-fn others(b: &mut Builder, axes: ValueId, rank: usize, dtype: DType) -> Result<ValueId> {
+/// For each of so many axes, whether the list leaves it out.
+fn others(b: &mut Builder, axes: ValueId, rank: usize) -> Result<ValueId> {
     let is_named = compose::axis_mask(b, axes, rank)?;
-    let is_other = b.add(Unary::Not, [is_named])?;
-    b.cast(is_other, dtype)
-}
-
-fn too_many(count: usize, x: &Fact) -> crate::Fault {
-    fault!(Operands, "{x} does not have {count} axes to squeeze").at_input(1, "")
+    b.add(Unary::Not, [is_named])
 }
 
 impl Squeeze {
     fn as_reshape(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let (x, count) =
-            (b.fact(inputs[0]), computed_count(inputs.get(1).map(|&axes| b.fact(axes)))?);
-        let (rank, left) =
-            (x.rank()?, x.rank()?.checked_sub(count).ok_or_else(|| too_many(count, x))?);
-        if left == 0 {
-            return Ok(vec![compose::reshape_to(b, inputs[0], &[])?]);
+        let (x, rank) = (inputs[0], b.fact(inputs[0]).rank()?);
+        let count = computed_count(inputs.get(1).map(|&axes| b.fact(axes)))?;
+        let operands = [Shape::of(b, x)?, others(b, inputs[1], rank)?];
+        let mut shape = b.add(Compress { axis: None }, operands)?;
+        // Several axes may be one and the same, so only a single one tells the rank.
+        if count == 1 && rank > 1 {
+            shape = compose::reshape_to(b, shape, &[rank as i64 - 1])?;
         }
-        // TopK keeps equal elements in their order, and its result has a fixed length.
-        let (is_left, left) = (others(b, inputs[1], rank, DType::F32)?, b.ints(&[left as i64]));
-        let (shape, kept) =
-            (Shape::of(b, inputs[0])?, b.add_all(TopK::largest(0), [is_left, left])?[1]);
-        let shape = b.add(Gather { axis: 0 }, [shape, kept])?;
-        Ok(vec![compose::reshape(b, inputs[0], shape)?])
+        Reshape::copying_zeros(b, x, shape, rank)
     }
 }
 
@@ -69,9 +60,8 @@ impl Operator for Squeeze {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let dims = inputs[0].dims()?;
-        if let Ok(count) = computed_count(inputs.get(1).copied()) {
-            let rank = dims.len().checked_sub(count).ok_or_else(|| too_many(count, inputs[0]))?;
-            return Ok(vec![inputs[0].reshaped(unknown_shape(rank))]);
+        if computed_count(inputs.get(1).copied()) == Ok(1) && !dims.is_empty() {
+            return Ok(vec![inputs[0].reshaped(unknown_shape(dims.len() - 1))]);
         }
         // The standard leaves an empty list open. Runtimes read it as no list.
         let axes = inputs.get(1).map_or(Ok(Vec::new()), |axes| axes.ints())?;
@@ -120,7 +110,8 @@ impl Unsqueeze {
     /// Each old axis finds its size by counting the old axes up to it. A new one looks at place 0.
     fn as_reshape(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let rank = b.fact(inputs[0]).rank()? + computed_count(Some(b.fact(inputs[1])))?;
-        let (is_old, axis) = (others(b, inputs[1], rank, DType::I64)?, compose::int(b, 0));
+        let is_old = others(b, inputs[1], rank)?;
+        let (is_old, axis) = (b.cast(is_old, DType::I64)?, compose::int(b, 0));
         let counts = b.add(CumSum::default(), [is_old, axis])?;
         let places = b.add(Binary::MUL, [counts, is_old])?;
         let lists = [b.ints(&[1]), Shape::of(b, inputs[0])?];

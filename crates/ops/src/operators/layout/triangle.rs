@@ -2,7 +2,7 @@
 
 use super::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Unary, Where};
+use crate::operators::{Binary, Unary};
 
 /// The operands are the matrices and, optionally, the last diagonal that is kept.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ impl Trilu {
             return b.add_all(Binary::AND, [x, is_kept]);
         }
         let zero = b.constant(walk::zeros(&[], dtype)?);
-        b.add_all(Where, [is_cleared, zero, x])
+        Ok(vec![compose::choose(b, is_cleared, zero, x)?])
     }
 }
 

@@ -193,7 +193,8 @@ impl Operator for Reduce {
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let (x, dims) = (inputs[0], inputs[0].dims()?);
         if let Some(axes) = inputs.get(1).filter(|axes| axes.ints().is_err()) {
-            let rank_left = axes.fixed_len().and_then(|count| dims.len().checked_sub(count));
+            // Several axes may be one and the same, so only a single one tells the rank.
+            let rank_left = dims.len().checked_sub(1).filter(|_| axes.fixed_len() == Some(1));
             let unless_one = |dim: &Dim| if *dim == Dim::ONE { Dim::ONE } else { Dim::unknown() };
             let shape = if self.keep_axes {
                 Some(dims.iter().map(unless_one).collect())

@@ -162,7 +162,10 @@ fn softmax(row: &mut [f64]) {
 
 fn log_softmax(row: &mut [f64]) {
     let largest = largest(row);
-    let log_sum = row.iter().map(|x| (x - largest).exp()).sum::<f64>().ln();
+    // The 1 that the largest element adds to the sum would swallow tiny terms.
+    let winner = row.iter().position(|&x| x - largest == 0.0);
+    let others = row.iter().enumerate().filter(|&(at, _)| Some(at) != winner);
+    let log_sum = others.map(|(_, x)| (x - largest).exp()).sum::<f64>().ln_1p();
     row.iter_mut().for_each(|x| *x = *x - largest - log_sum);
 }
 

@@ -29,15 +29,19 @@ impl Dropout {
         Ok(vec![y, if self.mask_is_bool { mask } else { b.cast(mask, b.fact(y).known_dtype()?)? }])
     }
 
+    fn keeping_all(&self, b: &mut Builder, x: ValueId) -> Result<Vec<ValueId>> {
+        if !self.has_mask {
+            return Ok(vec![x]);
+        }
+        let operands = [b.constant(Tensor::scalar(true)), Shape::of(b, x)?];
+        let mask = b.add(Expand, operands)?;
+        self.with_mask(b, x, mask)
+    }
+
     fn spelled_out(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let x = inputs[0];
         if keeps_all(&inputs.map(|&value| b.fact(value))) {
-            if !self.has_mask {
-                return Ok(vec![x]);
-            }
-            let operands = [b.constant(Tensor::scalar(true)), Shape::of(b, x)?];
-            let mask = b.add(Expand, operands)?;
-            return self.with_mask(b, x, mask);
+            return self.keeping_all(b, x);
         }
         let ratio =
             inputs.get(1).copied().unwrap_or_else(|| b.constant(Tensor::scalar(DEFAULT_RATIO)));
@@ -85,9 +89,12 @@ impl Operator for Dropout {
                 Ok(outputs)
             };
         }
+        if !keeps_all(&inputs.map(|&value| b.fact(value))) {
+            b.require_opset(12, "a Dropout that may train")?;
+        }
         // These opsets do not say what the mask holds, and runtimes differ.
-        if self.has_mask || !keeps_all(&inputs.map(|&value| b.fact(value))) {
-            b.require_opset(12, "a Dropout that trains or gives its mask")?;
+        if self.has_mask {
+            return self.keeping_all(b, inputs[0]);
         }
         let ratio = b.float_attribute(inputs.get(1)).unwrap_or(None);
         b.node("Dropout", [inputs[0]]).set_some("ratio", ratio).finish()
