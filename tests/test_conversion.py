@@ -34,7 +34,7 @@ EXPANDS_FROM = {
     **dict.fromkeys(["BitwiseAnd", "BitwiseOr", "BitwiseXor"], 11),
 }
 
-NEEDS_FIXED_SIZES_BEFORE = {"Max": 8, "Min": 8, "Split": 10}
+NEEDS_FIXED_SIZES_BEFORE = {"Max": 8, "Min": 8, "Split": 10, "GatherND": 12, "ScatterND": 29}
 
 
 NEEDS_FIXED_SIZES_BEFORE |= {"CausalConvWithState": 29, "LinearAttention": 29}
@@ -53,6 +53,9 @@ NEEDS_FIXED_SIZES_BEFORE |= {"DFT": 17, "STFT": 17, "DeformConv": 19, "AffineGri
 
 def must_convert(each, target, named):
     case = each.case
+    if named and case.op_type == "PRelu" and case.opset < 7:
+        # The slopes may fit the last axis as well as the channels.
+        return False
     if target < case.oldest or (named and target < NEEDS_FIXED_SIZES_BEFORE.get(case.op_type, 0)):
         return False
     if case.attributes.get("ceil_mode") and target < 22:

@@ -53,8 +53,8 @@ class Chains(random.Random):
         """An integer that is not negative."""
         if depth == 0 or self.random() < 0.3:
             return self.size() if self.random() < 0.7 else self.constant([self.randint(1, 3)])
-        op_type = self.choice(["Add", "Mul", "Div", "Min", "Max"])
-        other = [self.randint(1, 3)] if op_type in ("Mul", "Div") else self.natural(depth - 1)
+        op_type = self.choice(["Add", "Mul", "Div", "Min", "Max", "Mod"])
+        other = [self.randint(1, 3)] if op_type in ("Mul", "Div", "Mod") else self.natural(depth - 1)
         return self.add(op_type, self.natural(depth - 1), other)
 
     def integer(self):
@@ -63,6 +63,8 @@ class Chains(random.Random):
                 self.natural,
                 lambda: self.constant([self.choice([0, 1, -1, -2, 3])]),
                 lambda: self.add("Neg", self.natural()),
+                lambda: self.add("Mod", self.add("Neg", self.size()), [4]),
+                lambda: self.add("Unsqueeze", self.add("Size", "x"), [0]),
                 lambda: self.add("Sub", self.natural(1), self.natural(1)),
                 lambda: self.add("Div", self.add("Sub", self.size(), [4]), [2]),
             ]
@@ -100,9 +102,12 @@ class Chains(random.Random):
     def fill(self):
         return self.add("ConstantOfShape", self.join(self.natural(), self.natural()))
 
+    def tile(self):
+        return self.add("Tile", "x", self.add("Tile", self.join(self.natural(1), [1]), [2]))
+
     def chain(self):
         return self.choice(
-            [self.reshape, self.slice, self.expand, self.range, self.pad, self.fill]
+            [self.reshape, self.slice, self.expand, self.range, self.pad, self.fill, self.tile]
         )()
 
 

@@ -17,6 +17,8 @@ FORMULAS = {
 @generates(*FORMULAS)
 def reduce(d):
     dtype = d.dtype()
+    # ONNX Runtime spells these out for unsigned types, and then refuses its own nodes.
+    dtype = np.dtype(np.int64) if dtype.kind == "u" and "Log" in d.op_type else dtype
     x = d.tensor(d.shape(empty=is_float(dtype)), dtype)
     # An integer has no place for the logarithm of 0 or less.
     x = np.asarray(np.abs(x) + dtype.type(1)) if "Log" in d.op_type else x

@@ -25,6 +25,9 @@ fn by_rows(
     b: &mut Builder,
     inputs: &Operands<ValueId>,
 ) -> Result<Vec<ValueId>> {
+    if b.fact(inputs[2]).fixed_len() == Some(0) {
+        return Ok(vec![inputs[0]]);
+    }
     let Addresses { matrix, rows } = addresses;
     let mut new = b.add(Flatten { axis: b.fact(rows).rank()? as i64 }, [inputs[2]])?;
     let mut rows = compose::reshape_to(b, rows, &[-1])?;

@@ -55,6 +55,12 @@ impl Operator for TopK {
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        // Runtimes take a computed count of 0, but ONNX's checker refuses a constant one.
+        ensure!(
+            b.fact(inputs[1]).scalar() != Some(0.0),
+            Unsupported,
+            "the count of a TopK must be positive"
+        );
         let axis = (self.axis != -1).then(|| b.axis(self.axis, inputs[0])).transpose()?;
         let may_be_unsorted = !self.sorted && b.opset() >= 11;
         let node = if b.opset() < 10 {

@@ -64,7 +64,7 @@ impl Range {
         let (one, shape) = (b.constant(Tensor::scalar(true)), b.append_axes(count, 1)?);
         let ones = b.add(Expand, [one, shape])?;
         let found = b.add(NonZero, [ones])?;
-        let positions = compose::reshape(b, found, shape)?;
+        let positions = compose::squeeze(b, found, 0)?;
         let positions = b.cast(positions, wide)?;
         let offsets =
             if has_unit_step { positions } else { b.add(Binary::MUL, [positions, step])? };
