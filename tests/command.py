@@ -86,6 +86,12 @@ class Onnxsmith:
         self._succeed("fix", self._save(model), "-o", result, "--strict")
         return onnx.load(result)
 
+    def fix_with_report(self, model, *flags):
+        """The result of `fix`, or None if it is refused, and the report."""
+        result = self.scratch / "fixed.onnx"
+        done = self._call("fix", self._save(model), "-o", result, "--format", "json", *flags)
+        return None if done.returncode else onnx.load(result), json.loads(done.stdout)
+
     def _save(self, model):
         path = self.scratch / "model.onnx"
         path.write_bytes(model.SerializeToString())

@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use onnxsmith::{InputShape, Options};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use onnxsmith::{DType, InputShape, Options};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -38,8 +38,8 @@ pub(crate) enum Command {
     Check(Check),
     /// Repair a model, lower it to what a target takes, and verify the result
     Fix(Fix),
-    /// Write a model at another opset, and verify the result
-    #[command(mut_arg("opset", |opset| opset.required(true)))]
+    /// Write a model at another opset or precision, and verify the result
+    #[command(group(ArgGroup::new("goal").args(["opset", "dtype"]).required(true).multiple(true)))]
     Convert(Fix),
     /// Store the type and shape of every tensor in a model
     Infer(Infer),
@@ -51,6 +51,14 @@ pub(crate) enum Command {
     Inspect(Inspect),
     /// List the operators, or show the versions and the signature of one
     Ops(Ops),
+    /// List the rules and diagnostic codes, or show the manual of one
+    Explain(Explain),
+}
+
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// A rule or a diagnostic code, as in mixed-index-types
+    pub(crate) rule: Option<String>,
 }
 
 #[derive(Args)]
@@ -75,7 +83,7 @@ pub(crate) struct Infer {
 pub(crate) struct Inspect {
     /// An .onnx file, or an .onnxtxt file in ONNX's textual syntax
     pub(crate) model: PathBuf,
-    /// Fix the shape of an input, as in image=1x3x224x224 (repeatable)
+    /// The shape of an input, as in image=1x3x224x224 or image=batch,3,224,224 (repeatable)
     #[arg(long = "input-shape", value_name = "NAME=SHAPE")]
     pub(crate) input_shapes: Vec<InputShape>,
 }
@@ -93,6 +101,9 @@ pub(crate) struct Check {
     /// Read the nodes at this opset, whatever the model's stamp says
     #[arg(long, value_name = "N")]
     assume_opset: Option<i64>,
+    /// Do not report this rule or code, and leave what the rule finds as it is (repeatable)
+    #[arg(long, value_name = "RULE")]
+    ignore: Vec<String>,
 }
 
 impl Check {
@@ -101,6 +112,7 @@ impl Check {
         options.target = self.target.clone();
         options.opset = self.opset;
         options.assume_opset = self.assume_opset;
+        options.ignore = self.ignore.clone();
         options.input_shapes = self.subject.input_shapes.clone();
         options
     }
@@ -111,8 +123,17 @@ pub(crate) struct Fix {
     #[command(flatten)]
     pub(crate) check: Check,
     /// Where the result goes; it may be the model itself
-    #[arg(short, long, value_name = "FILE")]
-    pub(crate) output: PathBuf,
+    #[arg(short, long, value_name = "FILE", required_unless_present = "dry_run")]
+    pub(crate) output: Option<PathBuf>,
+    /// Do everything but write the result
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// The precision in which the result computes
+    #[arg(long, value_enum)]
+    pub(crate) dtype: Option<Precision>,
+    /// Give the inputs and outputs that precision too
+    #[arg(long, requires = "dtype")]
+    pub(crate) convert_io: bool,
     #[command(flatten)]
     pub(crate) inputs: Inputs,
     /// Do not compare the result with the original
@@ -121,6 +142,23 @@ pub(crate) struct Fix {
     /// Fail if the result cannot be verified
     #[arg(long)]
     pub(crate) strict: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Precision {
+    #[value(alias = "float16")]
+    Fp16,
+    #[value(alias = "float32")]
+    Fp32,
+}
+
+impl From<Precision> for DType {
+    fn from(precision: Precision) -> DType {
+        match precision {
+            Precision::Fp16 => DType::F16,
+            Precision::Fp32 => DType::F32,
+        }
+    }
 }
 
 #[derive(Args)]

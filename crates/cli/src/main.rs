@@ -21,6 +21,7 @@ fn main() -> ExitCode {
         Command::Fix(fix) | Command::Convert(fix) => commands::fix(fix, &console),
         Command::Infer(infer) => commands::infer(infer, &console),
         Command::Ops(ops) => commands::ops(ops, &console),
+        Command::Explain(explain) => commands::explain(explain, &console),
         Command::Run(run) => commands::run(run, &console),
         Command::Bench(bench) => commands::bench(bench, &console),
         Command::Inspect(inspect) => commands::inspect(inspect, &console),

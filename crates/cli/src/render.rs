@@ -105,6 +105,9 @@ pub(crate) fn verification(verification: &Verification) -> String {
     };
     let mut text = match verification.status {
         Status::Verified => format!("verified on {inputs}: largest difference {difference}"),
+        Status::Approximate => {
+            format!("measured on {inputs}: the other precision makes a difference of {difference}")
+        }
         Status::VerifiedPatchByPatch => format!(
             "verified patch by patch on {inputs}: the model amplifies rounding, so end to end it differs by {difference}"
         ),

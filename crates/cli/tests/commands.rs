@@ -229,7 +229,7 @@ fn wrong_inputs_and_options_are_named() {
     for (flags, words) in [
         ("--input-shape image=1x2", "no input image"),
         ("--input-shape x=1x2x3", "wrong rank"),
-        ("--input-shape x=-1x2", "not a shape"),
+        ("--input-shape x=-2x2", "not a shape"),
         ("--input-shape x=1x2 --input-shape x=2x2", "two shapes"),
         ("--target x4", "horizon-x3"),
         ("--opset 6", "opsets 7 to"),

@@ -66,7 +66,7 @@ pub struct DeclaredDim {
     pub extra: Extra,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum DeclaredSize {
     /// Some exporters write -1 for a dynamic axis.
     Fixed(i64),

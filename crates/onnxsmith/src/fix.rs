@@ -6,7 +6,7 @@ use onnxsmith_rewrite::Rule;
 
 use crate::pipeline::{self, Outcome};
 use crate::verification::examine;
-use crate::{Diagnostic, Error, Model, Options, Outline, Report, input_shapes, inputs};
+use crate::{Diagnostic, Error, Model, Options, Outline, Report, input_shapes, inputs, precision};
 
 /// Finds every fault of a model, and every obstacle for the target if there is one.
 ///
@@ -60,10 +60,15 @@ fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, R
         report.verification = Some(verification);
         report.diagnostics.extend(diagnostic);
     }
+    let mut fixed = change.map_or_else(|| model.clone(), |change| Model(change.result));
+    if let Some(dtype) =
+        options.dtype.filter(|_| !report.diagnostics.iter().any(Diagnostic::blocks))
+    {
+        precision::convert(&mut fixed.0, dtype, options, &mut report)?;
+    }
     if report.diagnostics.iter().any(Diagnostic::blocks) {
         return Err(Error::refused(report));
     }
-    let fixed = change.map_or_else(|| model.clone(), |change| Model(change.result));
     report.after = Some(Outline::of(&fixed.0));
     Ok((fixed, report))
 }

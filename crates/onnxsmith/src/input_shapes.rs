@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use onnxsmith_graph::{BodyId, DeclaredSize, Graph, TensorType, quote_name};
+use onnxsmith_graph::{BodyId, DeclaredSize, Graph, TensorType, ValueId, quote_name};
 use onnxsmith_ops::{Fact, show_shape};
 use onnxsmith_repair::annotations;
 use onnxsmith_tensor::element_count;
@@ -11,20 +11,22 @@ use onnxsmith_tensor::element_count;
 use crate::Error;
 use crate::inputs::{listed_inputs, position};
 
-/// A fixed shape for one input.
+/// A shape for one input.
 ///
 /// It is parsed from `NAME=1x3x224x224`, `NAME:1,3,224,224` or `NAME:[1,3,224,224]`. The name may be
-/// left out if the model has one input.
+/// left out if the model has one input. A dynamic axis is a word, `-1` or `?`; a word with an `x`
+/// in it needs the form with commas.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InputShape {
     name: Option<String>,
-    sizes: Vec<usize>,
+    sizes: Vec<DeclaredSize>,
 }
 
 impl InputShape {
-    /// The shape of the named input.
+    /// A fixed shape for the named input.
     pub fn new(name: &str, sizes: &[usize]) -> InputShape {
-        InputShape { name: Some(name.to_owned()), sizes: sizes.to_vec() }
+        let fixed = |&size: &usize| DeclaredSize::Fixed(size.try_into().unwrap_or(i64::MAX));
+        InputShape { name: Some(name.to_owned()), sizes: sizes.iter().map(fixed).collect() }
     }
 }
 
@@ -37,18 +39,62 @@ impl FromStr for InputShape {
             .rsplit_once(['=', ':'])
             .map_or((None, text), |(name, shape)| (Some(name.to_owned()), shape));
         let list = shape.trim().trim_start_matches(['[', '(']).trim_end_matches([']', ')']);
-        let sizes = list
-            .split_terminator(['x', 'X', '×', ','])
-            .map(|size| size.trim().parse().ok().filter(|&size| size > 0));
-        match sizes
-            .collect::<Option<Vec<usize>>>()
-            .filter(|sizes| element_count(sizes).is_some() && !shape.trim().is_empty())
-        {
+        let separators: &[char] = match () {
+            () if list.contains(',') => &[','],
+            () if list.chars().all(|c| !c.is_alphabetic() || "xX".contains(c)) => &['x', 'X', '×'],
+            () => &['x', '×'],
+        };
+        let sizes: Option<Vec<_>> = list.split_terminator(separators).map(parse_size).collect();
+        let is_shape = |sizes: &Vec<DeclaredSize>| {
+            let numbers = sizes.iter().filter_map(|size| match size {
+                DeclaredSize::Fixed(number) => Some(*number as usize),
+                _ => None,
+            });
+            let numbers: Vec<_> = numbers.collect();
+            // Words alone are more likely an input's name without its shape.
+            let is_plain =
+                name.is_some() || !numbers.is_empty() || sizes.is_empty() || list.contains(',');
+            element_count(&numbers).is_some() && !shape.trim().is_empty() && is_plain
+        };
+        match sizes.filter(is_shape) {
             Some(sizes) => Ok(InputShape { name, sizes }),
             None => Err(Error::usage(format!(
-                "{text:?} is not a shape of positive numbers, such as NAME=1x3x224x224"
+                "{text:?} is not a shape of positive numbers and names, such as NAME=1x3x224x224 or NAME=batch,3,224,224"
             ))),
         }
+    }
+}
+
+fn parse_size(text: &str) -> Option<DeclaredSize> {
+    let text = text.trim();
+    let is_word = text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || c == '_');
+    match text {
+        "-1" | "?" | "None" => Some(DeclaredSize::Unknown),
+        _ if is_word => Some(DeclaredSize::Named(text.to_owned())),
+        _ => text.parse().ok().filter(|&size| size > 0).map(DeclaredSize::Fixed),
+    }
+}
+
+fn show_sizes(sizes: &[DeclaredSize]) -> String {
+    let show = |size: &DeclaredSize| match size {
+        DeclaredSize::Fixed(number) => number.to_string(),
+        DeclaredSize::Named(name) => name.clone(),
+        DeclaredSize::Unknown => "?".to_owned(),
+    };
+    show_shape(&sizes.iter().map(show).collect::<Vec<_>>())
+}
+
+/// Declares one axis of an input whose rank is declared.
+pub(crate) fn declare_size(graph: &mut Graph, input: ValueId, axis: usize, size: DeclaredSize) {
+    let index = graph.main().inputs.iter().position(|port| port.value == input);
+    let Some(annotation) = index.map(|index| graph.input_annotation_mut(BodyId::MAIN, index))
+    else {
+        return;
+    };
+    if let Some(mut declared) = annotation.tensor_type().cloned() {
+        declared.shape.iter_mut().for_each(|shape| shape[axis].size = size.clone());
+        annotation.declare(declared);
     }
 }
 
@@ -59,7 +105,7 @@ pub(crate) enum Reshaping {
     None,
     /// Dynamic axes got sizes, so what the model declares still holds.
     Bound,
-    /// A fixed size was replaced, or one name got two sizes.
+    /// A fixed size or a name was replaced, or one name got two sizes.
     Overridden,
 }
 
@@ -74,7 +120,7 @@ pub(crate) fn apply_shapes(graph: &mut Graph, shapes: &[InputShape]) -> Result<R
             (None, _) => {
                 return Err(Error::usage(format!(
                     "the shape {} needs the name of an input; {}",
-                    show_shape(sizes),
+                    show_sizes(sizes),
                     listed_inputs(graph)
                 )));
             }
@@ -91,10 +137,16 @@ pub(crate) fn apply_shapes(graph: &mut Graph, shapes: &[InputShape]) -> Result<R
             })?
             .clone();
         if declared.shape.as_ref().is_some_and(|shape| shape.len() != sizes.len()) {
+            let has_words = sizes.iter().any(|size| matches!(size, DeclaredSize::Named(_)));
             return Err(Error::usage(format!(
-                "the input {name} is {}, so the shape {} has the wrong rank",
+                "the input {name} is {}, so the shape {} has the wrong rank{}",
                 Fact::declared(&declared),
-                show_shape(sizes)
+                show_sizes(sizes),
+                if has_words {
+                    "; if a name has an x in it, put commas between the sizes"
+                } else {
+                    ""
+                }
             )));
         }
         if seen.contains(&index) {
@@ -103,17 +155,18 @@ pub(crate) fn apply_shapes(graph: &mut Graph, shapes: &[InputShape]) -> Result<R
         seen.push(index);
         let mut axes =
             declared.shape.clone().unwrap_or_else(|| vec![Default::default(); sizes.len()]);
-        for (axis, &size) in axes.iter_mut().zip(sizes) {
-            let size = size as i64;
+        for (axis, size) in axes.iter_mut().zip(sizes) {
             reshaping =
-                reshaping.max(match std::mem::replace(&mut axis.size, DeclaredSize::Fixed(size)) {
-                    DeclaredSize::Fixed(old) if old == size => Reshaping::None,
-                    DeclaredSize::Fixed(0..) => Reshaping::Overridden,
-                    DeclaredSize::Named(name)
-                        if *bound.entry(name.clone()).or_insert(size) != size =>
-                    {
-                        Reshaping::Overridden
+                reshaping.max(match (std::mem::replace(&mut axis.size, size.clone()), size) {
+                    (old, new) if old == *new && declared.shape.is_some() => Reshaping::None,
+                    (DeclaredSize::Fixed(0..), _) => Reshaping::Overridden,
+                    (DeclaredSize::Named(name), &DeclaredSize::Fixed(size)) => {
+                        match *bound.entry(name).or_insert(size) == size {
+                            true => Reshaping::Bound,
+                            false => Reshaping::Overridden,
+                        }
                     }
+                    (DeclaredSize::Named(_), _) => Reshaping::Overridden,
                     _ => Reshaping::Bound,
                 });
         }
@@ -161,9 +214,30 @@ mod tests {
         }
         assert_eq!("x=[]".parse::<InputShape>().unwrap(), InputShape::new("x", &[]));
         assert_eq!("1x3".parse::<InputShape>().unwrap().name, None);
-        for text in ["", "x=", "x", "x=1xx3", "x=-1x3", "x=0x3", "x=Nx3", "x=9999999999x9999999999"]
-        {
+        for text in [
+            "",
+            "x=",
+            "x",
+            "x=1xx3",
+            "image",
+            "x=-2x3",
+            "x=0x3",
+            "x=3a,3",
+            "x=9999999999x9999999999",
+        ] {
             assert!(text.parse::<InputShape>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn dynamic_axes_are_words() {
+        for (text, shown) in [
+            ("x=batchx3x-1", "[batch,3,?]"),
+            ("x=max_len,3", "[max_len,3]"),
+            ("x:[MAX]", "[MAX]"),
+            ("x=2X3", "[2,3]"),
+        ] {
+            assert_eq!(show_sizes(&text.parse::<InputShape>().unwrap().sizes), shown);
         }
     }
 }

@@ -3,7 +3,24 @@
 use onnxsmith_ops::{NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
 use onnxsmith_rewrite::Profile;
 
-use crate::{Datum, Error, InputShape};
+use crate::{DType, Datum, Error, InputShape, explain};
+
+/// Failed verifications, and faults that leave open what the model computes.
+const NEVER_IGNORED: &[&str] = &[
+    "ambiguous-opset",
+    "baked-size",
+    "cycle",
+    "duplicate-name",
+    "internal-error",
+    "not-verified",
+    "precision-lost",
+    "result-fails",
+    "results-differ",
+    "unconverted-node",
+    "undefined-tensor",
+    "unknown-opset",
+    "unreadable-tensor",
+];
 
 /// What [`check`](crate::check) and [`fix`](crate::fix()) are asked for. Start from the default.
 #[derive(Clone, Debug, Default)]
@@ -15,8 +32,14 @@ pub struct Options {
     pub opset: Option<i64>,
     /// The opset in which the nodes are written, whatever the model's stamp says.
     pub assume_opset: Option<i64>,
-    /// Fixed shapes for inputs.
+    /// Other shapes for inputs.
     pub input_shapes: Vec<InputShape>,
+    /// For `fix`: the precision in which the result computes, [`DType::F16`] or [`DType::F32`].
+    pub dtype: Option<DType>,
+    /// Whether the inputs and outputs get that type too.
+    pub convert_io: bool,
+    /// The [`codes`](crate::codes) that are not reported. What such a rule finds is left as it is.
+    pub ignore: Vec<String>,
     /// Whether the result is compared with the original.
     pub verify: Verify,
     /// The inputs on which to compare them. If there are none, they are generated.
@@ -42,8 +65,30 @@ pub fn targets() -> Vec<&'static str> {
 }
 
 impl Options {
+    pub(crate) fn ignores(&self, code: &str) -> bool {
+        self.ignore.iter().any(|ignored| ignored == code)
+    }
+
+    fn validate(&self) -> Result<(), Error> {
+        for code in &self.ignore {
+            explain(code)?;
+            if NEVER_IGNORED.contains(&code.as_str()) {
+                return Err(Error::usage(format!(
+                    "`{code}` cannot be ignored, as the result might compute something else"
+                )));
+            }
+        }
+        match self.dtype {
+            None | Some(DType::F16 | DType::F32) => Ok(()),
+            Some(other) => Err(Error::usage(format!(
+                "onnxsmith converts to float16 and float, not to {other}"
+            ))),
+        }
+    }
+
     /// The target's profile, once the options are known to fit together.
     pub(crate) fn validated_profile(&self) -> Result<Option<&'static Profile>, Error> {
+        self.validate()?;
         let find = |name: &String| {
             let unknown = || {
                 Error::usage(format!(

@@ -4,8 +4,8 @@
 
 use std::collections::HashSet;
 
-use onnxsmith_graph::{BodyId, Graph, Model, NodeId, quote_name};
-use onnxsmith_ops::{Facts, NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
+use onnxsmith_graph::{BodyId, Graph, Model, Node, NodeId, is_default_domain, quote_name};
+use onnxsmith_ops::{Facts, NEWEST_OPSET, OLDEST_WRITTEN_OPSET, Signature};
 use onnxsmith_repair::{
     annotations, check_functions, check_imports, check_structure, first_writable_opset,
     rests_on_shapes, second_reading, settle_readings,
@@ -15,6 +15,7 @@ use onnxsmith_rewrite::{
 };
 
 use crate::input_shapes::{Reshaping, apply_shapes};
+use crate::resizing::{Resizing, name_output_axes};
 use crate::{Error, Options, functions, versions};
 
 pub(crate) struct Outcome {
@@ -30,6 +31,7 @@ pub(crate) struct Change {
     pub(crate) result: Model,
     pub(crate) patches: Vec<Applied>,
     pub(crate) reshaping: Reshaping,
+    pub(crate) resizing: Resizing,
     pub(crate) has_assumed_repairs: bool,
     /// Whether a node of the result is another, or is read at another opset, than in the baseline.
     pub(crate) is_rewritten: bool,
@@ -91,6 +93,7 @@ fn attempt(
         opset: NEWEST_OPSET,
         profile: options.validated_profile()?,
         standard_only: options.opset.is_some(),
+        ignored: &options.ignore,
     };
     let change = Change { result: given.clone(), ..Change::default() };
     let mut stages = Stages {
@@ -104,9 +107,12 @@ fn attempt(
     };
     if stages.prepare()? {
         let mismatches = stages.assume_readings();
-        let facts = stages.lower(rules);
-        stages.add_unreported(mismatches);
-        stages.declare(&facts);
+        if stages.follow_sizes() {
+            let facts = stages.lower(rules);
+            stages.add_unreported(mismatches);
+            stages.declare(&facts);
+        }
+        stages.diagnostics.retain(|found| !options.ignores(&found.code) || found.fix.is_some());
     }
     Ok(stages.outcome())
 }
@@ -132,6 +138,7 @@ impl Stages<'_> {
             self.change.has_assumed_repairs = true;
         }
         self.change.reshaping = apply_shapes(&mut model.graph, &self.options.input_shapes)?;
+        self.change.resizing = Resizing::defer(&self.given.graph, &mut model.graph);
         self.diagnostics.extend(check_functions(model));
         if let Some(obstacle) = functions::inline(model) {
             self.diagnostics.push(obstacle);
@@ -149,8 +156,9 @@ impl Stages<'_> {
         let for_target = self.goal.profile.map(|profile| profile.opset_for(self.stamp));
         self.goal.opset = self.options.opset.or(for_target).unwrap_or(self.stamp);
         self.diagnostics.extend(versions::check_ir_version(model, self.goal.profile));
-        let needs_constants =
-            has_fixed_shapes(self.options, self.goal.profile) || self.goal.opset != self.stamp;
+        let needs_constants = has_fixed_shapes(self.options, self.goal.profile)
+            || self.goal.opset != self.stamp
+            || self.options.dtype.is_some();
         self.diagnostics.extend(freeze_weights(model, needs_constants));
         Ok(!self.diagnostics.iter().any(|found| found.code == "unknown-opset" && found.blocks()))
     }
@@ -161,7 +169,7 @@ impl Stages<'_> {
     fn assume_readings(&mut self) -> Vec<Diagnostic> {
         let change = &mut self.change;
         let before = change.result.graph.clone();
-        let assumed = settle_readings(&mut change.result, self.stamp);
+        let assumed = settle_readings(&mut change.result, self.stamp, self.goal.ignored);
         let (after, facts) = (&change.result.graph, &assumed.facts);
         change.has_assumed_repairs |= assumed.mended.iter().any(is_assumed);
         self.diagnostics.extend(assumed.mended);
@@ -170,7 +178,7 @@ impl Stages<'_> {
             let doubts = [&before, after].map(|graph| second_reading(graph, self.stamp, facts));
             self.diagnostics.extend(doubts.into_iter().flatten().next());
         }
-        if change.has_assumed_repairs || assumed.changed {
+        if change.has_assumed_repairs || assumed.changed || self.options.dtype.is_some() {
             self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
         }
         if self.options.opset.is_none() && self.goal.profile.is_none() {
@@ -197,6 +205,7 @@ impl Stages<'_> {
             let output = found.node.as_ref().and_then(|node| node.id.output.as_ref());
             found.code == "operand-mismatch"
                 && found.blocks()
+                && change.reshaping != Reshaping::Overridden
                 && output.is_some_and(|it| inner.contains(it))
         };
         assumed.remaining.into_iter().filter(is_inner_mismatch).collect()
@@ -209,15 +218,33 @@ impl Stages<'_> {
         self.diagnostics.extend(found.into_iter().filter(|it| !reported.contains(&node(it))));
     }
 
+    /// Gives the inputs their new sizes, in the baseline too. Returns whether the model fits them.
+    fn follow_sizes(&mut self) -> bool {
+        let Change { result, baseline, resizing, reshaping, .. } = &mut self.change;
+        if *reshaping == Reshaping::None {
+            return true;
+        }
+        prune(&mut result.graph);
+        let found = resizing.follow(&mut result.graph, self.stamp.max(OLDEST_WRITTEN_OPSET));
+        if resizing.is_rewritten() {
+            *reshaping = Reshaping::Overridden;
+            self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
+            prune(&mut result.graph);
+        }
+        *baseline = result.graph.clone();
+        let fits = !found.iter().any(|found| found.blocks() && !self.options.ignores(&found.code));
+        self.diagnostics.extend(found);
+        fits
+    }
+
     /// Runs all rules, and returns the Facts of the result.
     fn lower(&mut self, rules: &[&Rule]) -> Facts {
         let (change, goal) = (&mut self.change, &self.goal);
         self.diagnostics.extend(versions::check_opset(&change.result, goal));
         // A dead node is no reason to refuse a model.
         let count = |graph: &Graph| graph.nodes_within(BodyId::MAIN).len();
-        let is_demanding = goal.profile.is_some()
-            || goal.opset != self.stamp
-            || change.reshaping != Reshaping::None;
+        let is_demanding =
+            goal.profile.is_some() || goal.opset != self.stamp || self.options.dtype.is_some();
         if is_demanding && count(&change.baseline) < count(&change.result.graph) {
             change.result.graph = change.baseline.clone();
         }
@@ -230,9 +257,13 @@ impl Stages<'_> {
         }
         self.diagnostics.extend(goal.dynamic_inputs(&change.result.graph, &lowered.facts));
         self.diagnostics.extend(lowered.mended.into_iter().chain(lowered.remaining));
-        if !self.diagnostics.iter().any(Diagnostic::blocks) {
+        let blocks = |found: &Diagnostic| found.blocks() && !self.options.ignores(&found.code);
+        if !self.diagnostics.iter().any(blocks) {
             self.diagnostics.extend(lowered.follow_ons);
             self.diagnostics.extend(goal.doubts(&change.result.graph, &lowered.facts));
+        }
+        if !self.diagnostics.iter().any(blocks) {
+            self.diagnostics.extend(unconverted(&change.result, goal.opset, &lowered.facts));
         }
         change.is_rewritten =
             !lowered.applied.is_empty() || lowered.changed && !change.has_assumed_repairs;
@@ -253,6 +284,7 @@ impl Stages<'_> {
             );
         }
         if *reshaping == Reshaping::Overridden {
+            name_output_axes(&mut result.graph, facts);
             annotations::forget_inner_shapes(baseline);
             annotations::redeclare_outputs(baseline, facts, false);
         }
@@ -267,7 +299,7 @@ impl Stages<'_> {
     }
 
     fn outcome(self) -> Outcome {
-        let Stages { given, nodes, diagnostics, change, .. } = self;
+        let Stages { given, nodes, mut diagnostics, change, .. } = self;
         let outputs = |model: &Model| {
             model
                 .graph
@@ -284,10 +316,33 @@ impl Stages<'_> {
             || shape(given) != shape(&change.result)
  || nodes != change.result.graph.nodes_within(BodyId::MAIN)
  // A target gets no functions, since few toolchains take them.
- || !given.functions.is_empty() && self.goal.profile.is_some();
+ || !given.functions.is_empty() && self.goal.profile.is_some()
+|| self.options.dtype.is_some();
+        diagnostics.retain(|found| found.blocks() || !self.options.ignores(&found.code));
         let is_blocked = diagnostics.iter().any(Diagnostic::blocks);
         Outcome { diagnostics, change: (is_changed && !is_blocked).then_some(change) }
     }
+}
+
+/// The error for a node that an ignored fault left at an opset with another version of its operator.
+fn unconverted(model: &Model, opset: i64, facts: &Facts) -> Option<Diagnostic> {
+    let graph = &model.graph;
+    let is_left = |&id: &NodeId| {
+        let node = &graph[id];
+        let version =
+            |opset| Signature::of(&Node { opset, ..node.clone() }).ok().map(|it| it.since);
+        is_default_domain(&node.domain)
+            && node.opset != Some(opset)
+            && version(node.opset) != version(Some(opset))
+    };
+    let id = graph.nodes_within(BodyId::MAIN).into_iter().find(is_left)?;
+    let message =
+        format!("this node was not converted, and at opset {opset} it could mean something else");
+    Some(
+        Diagnostic::error("unconverted-node", message)
+            .at(graph, facts, id, &[])
+            .note("leave out --ignore to see why"),
+    )
 }
 
 fn is_assumed(diagnostic: &Diagnostic) -> bool {

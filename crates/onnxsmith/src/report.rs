@@ -91,6 +91,8 @@ pub enum Status {
     Verified,
     /// The model amplifies rounding, so the outputs differ by more, but every patch agrees.
     VerifiedPatchByPatch,
+    /// The precision was changed, so the outputs are near, by the difference that was measured.
+    Approximate,
     /// No node was rewritten beyond the assumed repairs, so there is nothing to compare. The result runs.
     Runs,
     /// The result is the model that was given.

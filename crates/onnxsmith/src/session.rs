@@ -84,11 +84,7 @@ impl Session {
         options.keep.iter().try_for_each(|name| keep(&mut sorted.graph, name))?;
         let graph = sorted.graph.clone();
         sorted.graph.freeze_weights();
-        let goal = Goal {
-            opset: sorted.opset().unwrap_or(NEWEST_OPSET),
-            profile: None,
-            standard_only: false,
-        };
+        let goal = Goal::bare(sorted.opset().unwrap_or(NEWEST_OPSET));
         if !is_sound
             || settle(&mut sorted, &[], &goal, Pass::All).remaining.iter().any(Diagnostic::blocks)
         {

@@ -7,8 +7,43 @@ use crate::inputs;
 use crate::pipeline::Change;
 use crate::{Diagnostic, Error, Options, Severity, Status, Verification, Verify, session};
 
-/// What was shown about the change, and the diagnostic for what falls short.
+/// What was shown about the change, and the diagnostics for what falls short.
 pub(crate) fn examine(
+    change: Option<&Change>,
+    options: &Options,
+) -> Result<(Verification, Vec<Diagnostic>), Error> {
+    let (mut verification, found) = compare(change, options)?;
+    let mut found = Vec::from_iter(found);
+    let is_worthwhile = options.verify != Verify::Skip && !found.iter().any(Diagnostic::blocks);
+    if let Some(Change { resizing, baseline, .. }) = change.filter(|_| is_worthwhile) {
+        match resizing.difference()? {
+            Some(detail) => {
+                (verification.status, verification.largest_difference) = (Status::Differs, None);
+                found.push(results_differ("at the old input shape, the rewrite", &detail));
+            }
+            None => found.extend(resizing.check_batch(baseline, options)?),
+        }
+    }
+    found.retain(|found| !options.ignores(&found.code));
+    Ok((verification, found))
+}
+
+pub(crate) fn not_verified(reason: &str, options: &Options) -> Diagnostic {
+    let severity =
+        if options.verify == Verify::Require { Severity::Error } else { Severity::Warning };
+    Diagnostic::new(severity, "not-verified", format!("not verified: {reason}"))
+}
+
+fn results_differ(culprit: &str, detail: &str) -> Diagnostic {
+    Diagnostic::error(
+        "results-differ",
+        format!("{culprit} changed what the model computes: {detail}"),
+    )
+    .note("this is a bug in onnxsmith; the result was discarded")
+}
+
+/// Compares the result with the baseline.
+fn compare(
     change: Option<&Change>,
     options: &Options,
 ) -> Result<(Verification, Option<Diagnostic>), Error> {
@@ -28,6 +63,13 @@ pub(crate) fn examine(
         return bare(Status::Skipped, None);
     }
 
+    // A change of precision runs the model anyway.
+    let is_same =
+        !change.is_rewritten && !change.has_assumed_repairs && change.reshaping == Reshaping::None;
+    if is_same && options.dtype.is_some() {
+        return bare(Status::Runs, None);
+    }
+
     let given = (!options.inputs.is_empty())
         .then(|| inputs::bind(&change.baseline, &options.inputs))
         .transpose()?;
@@ -38,11 +80,8 @@ pub(crate) fn examine(
         changed_bodies: &change.changed_bodies,
     };
     let not_verified = |reason: &str| {
-        let severity =
-            if options.verify == Verify::Require { Severity::Error } else { Severity::Warning };
         let doubt = "a fixed size was overridden, and the model may depend on it";
-        let mut diagnostic =
-            Diagnostic::new(severity, "not-verified", format!("not verified: {reason}"));
+        let mut diagnostic = not_verified(reason, options);
         diagnostic
             .notes
             .extend((change.reshaping == Reshaping::Overridden).then(|| doubt.to_owned()));
@@ -58,7 +97,7 @@ pub(crate) fn examine(
             });
             let status = match warning {
                 Some(_) => Status::VerifiedPatchByPatch,
-                None if change.is_rewritten => Status::Verified,
+                None if change.is_rewritten || change.resizing.is_rewritten() => Status::Verified,
                 None => Status::Runs,
             };
             Ok((verification(status, &agreement), warning))
@@ -83,14 +122,7 @@ pub(crate) fn examine(
         Verdict::Differ { rule, detail } => {
             let culprit =
                 rule.map_or("the rewrite".to_owned(), |rule| format!("the rule `{rule}`"));
-            let diagnostic = Diagnostic::error(
-                "results-differ",
-                format!("{culprit} changed what the model computes: {detail}"),
-            );
-            bare(
-                Status::Differs,
-                Some(diagnostic.note("this is a bug in onnxsmith; the result was discarded")),
-            )
+            bare(Status::Differs, Some(results_differ(&culprit, &detail)))
         }
     }
 }

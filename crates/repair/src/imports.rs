@@ -154,7 +154,7 @@ fn check_domain(model: &mut Model, domain: &str, usual: i64) -> Option<Diagnosti
     }
     // A node that fits only one of two versions is read in the same way at both, by the rules.
     let mut mended = model.clone();
-    let facts = settle_readings(&mut mended, chosen).facts;
+    let facts = settle_readings(&mut mended, chosen, &[]).facts;
     let graph = &mended.graph;
     let difference = best.iter().find_map(|&other| {
         let differs = |node: &Node| {

@@ -11,8 +11,8 @@ use crate::rules::{self, RULES};
 const MOST_CAST_ROUNDS: usize = 8;
 
 /// Applies every repair that gives an invalid node a meaning. The nodes must be sorted.
-pub fn settle_readings(model: &mut Model, opset: i64) -> Settled {
-    let goal = Goal { opset, profile: None, standard_only: false };
+pub fn settle_readings(model: &mut Model, opset: i64, ignored: &[String]) -> Settled {
+    let goal = Goal { ignored, ..Goal::bare(opset) };
     let mut settled = settle(model, RULES, &goal, Pass::Readings);
     let square = rules::SQUARE_PRELU;
     if settled.mended.iter().any(|found| found.code == square.name) {

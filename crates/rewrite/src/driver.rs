@@ -8,7 +8,7 @@ use onnxsmith_ops::{Facts, FaultKind, Reading};
 
 use crate::patch::{self, Edit};
 use crate::rule::Patch;
-use crate::{Applied, Diagnostic, FixKind, Goal, Rule, Site, describe, prune};
+use crate::{Applied, Diagnostic, FixKind, Goal, Rule, Severity, Site, describe, prune};
 
 const MOST_SWEEPS: usize = 16;
 const MOST_PATCHES_PER_NODE: usize = 64;
@@ -128,8 +128,17 @@ impl Driver<'_> {
     fn find_patch(&mut self, id: NodeId, reading: &Reading) -> Option<(&'static str, Edit)> {
         let (graph, facts) = (&self.model.graph, &self.settled.facts);
         let site = Site { graph, facts, goal: self.goal, id, node: &graph[id], reading };
+        let mut is_excused = false;
         for rule in self.rules {
             let Some(mut finding) = (rule.find)(&site) else { continue };
+            // A node must reach the goal's opset, whatever is ignored.
+            let converts =
+                rule.name == "unsupported-node" && site.node.opset != Some(self.goal.opset);
+            if !converts && self.goal.ignored.iter().any(|name| name == rule.name) {
+                // The node's own fault is the ignored one, in other words.
+                is_excused |= finding.severity == Some(Severity::Error);
+                continue;
+            }
             let patch = finding.patch.take().filter(|patch| {
                 let is_reading =
                     patch.kind == FixKind::Assumed || matches!(patch.edit, Edit::Amend { .. });
@@ -148,9 +157,8 @@ impl Driver<'_> {
             list.extend(diagnostic);
             return None;
         }
-        self.settled
-            .remaining
-            .extend(reading.fault.iter().map(|fault| describe::fault(fault, &site)));
+        let faults = reading.fault.iter().filter(|_| !is_excused);
+        self.settled.remaining.extend(faults.map(|fault| describe::fault(fault, &site)));
         None
     }
 

@@ -3,11 +3,13 @@
 //! Both run in the eager interpreter, which applies no rewrite, so a wrong rule cannot be on both
 //! sides. The verdict claims no more than was shown.
 
+mod batch;
 mod compare;
 mod generate;
 mod replay;
 mod run;
 mod stand_in;
+mod survey;
 mod trial;
 
 use std::collections::HashSet;
@@ -17,8 +19,10 @@ use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Values, describe_node};
 use onnxsmith_rewrite::Applied;
 
+pub use batch::batch_interaction;
 pub use generate::Generator;
 use run::{Detours, detours_to};
+pub use survey::{Deviation, Survey};
 use trial::Trial;
 
 /// Generated inputs are tried until this many sets have run, or two have and the budget is spent.

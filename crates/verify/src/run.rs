@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{BodyId, Graph, NodeId};
+use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Interpreter, Values, Watch};
 use onnxsmith_ops::{AnyOperator, Context, Fact, Fault, Operands, Result, ensure};
 use onnxsmith_tensor::Datum;
 
 use crate::stand_in::StandIns;
+use crate::survey::note_magnitude;
 
 // The budget counts work and not time, so that a verdict is the same on every machine.
 const MOST_OPERATIONS: u64 = 3_000_000_000_000;
@@ -42,6 +43,13 @@ pub(crate) enum Stop {
     OverBudget(String),
 }
 
+impl Stop {
+    pub(crate) fn cause(self) -> String {
+        let (Stop::Refused(cause) | Stop::Unsupported(cause) | Stop::OverBudget(cause)) = self;
+        cause
+    }
+}
+
 pub(crate) struct Run<'a> {
     graph: &'a Graph,
     pub(crate) context: Context<'a>,
@@ -50,6 +58,8 @@ pub(crate) struct Run<'a> {
     pub(crate) stand_ins: StandIns,
     /// The subgraphs that ran.
     pub(crate) reached: HashSet<BodyId>,
+    /// If it is set, the largest magnitude of each float32 value is noted.
+    pub(crate) magnitudes: Option<HashMap<ValueId, f64>>,
     pub(crate) detours: Detours,
 }
 
@@ -67,6 +77,7 @@ impl<'a> Run<'a> {
             bytes: 0,
             stand_ins,
             reached: HashSet::new(),
+            magnitudes: None,
             detours: Detours::new(),
         }
     }
@@ -139,6 +150,13 @@ impl Watch for Run<'_> {
         let bytes = outputs.iter().filter_map(|fact| fact.dtype?.byte_len(fact.fixed_len()?));
         self.bytes = bytes.fold(self.bytes, usize::saturating_add);
         self.spend(products.saturating_mul(2).saturating_add(elements * OPERATIONS_PER_ELEMENT))
+    }
+
+    fn observe(&mut self, node: NodeId, outputs: &[Datum]) {
+        let Some(magnitudes) = &mut self.magnitudes else { return };
+        for (value, datum) in self.graph[node].outputs.iter().zip(outputs) {
+            value.iter().for_each(|&value| note_magnitude(magnitudes, value, datum));
+        }
     }
 
     fn stand_in(

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use onnxsmith::{Model, Report, Verify};
+use onnxsmith::{Model, Report, Status, Verify};
 
 use super::Outcome;
 use crate::arguments::{Check, Fix};
@@ -27,12 +27,22 @@ pub(crate) fn fix(arguments: &Fix, console: &Console) -> Outcome {
         (_, true) => Verify::Require,
         _ => Verify::Try,
     };
-    let report = onnxsmith::fix_file(model, &arguments.output, &options)?;
-    console.report(true, &report, &closing(&report, &arguments.output));
+    (options.dtype, options.convert_io) = (arguments.dtype.map(Into::into), arguments.convert_io);
+    let output = arguments.output.as_deref().filter(|_| !arguments.dry_run);
+    let report = match output {
+        Some(output) => onnxsmith::fix_file(model, output, &options)?,
+        None => onnxsmith::fix(&Model::read(model)?, &options)?.1,
+    };
+    console.findings(
+        true,
+        &report,
+        (&report.diagnostics, output.is_some()),
+        &closing(&report, output),
+    );
     Ok(ExitCode::SUCCESS)
 }
 
-fn closing(report: &Report, output: &Path) -> String {
+fn closing(report: &Report, output: Option<&Path>) -> String {
     let change = |before: String, after: String| {
         if before == after { after } else { format!("{before} → {after}") }
     };
@@ -52,9 +62,14 @@ fn closing(report: &Report, output: &Path) -> String {
             )
         }));
     }
-    let mut lines =
-        vec![format!("wrote {}: {}", render::plain(&output.to_string_lossy()), parts.join(" · "))];
-    lines.extend(report.verification.as_ref().map(render::verification));
+    let written = output.map_or("a dry run, so nothing was written".to_owned(), |output| {
+        format!("wrote {}", render::plain(&output.to_string_lossy()))
+    });
+    let mut lines = vec![format!("{written}: {}", parts.join(" · "))];
+    lines.extend(report.verification.as_ref().map(|verification| match verification.status {
+        Status::Unchanged if output.is_none() => "the model needs no change".to_owned(),
+        _ => render::verification(verification),
+    }));
     lines.extend(
         report.next_command.as_ref().map(|command| format!("next: {}", render::plain(command))),
     );

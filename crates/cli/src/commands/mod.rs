@@ -1,11 +1,13 @@
 //! One function for each command.
 
+mod explain;
 mod fix;
 mod infer;
 mod inspect;
 mod ops;
 mod run;
 
+pub(crate) use explain::explain;
 pub(crate) use fix::{check, fix};
 pub(crate) use infer::infer;
 pub(crate) use inspect::inspect;

@@ -15,9 +15,16 @@ pub struct Goal<'a> {
     pub profile: Option<&'a Profile>,
     /// ONNX Runtime's own operators give way to those of the standard.
     pub standard_only: bool,
+    /// The rules whose findings the user wants left as they are.
+    pub ignored: &'a [String],
 }
 
 impl Goal<'_> {
+    /// An opset, and nothing else.
+    pub fn bare(opset: i64) -> Self {
+        Goal { opset, profile: None, standard_only: false, ignored: &[] }
+    }
+
     /// How messages name it.
     pub fn name(&self) -> String {
         self.profile.map_or_else(|| format!("opset {}", self.opset), |profile| profile.name.clone())
