@@ -1,5 +1,7 @@
 """Sampling, regions and blocks of images, and the rarer pools and convolutions."""
 
+import struct
+import zlib
 from functools import partial
 
 import numpy as np
@@ -206,3 +208,33 @@ def max_unpool(d):
     attributes = {"kernel_shape": kernel.tolist(), "strides": strides.tolist()}
     pads = [*pads.tolist(), *[0] * len(pads)]
     return d.case(x, d.operand(indices), given, pads=pads, expected=expected, **attributes)
+
+
+def as_png(pixels):
+    def chunk(kind, body):
+        return struct.pack(f">I4s{len(body)}sI", len(body), kind, body, zlib.crc32(kind + body))
+
+    height, width, depth = pixels.shape
+    header = struct.pack(">IIBB3x", width, height, 8, {1: 0, 3: 2, 4: 6}[depth])
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    )
+
+
+@generates("ImageDecoder")
+def image_decoder(d):
+    """ONNX's own tests have the other formats."""
+    shape = height, width, depth = d.randint(1, 5), d.randint(1, 5), d.choice([1, 3, 4])
+    pixels = d.numpy.integers(0, 256, shape, np.uint8)
+    portable = f"P{5 if depth == 1 else 6} {width} {height} 255\n".encode() + pixels.tobytes()
+    stream = portable if depth < 4 and d.chance() else as_png(pixels)
+    rgb = pixels[..., [0, 0, 0] if depth == 1 else [0, 1, 2]]
+    if d.chance(0.3):
+        stream, rgb = d.choice([stream[:11], b"no image", b"\xff\xd8\xff"]), rgb[:0, :0]
+    grey = (rgb @ [[0.299], [0.587], [0.114]]).round().astype(np.uint8)
+    order = d.maybe("pixel_format", "RGB", "BGR", "Grayscale")
+    # The size depends on the data.
+    d.has_computed_parameter = True
+    expected = {"BGR": rgb[..., ::-1], "Grayscale": grey}.get(order, rgb)
+    return d.case(np.frombuffer(stream, np.uint8), pixel_format=order, expected=expected)
