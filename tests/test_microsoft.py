@@ -195,7 +195,7 @@ def skip_layer_normalization(d):
     skip = floats(d, *d.choice([shape, shape[1:], [1, *shape[1:]]]))
     biases = [perhaps(d, shape[2]) for _ in range(1 if "Simplified" in d.op_type else 2)]
     operands = floats(d, *shape), skip, floats(d, shape[2]), *biases
-    return d.case(*operands, outputs=d.randint(1, 2), epsilon=option(d, 0.1))
+    return d.case(*operands, outputs=d.choice([1, 2] if "Simplified" in d.op_type else [1, 2, 4]), epsilon=option(d, 0.1))
 
 
 @generates("EmbedLayerNormalization")
@@ -257,6 +257,8 @@ def attention(d):
 
 @generates("MultiHeadAttention")
 def multi_head_attention(d):
+    if d.chance(0.15):
+        return stacked_multi_head_attention(d)
     batch, queries, heads, features = sizes(d, 4)
     earlier, new = option(d, None, 1, 3), d.choice([queries, d.size(empty=False)])
     is_split = not earlier and d.chance(0.3)
@@ -281,17 +283,27 @@ def multi_head_attention(d):
     )
 
 
+def stacked_multi_head_attention(d):
+    """Only accelerators take stacked operands, so they are judged apart."""
+    batch, tokens, heads, features = sizes(d, 4)
+    stack = np.asarray(floats(d, batch, tokens, heads, 3, features))
+    apart = [stack[:, :, :, index].reshape(batch, tokens, -1) for index in range(3)]
+    [y] = run_in_onnxruntime(*model_of([d.case(*apart, num_heads=heads)]))
+    operands = [stack] if d.chance() else [apart[0], stack[:, :, :, 1:].copy()]
+    return d.case(*operands, expected=y, num_heads=heads)
+
+
 @generates("GroupQueryAttention")
 def group_query_attention(d):
     key_heads, features = d.randint(1, 2), d.choice([16, 32])
     heads, stage = key_heads * d.randint(1, 3), d.choice(["prompt", "token", "chunk"])
     batch, tokens = 1 if stage == "chunk" else d.randint(1, 3), d.randint(2, 4)
     if stage == "prompt":
-        lengths = np.full(batch, tokens)
+        lengths = d.numpy.integers(1, tokens + 1, batch)
     else:
         tokens = 1 if stage == "token" else tokens
         lengths = tokens + d.numpy.integers(1, 5, batch)
-    longest = int(lengths.max())
+    longest = max(tokens, int(lengths.max()))
     held = d.choice([longest - tokens, longest + 2])
     has_past, rotates = stage != "prompt" or d.chance(), d.chance()
     widths = [heads * features, key_heads * features, key_heads * features]

@@ -20,11 +20,11 @@ def sometimes(d, shape, dtype):
     return small(d, shape, dtype) if d.chance() else None
 
 
-def in_single_precision(case, opset):
-    """The case as a model and its inputs, with every float a float32."""
+def in_precision(case, opset, dtype):
+    """The case as a model and its inputs, with every float of one type."""
     names = ["" if x is None else f"x{index}" for index, x in enumerate(case.operands)]
     feeds = {
-        name: np.asarray(x, np.float32 if is_float(x.dtype) else None)
+        name: np.asarray(x, dtype if is_float(x.dtype) else None)
         for name, x in zip(names, case.operands, strict=True)
         if name
     }
@@ -46,9 +46,10 @@ def expecting(case, results):
     return dataclasses.replace(case, expected=expected)
 
 
-def by_reference(case, **changes):
+def by_reference(case):
     """ONNX Runtime lacks these operators, or many of their types and features."""
-    model, feeds = in_single_precision(dataclasses.replace(case, **changes), case.opset)
+    dtype = np.float64 if case.operands[0].dtype == np.float64 else np.float32
+    model, feeds = in_precision(case, case.opset, dtype)
     with np.errstate(all="ignore"):
         return expecting(case, ReferenceEvaluator(model).run(None, feeds))
 
@@ -99,7 +100,7 @@ def recurrent(d):
         **activations(d, functions * passes),
     )
     # ONNX's reference lacks most features, and ONNX Runtime all but one type and one layout.
-    model, feeds = in_single_precision(case, 14)
+    model, feeds = in_precision(case, 14, np.float32)
     results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
     if d.has("output_sequence"):
         case.attributes["output_sequence"] = 1

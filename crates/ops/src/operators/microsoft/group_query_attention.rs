@@ -203,20 +203,17 @@ fn check_lengths(inputs: &Operands<&Fact>, tokens: &Dim, held: &Dim) -> Result<(
         return Err(fault!(Operands, "a total of {longest} tokens cannot hold {tokens} new ones")
             .at_input(LONGEST, ""));
     }
-    let is_first_prompt = longest == tokens;
-    let shortest = if is_first_prompt { 1 } else { tokens };
     let most =
-        if is_first_prompt { tokens } else { longest.max(held).min(held.saturating_add(tokens)) };
+        if longest == tokens { tokens } else { longest.max(held).min(held.saturating_add(tokens)) };
     match lasts
         .into_iter()
         .map(|last| last.saturating_add(1))
-        .find(|length| !(shortest..=most).contains(length))
+        .find(|length| !(1..=most).contains(length))
     {
-        Some(length) => Err(fault!(
-            Operands,
-            "a sequence must have {shortest} to {most} tokens here, not {length}"
-        )
-        .at_input(LAST_POSITIONS, "")),
+        Some(length) => {
+            Err(fault!(Operands, "a sequence must have 1 to {most} tokens here, not {length}")
+                .at_input(LAST_POSITIONS, ""))
+        }
         None => Ok(()),
     }
 }

@@ -20,11 +20,30 @@ pub struct MultiHeadAttention {
 }
 
 impl MultiHeadAttention {
+    /// The last operand given holds the missing ones too, on an axis after that of the heads.
+    fn unstacked(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let first = usize::from(inputs.get(1).is_some());
+        let facts = inputs.map(|&value| b.fact(value));
+        let [batch, tokens, _, _, features] = axes_of(&facts, first)?;
+        let (heads, count) = (self.attending.heads.into(), (3 - first).into());
+        expect_shape(&facts, first, &[&batch, &tokens, &heads, &count, &features])?;
+        let mut operands = inputs.clone();
+        for index in first..3 {
+            let part = pick(b, inputs[first], 3, (index - first) as i64)?;
+            operands = operands.with(index, Some(pack(b, part)?));
+        }
+        self.infer(&operands.map(|&value| b.fact(value)))?;
+        self.unfused(b, &operands)
+    }
+
     fn unfused(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        if inputs.get(2).is_none() {
+            return self.unstacked(b, inputs);
+        }
         let mut heads = [inputs[0], inputs[1], inputs[2]];
         // Keys and values that come split into heads have had their bias.
         let packed = if b.fact(inputs[1]).rank()? == 3 { 3 } else { 1 };
-        let widths = [size(b, inputs[0], 2)?, size(b, inputs[0], 2)?, b.ints(&[1 << 48])];
+        let widths = [size(b, inputs[0], 2)?, size(b, inputs[0], 2)?, size(b, inputs[2], -1)?];
         let biases = inputs.get(BIAS).map(|&bias| parts(b, bias, 0, widths)).transpose()?;
         for (index, part) in heads.iter_mut().enumerate().take(packed) {
             let biased = plus(b, *part, biases.map(|biases| biases[index]).as_ref())?;
@@ -75,16 +94,15 @@ impl Operator for MultiHeadAttention {
             return Err(unimplemented(node, "qk"));
         }
         let has = |index| node.operands.get(index).is_some();
-        ensure!(
-            has(1) && has(2),
-            Unsupported,
-            "onnxsmith does not implement packed operands of MultiHeadAttention"
-        );
+        ensure!(has(1) || !has(2), Form, "values need their keys");
         ensure!(has(PAST[0]) == has(PAST[1]), Form, "past keys and past values go together");
         Ok(MultiHeadAttention { attending: Attending::read(node)?, outputs: node.output_count() })
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
+        if inputs.get(2).is_none() {
+            return crate::derive::infer(self, inputs);
+        }
         let count = self.attending.heads;
         let [batch, queries, hidden] = axes_of(inputs, 0)?;
         let (heads, features) = (Dim::from(count), equal_part(&hidden, count, 0)?);
