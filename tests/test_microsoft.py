@@ -54,7 +54,7 @@ def standard(op_type, *operands, **attributes):
 @generates("Gelu", "BiasGelu", "FastGelu", "QuickGelu")
 def gelu(d):
     x = floats(d, *d.shape(1, 3, empty=False))
-    has_bias = d.op_type == "BiasGelu" or d.op_type == "FastGelu" and d.chance()
+    has_bias = d.op_type == "BiasGelu" or (d.op_type == "FastGelu" and d.chance())
     alpha = option(d, 1.0, -0.5) if d.op_type == "QuickGelu" else None
     return d.case(x, floats(d, x.shape[-1]) if has_bias else None, alpha=alpha)
 
@@ -195,7 +195,11 @@ def skip_layer_normalization(d):
     skip = floats(d, *d.choice([shape, shape[1:], [1, *shape[1:]]]))
     biases = [perhaps(d, shape[2]) for _ in range(1 if "Simplified" in d.op_type else 2)]
     operands = floats(d, *shape), skip, floats(d, shape[2]), *biases
-    return d.case(*operands, outputs=d.choice([1, 2] if "Simplified" in d.op_type else [1, 2, 4]), epsilon=option(d, 0.1))
+    return d.case(
+        *operands,
+        outputs=d.choice([1, 2] if "Simplified" in d.op_type else [1, 2, 4]),
+        epsilon=option(d, 0.1),
+    )
 
 
 @generates("EmbedLayerNormalization")
@@ -310,6 +314,8 @@ def group_query_attention(d):
     new = [floats(d, batch, tokens, width) for width in widths]
     table = [12, d.choice([8, features // 2])]
     is_causal = option(d, 1, 1, 0)
+    # What a padding token sees through a window is not specified.
+    may_have_window = is_causal != 0 and lengths.min() >= tokens
     return d.case(
         *(new if d.chance() else [np.concatenate(new, axis=2), None, None]),
         *[floats(d, batch, key_heads, held, features) if has_past else None for _ in range(2)],
@@ -325,7 +331,7 @@ def group_query_attention(d):
         causal=is_causal,
         do_rotary=int(rotates),
         rotary_interleaved=option(d, 0, 1),
-        local_window_size=None if is_causal == 0 else option(d, -1, 1, 2, 3),
+        local_window_size=option(d, -1, 1, 2, 3) if may_have_window else None,
         scale=option(d, 0.3),
         softcap=option(d, 0.5),
         smooth_softmax=option(d, -1, 0, 1),

@@ -54,7 +54,12 @@ BAD = [
     ("RotaryEmbedding", [HEADS[0], *[floats(5, 2)] * 2, np.array([[0, 1, 5]])], {}, "range"),
     ("LinearAttention", TOKENS, LINEAR, "needs `decay`"),
     ("CausalConvWithState", [TOKENS[0], floats(3, 1, 0)], {"outputs": 2}, "empty"),
-    ("CausalConvWithState", [TOKENS[0], floats(3, 1, 9)], {"outputs": 2, "dilation": 2**29}, "large"),
+    (
+        "CausalConvWithState",
+        [TOKENS[0], floats(3, 1, 9)],
+        {"outputs": 2, "dilation": 2**29},
+        "large",
+    ),
 ]
 
 

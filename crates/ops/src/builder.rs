@@ -258,6 +258,13 @@ impl<'a> Builder<'a> {
             return direct.map(|outputs| (outputs, None));
         }
         let (attempt, price) = take_attempt(self);
+        // Expansions rely on the shape rule, as evaluation does.
+        if direct.is_err()
+            && let Err(fault) = operator.output_facts(&inputs.map(|&value| self.fact(value)))
+            && fault.kind == FaultKind::Operands
+        {
+            return Err(fault);
+        }
         let mut best = direct.map(|outputs| (price, attempt, (outputs, None)));
         for (index, name) in operator.expansion_names().into_iter().enumerate() {
             if self.expanding.contains(&name) {

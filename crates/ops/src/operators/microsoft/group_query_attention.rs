@@ -3,13 +3,14 @@
 //! The cache that it gives is as long as the one that it takes, or as the longest sequence if that
 //! is longer. It holds zeros after a sequence's last token.
 
+use super::cache::{cache_rows, larger, updated_cache};
 use super::{has_output, refuse_flags, refuse_operands, unimplemented};
 use crate::operators::attention::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::linear::compose::*;
 use crate::operators::linear::layouts::*;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Gather, RotaryEmbedding, Where};
+use crate::operators::{Binary, RotaryEmbedding, Where};
 
 const PAST: [usize; 2] = [3, 4];
 const LAST_POSITIONS: usize = 5;
@@ -33,51 +34,6 @@ pub struct GroupQueryAttention {
     /// The Softmax has one more score, of 0 unless an operand gives one for each head.
     pub has_sink: bool,
     pub outputs: usize,
-}
-
-fn larger(b: &mut Builder, sizes: [ValueId; 2]) -> Result<ValueId> {
-    let first_wins = binary(b, Arithmetic::Greater, sizes)?;
-    b.add(Where, [first_wins, sizes[0], sizes[1]])
-}
-
-/// Where each row of the new cache comes from, among the past rows, the new ones and one of zeros.
-fn cache_rows(
-    b: &mut Builder,
-    past: Option<&ValueId>,
-    new: ValueId,
-    starts: ValueId,
-    longest: ValueId,
-) -> Result<ValueId> {
-    let (added, one) = (size(b, new, 2)?, b.ints(&[1]));
-    let held = past.map(|&past| size(b, past, 2)).transpose()?;
-    let longest = b.cast(longest, DType::I64)?;
-    let longest = reshape(b, longest, &[one])?;
-    let length = held.map_or(Ok(longest), |held| larger(b, [held, longest]))?;
-    let (rows, starts) = (indices(b, length)?, unsqueeze(b, starts, &[1, 2])?);
-    let since_start = b.add(Binary::SUB, [rows, starts])?;
-    let is_new = binary(b, Arithmetic::Less, [since_start, added])?;
-    let among_new = b.add(Where, [is_new, since_start, added])?;
-    let operands =
-        [binary(b, Arithmetic::Less, [rows, starts])?, rows, plus(b, among_new, held.as_ref())?];
-    let within_head = b.add(Where, operands)?;
-
-    let (sizes, count) = ([size(b, new, 0)?, size(b, new, 1)?, one], joint_size(b, new, 0..2)?);
-    let (heads, filled) = (indices(b, count)?, plus(b, added, held.as_ref())?);
-    let factors = [reshape(b, heads, &sizes)?, b.add(Binary::ADD, [filled, one])?];
-    let first_rows = b.add(Binary::MUL, factors)?;
-    b.add(Binary::ADD, [first_rows, within_head])
-}
-
-fn updated_cache(
-    b: &mut Builder,
-    past: Option<&ValueId>,
-    new: ValueId,
-    rows: ValueId,
-) -> Result<ValueId> {
-    let (joined, amounts) = (after_past(b, past, new)?, [b.ints(&[0]), b.ints(&[1])]);
-    let padded = pad(b, joined, 2, amounts, 0.0)?;
-    let table = b.add(crate::operators::Flatten { axis: 3 }, [padded])?;
-    b.add(Gather { axis: 0 }, [table, rows])
 }
 
 impl GroupQueryAttention {

@@ -3,13 +3,17 @@
 //! No standard defines them, so they do what ONNX Runtime's kernels for the processor do.
 
 mod activations;
+mod attending;
 mod attention;
+mod cache;
 mod fused;
 mod group_query_attention;
 mod multi_head_attention;
 mod normalization;
 mod rotary_embedding;
 mod tensors;
+
+pub use attending::Attending;
 
 use super::prelude::*;
 

@@ -1,6 +1,6 @@
 //! MultiHeadAttention: attention whose operands are projected, but for their bias.
 
-use super::attention::{Attending, Masks};
+use super::attending::{Attending, Masks};
 use super::{has_output, refuse_operands, unimplemented};
 use crate::operators::attention::heads::*;
 use crate::operators::linear::compose::*;
