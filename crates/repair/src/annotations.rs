@@ -102,10 +102,13 @@ fn check_subgraph(graph: &mut Graph, facts: &Facts, body: BodyId) -> Vec<Diagnos
             Some(index) => (&graph[body].outputs[index], "subgraph's output"),
         };
         let fact = &facts[port.value];
-        // ONNX does not compare the shape of a loop's state, which may change from pass to pass.
+        // A loop's counter and condition may be declared as lists of one.
         let compared = Fact::new(fact.dtype, None);
-        let compared =
-            if is_loop && index < inputs && fact.container.is_none() { &compared } else { fact };
+        let compared = if is_loop && index < inputs.min(2) && fact.container.is_none() {
+            &compared
+        } else {
+            fact
+        };
         // An optional state may be declared as what it holds.
         if !is_nonsense(&port.annotation)
             && !fact_of(&port.annotation).present().contradicts(compared.present())
@@ -155,6 +158,12 @@ fn drop_stale_value_info(graph: &mut Graph, facts: &Facts) -> Option<Diagnostic>
     for &body in &bodies {
         let mut ports = std::mem::take(graph.value_info_mut(body));
         ports.retain(|port| {
+            // ONNX's inference would apply it to every input that is left out.
+            if graph[port.value].origin == Origin::Undefined && graph[port.value].name.is_empty() {
+                stale
+                    .push(Diagnostic::error("unnamed-tensor", "a `value_info` has no name".into()));
+                return false;
+            }
             let is_gone = graph[port.value].origin == Origin::Removed;
             is_gone
                 || clash(graph, port, &facts[port.value], "tensor")

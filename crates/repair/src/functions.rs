@@ -29,16 +29,15 @@ pub fn check_functions(model: &mut Model) -> Vec<Diagnostic> {
         nodes.map(|it| (it.domain.clone(), it.op_type.clone(), it.overload.clone())).collect();
     let own_domains: HashSet<_> = model.functions.iter().map(|it| it.domain.clone()).collect();
 
-    for node in model.graph.nodes_within(BodyId::MAIN).into_iter().map(|node| &model.graph[node]) {
-        if node.opset.is_none()
-            && own_domains.contains(&node.domain)
-            && !key(&node.domain).is_empty()
-        {
-            let message = format!("the model imports no opset of {}", describe(&node.domain));
-            found.push(Diagnostic::error("missing-opset", message).fixed(FixKind::Exact, INLINED));
-            break;
-        }
+    let main = model.graph.nodes_within(BodyId::MAIN).into_iter().map(|node| &model.graph[node]);
+    let calls: Vec<_> = main
+        .filter(|node| own_domains.contains(&node.domain) && !key(&node.domain).is_empty())
+        .collect();
+    if let Some(call) = calls.iter().find(|call| call.opset.is_none()) {
+        let message = format!("the model imports no opset of {}", describe(&call.domain));
+        found.push(Diagnostic::error("missing-opset", message).fixed(FixKind::Exact, INLINED));
     }
+    found.extend(calls.into_iter().filter_map(check_call));
     for function in &mut model.functions {
         let name = quote_name(&function.name);
         let fault = |problem| {
@@ -68,6 +67,29 @@ pub fn check_functions(model: &mut Model) -> Vec<Diagnostic> {
         );
     }
     found
+}
+
+/// Inlining passes over the attributes that the function does not ask for.
+fn check_call(call: &Node) -> Option<Diagnostic> {
+    let report = |problem| {
+        let message = format!("a call of {} has {problem}", quote_name(&call.op_type));
+        Diagnostic::error("malformed-call", message)
+    };
+    let attributes = &call.attributes;
+    let contradicts =
+        |a: &Attribute| attributes.iter().any(|b| a.name == b.name && a.value != b.value);
+    if attributes.iter().any(|it| it.name.is_empty()) {
+        Some(report("an attribute without a name"))
+    } else if repeated(attributes.iter().map(|it| &it.name)).is_some() {
+        let diagnostic = report("an attribute twice");
+        Some(if attributes.iter().any(contradicts) {
+            diagnostic
+        } else {
+            diagnostic.fixed(FixKind::Exact, INLINED)
+        })
+    } else {
+        None
+    }
 }
 
 fn nodes(function: &Function) -> impl Iterator<Item = &Node> {

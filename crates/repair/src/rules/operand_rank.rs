@@ -55,10 +55,24 @@ fn find(site: &Site) -> Option<Finding> {
         let long_axes = dims.iter().filter(|&dim| *dim != Dim::ONE).count();
         dims.len() != rank && long_axes <= rank && (dims.is_empty() || !node.is("Concat"))
     };
-    let wrong: Vec<_> = positions.filter(|&at| site.input(at).is_some_and(is_mendable)).collect();
+    let wrong: Vec<_> =
+        positions.clone().filter(|&at| site.input(at).is_some_and(is_mendable)).collect();
     let wanted = if rank == 0 { "a scalar" } else { "a list" };
-    let finding = Finding::error(format!("this operand of {} must be {wanted}", node.op_type))
-        .label(Place::Input(*wrong.first()?), "");
+    let report = |index| {
+        Finding::error(format!("this operand of {} must be {wanted}", node.op_type))
+            .label(Place::Input(index), "")
+    };
+    let Some(&first) = wrong.first() else {
+        // Where the shape rule objects, it has better words.
+        let is_table =
+            |&at: &usize| site.input(at).is_some_and(|it| it.rank().is_ok_and(|rank| rank > 1));
+        return positions
+            .clone()
+            .find(is_table)
+            .filter(|_| site.invalidity().is_none())
+            .map(report);
+    };
+    let finding = report(first);
     let edit = site.amend(|b, node| {
         for &index in &wrong {
             let (Some(operand), shape) = (node.inputs[index], b.ints(&vec![-1; rank])) else {
