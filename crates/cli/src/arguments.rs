@@ -41,6 +41,9 @@ pub(crate) enum Command {
     /// Write a model at another opset or precision, and verify the result
     #[command(group(ArgGroup::new("goal").args(["opset", "dtype"]).required(true).multiple(true)))]
     Convert(Fix),
+    /// Write the same model with fewer nodes, and verify the result
+    #[command(mut_arg("output", |output| output.required_unless_present("result")))]
+    Simplify(Simplify),
     /// Store the type and shape of every tensor in a model
     Infer(Infer),
     /// Compute a model's outputs
@@ -53,6 +56,43 @@ pub(crate) enum Command {
     Ops(Ops),
     /// List the rules and diagnostic codes, or show the manual of one
     Explain(Explain),
+}
+
+/// The hidden arguments are onnxsim's and onnxslim's.
+#[derive(Args)]
+pub(crate) struct Simplify {
+    #[command(flatten)]
+    pub(crate) fix: Fix,
+    /// The same as --output
+    #[arg(conflicts_with = "output")]
+    pub(crate) result: Option<PathBuf>,
+    #[arg(hide = true)]
+    check_n: Option<usize>,
+    #[arg(long, hide = true, alias = "input-shapes", num_args = 1..)]
+    overwrite_input_shape: Vec<InputShape>,
+    #[arg(long, hide = true, conflicts_with = "opset")]
+    target_opset: Option<i64>,
+    #[arg(long, hide = true)]
+    skip_constant_folding: bool,
+    #[arg(long, hide = true)]
+    skip_fuse_bn: bool,
+    // These ask for what is done anyway.
+    #[arg(long, hide = true, num_args = 0..=1)]
+    no_large_tensor: Option<Option<String>>,
+    #[arg(long, hide = true, aliases = ["model-check", "dynamic-input-shape"], action = clap::ArgAction::Count)]
+    include_subgraph: u8,
+    #[arg(long, hide = true, num_args = 1..)]
+    test_input_shape: Vec<InputShape>,
+}
+
+impl Simplify {
+    pub(crate) fn adjust(&self, options: &mut Options) {
+        options.simplify = true;
+        options.opset = options.opset.or(self.target_opset);
+        options.input_shapes.extend(self.overwrite_input_shape.iter().cloned());
+        options.ignore.extend(self.skip_constant_folding.then(|| "constant-result".to_owned()));
+        options.ignore.extend(self.skip_fuse_bn.then(|| "affine-into-weights".to_owned()));
+    }
 }
 
 #[derive(Args)]

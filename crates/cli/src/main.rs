@@ -19,6 +19,7 @@ fn main() -> ExitCode {
     let outcome = match &arguments.command {
         Command::Check(check) => commands::check(check, &console),
         Command::Fix(fix) | Command::Convert(fix) => commands::fix(fix, &console),
+        Command::Simplify(simplify) => commands::simplify(simplify, &console),
         Command::Infer(infer) => commands::infer(infer, &console),
         Command::Ops(ops) => commands::ops(ops, &console),
         Command::Explain(explain) => commands::explain(explain, &console),

@@ -216,6 +216,10 @@ impl Graph {
         frozen
     }
 
+    pub fn rename_value(&mut self, id: ValueId, name: String) {
+        self.values[id.index()].name = name;
+    }
+
     pub fn rename_node(&mut self, id: NodeId, name: String) {
         self.slots[id.index()].node.name = name;
     }

@@ -224,6 +224,10 @@ impl Graph {
         std::iter::once(BodyId::MAIN).chain(inner).collect()
     }
 
+    pub fn is_removed(&self, node: NodeId) -> bool {
+        self.slots[node.index()].removed
+    }
+
     pub fn body_of(&self, node: NodeId) -> BodyId {
         self.slots[node.index()].body
     }

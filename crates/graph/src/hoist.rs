@@ -50,8 +50,8 @@ impl Graph {
         first
     }
 
-    /// Has the producer of `old` give `new` instead.
-    fn hand_over(&mut self, old: ValueId, new: ValueId) {
+    /// Has the producer of `old` give `new` instead, which nothing else may define.
+    pub fn hand_over(&mut self, old: ValueId, new: ValueId) {
         let origin = std::mem::replace(&mut self.values[old.index()].origin, Origin::Removed);
         self.values[new.index()].origin = origin;
         if let Origin::Node(producer) = origin {

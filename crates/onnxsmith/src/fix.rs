@@ -47,7 +47,8 @@ fn fix_file_by(
 }
 
 fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, Report), Error> {
-    let Outcome { diagnostics, change } = pipeline::run(&model.0, options, rules)?;
+    let Outcome { diagnostics, mut change } = pipeline::run(&model.0, options, rules)?;
+    change.as_mut().map(|change| change.tidy(options)).transpose()?;
     if !options.inputs.is_empty() {
         // Wrong inputs are a wrong call, even if it turns out that nothing is verified.
         let mut graph = model.0.graph.clone();

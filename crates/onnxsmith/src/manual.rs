@@ -1,6 +1,7 @@
 //! What each rule and each diagnostic code means.
 
 use onnxsmith_rewrite::Rule;
+use onnxsmith_rewrite::simplify::SIMPLIFICATIONS;
 
 use crate::Error;
 
@@ -18,7 +19,11 @@ fn rows() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 /// The name of every rule and every diagnostic code, sorted.
 pub fn codes() -> Vec<&'static str> {
-    let mut codes: Vec<_> = rules().map(|rule| rule.name).chain(rows().map(|row| row.0)).collect();
+    let mut codes: Vec<_> = rules()
+        .map(|rule| rule.name)
+        .chain(SIMPLIFICATIONS.iter().map(|rule| rule.name))
+        .chain(rows().map(|row| row.0))
+        .collect();
     codes.sort_unstable();
     codes.dedup();
     codes
@@ -36,6 +41,12 @@ pub fn explain(code: &str) -> Result<String, Error> {
         cells.map(|cell| format!("{cell}.")).collect::<Vec<_>>().join("\n\nFix: ")
     };
     let texts: Vec<_> = (rules().filter(|rule| rule.name == code).map(of_rule))
+        .chain(
+            SIMPLIFICATIONS
+                .iter()
+                .filter(|rule| rule.name == code)
+                .map(|rule| rule.manual.to_owned()),
+        )
         .chain(rows().filter(|row| row.0 == code).map(of_row))
         .collect();
     if !texts.is_empty() {

@@ -38,6 +38,8 @@ pub struct Options {
     pub dtype: Option<DType>,
     /// Whether the inputs and outputs get that type too.
     pub convert_io: bool,
+    /// For `fix`: whether the result is made as small as it can be, with its dynamic axes kept.
+    pub simplify: bool,
     /// The [`codes`](crate::codes) that are not reported. What such a rule finds is left as it is.
     pub ignore: Vec<String>,
     /// Whether the result is compared with the original.

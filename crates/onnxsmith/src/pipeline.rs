@@ -10,6 +10,7 @@ use onnxsmith_repair::{
     annotations, check_functions, check_imports, check_structure, first_writable_opset,
     rests_on_shapes, second_reading, settle_readings,
 };
+use onnxsmith_rewrite::simplify::{SIMPLIFICATIONS, Simplification, simplify};
 use onnxsmith_rewrite::{
     Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, Severity, prune, settle,
 };
@@ -36,6 +37,44 @@ pub(crate) struct Change {
     /// Whether a node of the result is another, or is read at another opset, than in the baseline.
     pub(crate) is_rewritten: bool,
     pub(crate) changed_bodies: Vec<BodyId>,
+    /// Nodes were written anew for another opset or for a target.
+    is_lowered: bool,
+}
+
+impl Change {
+    /// Simplifies the result if that is asked for, and tidies one that was lowered.
+    pub(crate) fn tidy(&mut self, options: &Options) -> Result<(), Error> {
+        if !options.simplify && !self.is_lowered {
+            return Ok(());
+        }
+        let is_wanted = |rule: &&Simplification| {
+            (options.simplify || !rule.fuses) && !options.ignores(rule.name)
+        };
+        let rules: Vec<_> = SIMPLIFICATIONS.iter().copied().filter(is_wanted).collect();
+        let goal =
+            Goal { opset: self.result.opset().unwrap_or(NEWEST_OPSET), ..open_goal(options)? };
+        let simplified = simplify(&mut self.result.graph, &rules, &goal);
+        self.is_rewritten |= simplified.is_changed;
+        self.patches.extend(simplified.applied);
+        self.changed_bodies.extend(simplified.changed_bodies);
+        if self.result.graph.initializers(BodyId::MAIN).next().is_some()
+            || !self.changed_bodies.is_empty()
+        {
+            self.result.ir_version =
+                self.result.ir_version.max(Some(versions::IR_WITH_CONSTANT_WEIGHTS));
+        }
+        Ok(())
+    }
+}
+
+/// The goal, before its opset is known.
+fn open_goal(options: &Options) -> Result<Goal<'_>, Error> {
+    Ok(Goal {
+        opset: NEWEST_OPSET,
+        profile: options.validated_profile()?,
+        standard_only: options.opset.is_some(),
+        ignored: &options.ignore,
+    })
 }
 
 /// The rules that the options call for, in the order in which they see a node.
@@ -89,12 +128,7 @@ fn attempt(
     rules: &[&Rule],
     diagnostics: Vec<Diagnostic>,
 ) -> Result<Outcome, Error> {
-    let goal = Goal {
-        opset: NEWEST_OPSET,
-        profile: options.validated_profile()?,
-        standard_only: options.opset.is_some(),
-        ignored: &options.ignore,
-    };
+    let goal = open_goal(options)?;
     let change = Change { result: given.clone(), ..Change::default() };
     let mut stages = Stages {
         given,
@@ -155,10 +189,14 @@ impl Stages<'_> {
         self.stamp = model.opset().unwrap_or(versions::usual_opset(model));
         let for_target = self.goal.profile.map(|profile| profile.opset_for(self.stamp));
         self.goal.opset = self.options.opset.or(for_target).unwrap_or(self.stamp);
+        if self.options.simplify {
+            self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
+        }
         self.diagnostics.extend(versions::check_ir_version(model, self.goal.profile));
         let needs_constants = has_fixed_shapes(self.options, self.goal.profile)
             || self.goal.opset != self.stamp
-            || self.options.dtype.is_some();
+            || self.options.dtype.is_some()
+            || self.options.simplify;
         self.diagnostics.extend(freeze_weights(model, needs_constants));
         Ok(!self.diagnostics.iter().any(|found| found.code == "unknown-opset" && found.blocks()))
     }
@@ -267,6 +305,8 @@ impl Stages<'_> {
         }
         change.is_rewritten =
             !lowered.applied.is_empty() || lowered.changed && !change.has_assumed_repairs;
+        change.is_lowered =
+            !lowered.applied.is_empty() && (goal.profile.is_some() || self.options.opset.is_some());
         change.changed_bodies = lowered.changed_bodies;
         change.patches = lowered.applied;
         lowered.facts
@@ -310,7 +350,7 @@ impl Stages<'_> {
                 .collect::<Vec<_>>()
         };
         let shape = |model: &Model| (model.opset(), outputs(model));
-        let is_changed = change.has_assumed_repairs
+        let is_changed = change.has_assumed_repairs || self.options.simplify
             || change.reshaping != Reshaping::None
             || diagnostics.iter().any(|diagnostic| diagnostic.fix.is_some())
             || shape(given) != shape(&change.result)

@@ -11,6 +11,7 @@ pub mod recognise;
 pub mod resize;
 mod rule;
 mod rules;
+pub mod simplify;
 mod target;
 
 pub use diagnostic::{Diagnostic, Excerpt, Fix, FixKind, Label, NodeName, Severity, merge_repeats};

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use onnxsmith::{Model, Report, Status, Verify};
+use onnxsmith::{Error, Model, Options, Report, Status, Verify};
 
 use super::Outcome;
 use crate::arguments::{Check, Fix};
@@ -17,7 +17,7 @@ pub(crate) fn check(arguments: &Check, console: &Console) -> Outcome {
     Ok(if is_sound { ExitCode::SUCCESS } else { MODEL_HAS_ERRORS.into() })
 }
 
-pub(crate) fn fix(arguments: &Fix, console: &Console) -> Outcome {
+pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Error> {
     let (model, mut options) = (&arguments.check.subject.model, arguments.check.options());
     if arguments.inputs.are_given() {
         options.inputs = tensors::read_inputs(&arguments.inputs, &Model::read(model)?, console)?;
@@ -28,6 +28,11 @@ pub(crate) fn fix(arguments: &Fix, console: &Console) -> Outcome {
         _ => Verify::Try,
     };
     (options.dtype, options.convert_io) = (arguments.dtype.map(Into::into), arguments.convert_io);
+    Ok(options)
+}
+
+pub(crate) fn fix(arguments: &Fix, console: &Console) -> Outcome {
+    let (model, options) = (&arguments.check.subject.model, options(arguments, console)?);
     let output = arguments.output.as_deref().filter(|_| !arguments.dry_run);
     let report = match output {
         Some(output) => onnxsmith::fix_file(model, output, &options)?,
@@ -42,14 +47,12 @@ pub(crate) fn fix(arguments: &Fix, console: &Console) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn closing(report: &Report, output: Option<&Path>) -> String {
+pub(super) fn closing(report: &Report, output: Option<&Path>) -> String {
     let change = |before: String, after: String| {
         if before == after { after } else { format!("{before} → {after}") }
     };
-    let mut parts = vec![format!(
-        "{} fixed",
-        render::occurrences(report.diagnostics.iter().filter(|found| found.fix.is_some()))
-    )];
+    let fixed = render::occurrences(report.diagnostics.iter().filter(|found| found.fix.is_some()));
+    let mut parts = vec![format!("{fixed} fixed")];
     if let Some(after) = &report.after {
         parts.push(
             change(report.before.nodes.to_string(), after.nodes.to_string())

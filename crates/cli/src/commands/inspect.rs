@@ -56,7 +56,7 @@ fn table(summary: &Summary) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-fn abbreviated(number: u64, unit: &str) -> String {
+pub(super) fn abbreviated(number: u64, unit: &str) -> String {
     match number.checked_ilog10().unwrap_or(0) / 3 {
         0 => format!("{number} {unit}"),
         step => format!(

@@ -6,6 +6,7 @@ mod infer;
 mod inspect;
 mod ops;
 mod run;
+mod simplify;
 
 pub(crate) use explain::explain;
 pub(crate) use fix::{check, fix};
@@ -13,5 +14,6 @@ pub(crate) use infer::infer;
 pub(crate) use inspect::inspect;
 pub(crate) use ops::ops;
 pub(crate) use run::{bench, run};
+pub(crate) use simplify::simplify;
 
 type Outcome = Result<std::process::ExitCode, onnxsmith::Error>;
