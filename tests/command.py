@@ -92,6 +92,11 @@ class Onnxsmith:
         done = self._call("fix", self._save(model), "-o", result, "--format", "json", *flags)
         return None if done.returncode else onnx.load(result), json.loads(done.stdout)
 
+    def simplify(self, model, *flags):
+        result = self.scratch / "simplified.onnx"
+        self._succeed("simplify", self._save(model), "-o", result, *flags)
+        return onnx.load(result)
+
     def _save(self, model):
         path = self.scratch / "model.onnx"
         path.write_bytes(model.SerializeToString())

@@ -20,7 +20,8 @@ fn main() {
     let list = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let mut trials = vec![Trial::test("every_rule_has_fixtures_and_a_current_manual", || {
         check_rules();
-        Ok(())
+ check_simplifications();
+ Ok(())
     })];
     for path in list(&root).flat_map(|folder| list(&folder)) {
         let name = path.strip_prefix(&root).unwrap().with_extension("");
@@ -94,12 +95,28 @@ fn check_rules() {
             rule.elsewhere.iter().map(|(tool, words)| format!("\n{tool} says: `{words}`\n")),
         );
     }
-    let page = repository().join("docs/rules.md");
+    check_page("docs/rules.md", &manual);
+}
+
+/// The page ends with a section for each simplification.
+fn check_simplifications() {
+    const HEADING: &str = "\n## Simplifications\n";
+    let page = fs::read_to_string(repository().join("docs/simplify.md")).unwrap();
+    let mut manual = page.split(HEADING).next().unwrap().to_owned() + HEADING;
+    for rule in onnxsmith_rewrite::simplify::SIMPLIFICATIONS {
+        let mark = if rule.fuses { " (fuses)" } else { "" };
+        manual += &format!("\n### {}{mark}\n\n{}\n", rule.name, rule.manual);
+    }
+    check_page("docs/simplify.md", &manual);
+}
+
+fn check_page(name: &str, manual: &str) {
+    let page = repository().join(name);
     if is_updating() {
-        fs::write(&page, &manual).unwrap();
+        fs::write(&page, manual).unwrap();
     }
     assert!(
         fs::read_to_string(page).unwrap() == manual,
-        "docs/rules.md is stale; set UPDATE_EXPECTED=1"
+        "{name} is stale; set UPDATE_EXPECTED=1"
     );
 }

@@ -1,0 +1,217 @@
+"""`simplify` on seeded random graphs and on known traps, judged by ONNX Runtime."""
+
+import os
+import random
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+from compare import assert_none, difference
+from onnx import TensorProto, helper, numpy_helper
+from oracle import run_in_onnxruntime
+
+SEEDS = 4 * int(os.environ.get("ONNXSMITH_TEST_CASES", "12"))
+
+
+def operators(model):
+    return Counter(node.op_type for node in model.graph.node)
+
+
+def parse(text, opset=13):
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]> g {text}')
+
+
+class Clutter:
+    """A graph of what exporters leave behind. A size is a number, or the name of a dynamic axis."""
+
+    def __init__(self, seed):
+        self.choose = random.Random(seed)
+        self.nodes, self.weights = [], []
+        self.shapes = {"x": ["n", self.choose.choice([1, 2]), "m", 3]}
+        self.last = "x"
+
+    def constant(self, values, dtype=np.int64):
+        name = f"w{len(self.weights)}"
+        self.weights.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+        return name
+
+    def node(self, op_type, *inputs, **attributes):
+        name = f"v{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op_type, inputs, [name], **attributes))
+        return name
+
+    def size(self, x, axis):
+        scalar = self.node("Gather", self.node("Shape", x), self.constant(axis))
+        return self.node("Unsqueeze", scalar, self.constant([0]))
+
+    def sizes(self, shape):
+        """The shape as a computed list, each dynamic size read from any tensor that has it."""
+
+        def part(size):
+            if isinstance(size, int):
+                return self.constant([size])
+            x = self.choose.choice([name for name, own in self.shapes.items() if size in own])
+            return self.size(x, self.shapes[x].index(size))
+
+        return self.node("Concat", *map(part, shape), axis=0)
+
+    def transpose(self, x, shape):
+        order = self.choose.sample(range(len(shape)), len(shape))
+        return self.node("Transpose", x, perm=order), [shape[axis] for axis in order]
+
+    def there_and_back(self, x, shape):
+        y, turned = self.transpose(x, shape)
+        order = list(self.nodes[-1].attribute[0].ints)
+        self.shapes[y] = turned
+        for _ in range(self.choose.randint(1, 3)):
+            y, turned = self.choose.choice([self.unary, self.binary, self.pad, self.mean])(y, turned)
+            self.shapes[y] = turned
+        back = [order.index(axis) for axis in range(len(order))]
+        return self.node("Transpose", y, perm=back), [turned[axis] for axis in back]
+
+    def reshape(self, x, shape):
+        target = self.choose.sample(shape, len(shape))
+        return self.node("Reshape", x, self.sizes(target)), target
+
+    def unsqueeze(self, x, shape):
+        if 1 in shape and (len(shape) > 4 or self.choose.random() < 0.5) and len(shape) > 2:
+            axis = shape.index(1)
+            return self.node("Squeeze", x, self.constant([axis])), shape[:axis] + shape[axis + 1 :]
+        axis = self.choose.randint(0, len(shape))
+        return self.node("Unsqueeze", x, self.constant([axis])), [*shape[:axis], 1, *shape[axis:]]
+
+    def expand(self, x, shape):
+        target = [self.choose.choice([1, 2, "n"]) if size == 1 else size for size in shape]
+        return self.node("Expand", x, self.sizes(target)), target
+
+    def unary(self, x, shape):
+        return self.node(self.choose.choice(["Neg", "Relu", "Tanh", "Identity", "Dropout"]), x), shape
+
+    def binary(self, x, shape):
+        number = self.choose.choice([0.0, -0.0, 1.0, 0.5])
+        filling = numpy_helper.from_array(np.array([number], np.float32))
+        kept = [size if isinstance(size, int) else 1 for size in shape[self.choose.randrange(2) :]]
+        other = self.choose.choice(
+            [
+                lambda: self.constant(number, np.float32),
+                lambda: self.constant(np.arange(np.prod(kept)).reshape(kept) / 8, np.float32),
+                lambda: self.node("ConstantOfShape", self.sizes(shape), value=filling),
+                lambda: self.choose.choice([y for y, own in self.shapes.items() if own == shape]),
+            ]
+        )()
+        operands = self.choose.sample([x, other], 2)
+        return self.node(self.choose.choice(["Add", "Sub", "Mul", "Max"]), *operands), shape
+
+    def cast(self, x, shape):
+        to = self.choose.choice([TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.BOOL])
+        return self.node("Cast", self.node("Cast", x, to=to), to=TensorProto.FLOAT), shape
+
+    def cut_and_join(self, x, shape):
+        axis = self.choose.randrange(len(shape))
+        end = self.size(x, axis)
+        middle = self.choose.choice([self.constant([1]), self.node("Sub", end, self.constant([1]))])
+        bounds = [(self.constant([0]), middle), (middle, end), (end, end)]
+        parts = [self.node("Slice", x, *pair, self.constant([axis])) for pair in bounds]
+        turned = self.node("Concat", parts[1], parts[2], axis=axis)
+        return self.node("Concat", turned, parts[0], axis=axis), shape
+
+    def pad(self, x, shape):
+        sides = [[self.choose.randrange(2) * (size in (2, 3)) for size in shape] for _ in range(2)]
+        padded = [size + a + b if a + b else size for size, a, b in zip(shape, *sides, strict=True)]
+        return self.node("Pad", x, self.constant(sides[0] + sides[1])), padded
+
+    def mean(self, x, shape):
+        axis = self.choose.randrange(len(shape))
+        return self.node("Sub", x, self.node("ReduceMean", x, axes=[axis])), shape
+
+    def model(self):
+        kinds = [self.transpose, self.there_and_back, self.reshape, self.unsqueeze, self.expand]
+        kinds += [self.unary, self.binary, self.cast, self.cut_and_join, self.pad, self.mean]
+        for _ in range(12):
+            self.last, shape = self.choose.choice(kinds)(self.last, self.shapes[self.last])
+            self.shapes[self.last] = shape
+        returned = dict.fromkeys([self.choose.choice(list(self.shapes)[1:]), self.last])
+        ports = [helper.make_tensor_value_info(y, TensorProto.FLOAT, self.shapes[y]) for y in ["x", *returned]]
+        graph = helper.make_graph(self.nodes, "g", ports[:1], ports[1:], self.weights)
+        opset = helper.make_opsetid("", self.choose.choice([13, 15, 17]))
+        return helper.make_model(graph, opset_imports=[opset], ir_version=8)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_random_graph_computes_the_same_with_fewer_nodes(onnxsmith, seed):
+    clutter = Clutter(seed)
+    model = clutter.model()
+    result = onnxsmith.simplify(model)
+    onnx.checker.check_model(result, full_check=True)
+    assert len(result.graph.node) < len(model.graph.node)
+    assert [port.name for port in result.graph.output] == [port.name for port in model.graph.output]
+    assert onnxsmith.simplify(model) == result
+    for n, m in [(1, 1), (2, 5), (3, 2)]:
+        x = np.random.default_rng(seed).normal(size=[n, clutter.shapes["x"][1], m, 3])
+        inputs = [x.astype(np.float32)]
+        assert_none([difference(run_in_onnxruntime(result, inputs), run_in_onnxruntime(model, inputs))])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = Add (x, zero) y = Reciprocal (t)",
+        "y = Mul (x, zero)",
+        "y = Sub (x, x)",
+        "t = Cast <to = 10> (x) y = Cast <to = 1> (t)",
+        "t = Cast <to = 6> (x) y = Cast <to = 1> (t)",
+        "t = Mul (x, ones) y = ReduceSum <keepdims = 0> (t, first)",
+        "a = RandomUniformLike (x) b = RandomUniformLike (x) y = Sub (a, b)",
+        "q = QuantizeLinear (x, one) a = DequantizeLinear (q, one) b = DequantizeLinear (q, one) y = Mul (a, b)",
+        "big = ConstantOfShape (many) s = Add (big, x) y = ReduceSum <keepdims = 0> (s, first)",
+    ],
+)
+def test_what_only_looks_idle_stays(onnxsmith, body):
+    weights = "float zero = {0}, float one = {1}, float[2,2] ones = {1, 1, 1, 1}"
+    weights += ", int64[1] first = {0}, int64[2] many = {100000, 2}"
+    model = parse(f"(float[2] x) => (float[2] y) <{weights}> {{ {body} }}")
+    
+    assert operators(onnxsmith.simplify(model)) == operators(model)
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        (
+            """(float[n,h,w,2] x) => (float[n,h,w,2] y) <float[2,2,1,1] k = {1, 2, 3, 4}, float[2] b = {1, 2}> {
+              a = Transpose <perm = [0,3,1,2]> (x) c = Conv (a, k) d = Transpose <perm = [0,2,3,1]> (c)
+              e = Max (d, b) s = Sigmoid (e) f = Mul (e, s)
+              g = Transpose <perm = [0,3,1,2]> (f) i = Conv (g, k) j = Transpose <perm = [0,2,3,1]> (i)
+              y = Sub (j, f) }""",
+            {"Transpose": 2, "Conv": 2, "Max": 1, "Sigmoid": 1, "Mul": 1, "Sub": 1},
+        ),
+        (
+            """(float[n,m,6] x) => (float[n,m,2,3] y) <int64[1] i = {0}, int64[1] j = {2}, int64[2] t = {2, 3}> {
+              s = Shape (x) lead = Slice (s, i, j) all = Concat <axis = 0> (lead, t) y = Reshape (x, all) }""",
+            {"Reshape": 1},
+        ),
+        (
+            """(float[2] x) => (float[2] y) <float[2] v = {1, 2}, float[2] w = {1, 2}> {
+              a = Max (x, v) b = Max (x, w) c = Mul (a, b) y = Identity (c) }""",
+            {"Max": 1, "Mul": 1},
+        ),
+    ],
+    ids=["tensorflow", "shape", "repeats"],
+)
+def test_what_is_left(onnxsmith, text, left):
+    assert operators(onnxsmith.simplify(parse(text))) == left
+
+
+def test_a_subgraph_is_simplified_and_a_hidden_name_is_not_mistaken(onnxsmith):
+    model = parse(
+        """(float[2] x, int64 n) => (float[2] y) {
+          copy = Identity (x)
+          y = Loop (n, "", x) <body = b (int64 i, bool c, float[2] x) => (bool d, float[2] next) {
+            d = Identity (c) once = Neg (x) twice = Neg (once) next = Add (twice, copy) }> }"""
+    )
+    result = onnxsmith.simplify(model)
+    (loop,) = result.graph.node
+    assert sorted(node.op_type for node in loop.attribute[0].g.node) == ["Add", "Identity"]
+    (y,) = run_in_onnxruntime(result, [np.array([1, 2], np.float32), np.array(3)])
+    assert y.tolist() == [4, 8]
