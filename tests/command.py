@@ -75,7 +75,11 @@ class Onnxsmith:
 
     def fix(self, model, *flags, inputs=None):
         """The result of `fix`, which is verified on the inputs if there are any."""
-        how = ["--strict", "--inputs", self._save_inputs(model, inputs)] if inputs else ["--no-verify"]
+        how = (
+            ["--strict", "--inputs", self._save_inputs(model, inputs)]
+            if inputs
+            else ["--no-verify"]
+        )
         result = self.scratch / "fixed.onnx"
         self._succeed("fix", self._save(model), "-o", result, *how, *flags)
         return onnx.load(result)

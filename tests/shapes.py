@@ -57,7 +57,9 @@ def stored_shape_mismatches(model, inferred, inputs):
     sizes = {
         axis.dim_param: size
         for port, x in zip(inferred.graph.input, inputs, strict=True)
-        for axis, size in zip(port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False)
+        for axis, size in zip(
+            port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False
+        )
     }
     for port, real in zip(ports, run_in_onnxruntime(probe, inputs), strict=True):
         if found := shape_mismatch(declared_shape(port), real, sizes, may_be_open=True):

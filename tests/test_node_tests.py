@@ -82,11 +82,15 @@ def test_inferred_shapes_are_those_of_the_expected_outputs(onnxsmith, node_tests
         sizes = {
             axis.dim_param: size
             for port, x in zip(inferred.input, map(as_value, inputs), strict=True)
-            for axis, size in zip(port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False)
+            for axis, size in zip(
+                port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False
+            )
         }
         for port, real in zip(inferred.output, map(as_value, outputs), strict=True):
             if port.type.HasField("tensor_type"):
-                found = shape_mismatch(declared_shape(port), np.asarray(real), sizes, may_be_open=True)
+                found = shape_mismatch(
+                    declared_shape(port), np.asarray(real), sizes, may_be_open=True
+                )
                 yield found and f"{test.name}: {found}"
 
     assert_none(failure for test in node_tests for failure in failures(test))

@@ -54,7 +54,9 @@ class Chains(random.Random):
         if depth == 0 or self.random() < 0.3:
             return self.size() if self.random() < 0.7 else self.constant([self.randint(1, 3)])
         op_type = self.choice(["Add", "Mul", "Div", "Min", "Max", "Mod"])
-        other = [self.randint(1, 3)] if op_type in ("Mul", "Div", "Mod") else self.natural(depth - 1)
+        other = (
+            [self.randint(1, 3)] if op_type in ("Mul", "Div", "Mod") else self.natural(depth - 1)
+        )
         return self.add(op_type, self.natural(depth - 1), other)
 
     def integer(self):

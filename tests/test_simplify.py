@@ -65,7 +65,9 @@ class Clutter:
         order = list(self.nodes[-1].attribute[0].ints)
         self.shapes[y] = turned
         for _ in range(self.choose.randint(1, 3)):
-            y, turned = self.choose.choice([self.unary, self.binary, self.pad, self.mean])(y, turned)
+            y, turned = self.choose.choice([self.unary, self.binary, self.pad, self.mean])(
+                y, turned
+            )
             self.shapes[y] = turned
         back = [order.index(axis) for axis in range(len(order))]
         return self.node("Transpose", y, perm=back), [turned[axis] for axis in back]
@@ -86,7 +88,9 @@ class Clutter:
         return self.node("Expand", x, self.sizes(target)), target
 
     def unary(self, x, shape):
-        return self.node(self.choose.choice(["Neg", "Relu", "Tanh", "Identity", "Dropout"]), x), shape
+        return self.node(
+            self.choose.choice(["Neg", "Relu", "Tanh", "Identity", "Dropout"]), x
+        ), shape
 
     def binary(self, x, shape):
         number = self.choose.choice([0.0, -0.0, 1.0, 0.5])
@@ -132,7 +136,10 @@ class Clutter:
             self.last, shape = self.choose.choice(kinds)(self.last, self.shapes[self.last])
             self.shapes[self.last] = shape
         returned = dict.fromkeys([self.choose.choice(list(self.shapes)[1:]), self.last])
-        ports = [helper.make_tensor_value_info(y, TensorProto.FLOAT, self.shapes[y]) for y in ["x", *returned]]
+        ports = [
+            helper.make_tensor_value_info(y, TensorProto.FLOAT, self.shapes[y])
+            for y in ["x", *returned]
+        ]
         graph = helper.make_graph(self.nodes, "g", ports[:1], ports[1:], self.weights)
         opset = helper.make_opsetid("", self.choose.choice([13, 15, 17]))
         return helper.make_model(graph, opset_imports=[opset], ir_version=8)
@@ -150,7 +157,9 @@ def test_a_random_graph_computes_the_same_with_fewer_nodes(onnxsmith, seed):
     for n, m in [(1, 1), (2, 5), (3, 2)]:
         x = np.random.default_rng(seed).normal(size=[n, clutter.shapes["x"][1], m, 3])
         inputs = [x.astype(np.float32)]
-        assert_none([difference(run_in_onnxruntime(result, inputs), run_in_onnxruntime(model, inputs))])
+        assert_none(
+            [difference(run_in_onnxruntime(result, inputs), run_in_onnxruntime(model, inputs))]
+        )
 
 
 @pytest.mark.parametrize(
@@ -171,7 +180,7 @@ def test_what_only_looks_idle_stays(onnxsmith, body):
     weights = "float zero = {0}, float one = {1}, float[2,2] ones = {1, 1, 1, 1}"
     weights += ", int64[1] first = {0}, int64[2] many = {100000, 2}"
     model = parse(f"(float[2] x) => (float[2] y) <{weights}> {{ {body} }}")
-    
+
     assert operators(onnxsmith.simplify(model)) == operators(model)
 
 

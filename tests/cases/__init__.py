@@ -6,7 +6,6 @@ import pkgutil
 
 from registry import changed_at
 
-
 from cases.draw import GENERATORS, Case, Draw, Weight, weight
 
 __all__ = ["Case", "Weight", "cases_at", "weight"]

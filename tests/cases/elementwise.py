@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from cases.draw import generates, is_float, weight
+from cases.draw import generates, is_float
 
 
 @generates("Abs", "Neg", "Ceil", "Floor", "Round", "Sqrt", "Reciprocal", "Exp", "Log", "Erf")

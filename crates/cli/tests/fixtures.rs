@@ -20,8 +20,8 @@ fn main() {
     let list = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let mut trials = vec![Trial::test("every_rule_has_fixtures_and_a_current_manual", || {
         check_rules();
- check_simplifications();
- Ok(())
+        check_simplifications();
+        Ok(())
     })];
     for path in list(&root).flat_map(|folder| list(&folder)) {
         let name = path.strip_prefix(&root).unwrap().with_extension("");
@@ -115,8 +115,5 @@ fn check_page(name: &str, manual: &str) {
     if is_updating() {
         fs::write(&page, manual).unwrap();
     }
-    assert!(
-        fs::read_to_string(page).unwrap() == manual,
-        "{name} is stale; set UPDATE_EXPECTED=1"
-    );
+    assert!(fs::read_to_string(page).unwrap() == manual, "{name} is stale; set UPDATE_EXPECTED=1");
 }

@@ -1,4 +1,5 @@
-//! `(x - mean) / sqrt(variance + epsilon)` over the last axis, with its scale and bias.
+//! `(x - mean) / sqrt(variance + epsilon)` over the last axis, with its scale and bias, and the same
+//! without the mean.
 
 use onnxsmith_graph::{Graph, NodeId, ValueId};
 use onnxsmith_ops::Facts;
@@ -41,28 +42,57 @@ fn row(trail: &Trail, parameter: ValueId, y: ValueId) -> Option<ValueId> {
 }
 
 fn normalised(trail: &mut Trail, result: ValueId) -> Option<LayerNorm> {
-    let [centred, deviation] = trail.binary(result, Binary::DIV)?;
+    let RmsNorm { input: centred, epsilon } = RmsNorm::giving(trail, result)?;
     let [input, mean] = trail.binary(centred, Binary::SUB)?;
-    if averaged(trail, mean)? != input {
-        return None;
-    }
-    let padded = trail.unary(deviation, Unary::Sqrt)?;
-    trail.either_way(padded, Binary::ADD, |trail, variance, epsilon| {
-        let epsilon = trail.scalar(epsilon, input)? as f32;
-        let squares = averaged(trail, variance)?;
-        let (operator, call) = trail.pass::<Binary>(squares)?;
-        let is_square = match operator {
-            Binary::MUL => call.value(1)? == centred,
-            Binary::POW => trail.scalar(call.value(1)?, input)? == 2.0,
-            _ => false,
-        };
-        (is_square && call.value(0)? == centred).then_some(LayerNorm {
-            input,
-            epsilon,
-            scale: None,
-            bias: None,
-        })
+    (averaged(trail, mean)? == input).then_some(LayerNorm {
+        input,
+        epsilon,
+        scale: None,
+        bias: None,
     })
+}
+
+/// `x / sqrt(mean(x * x) + epsilon)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RmsNorm {
+    pub input: ValueId,
+    pub epsilon: f32,
+}
+
+impl RmsNorm {
+    pub fn ending_at(graph: &Graph, facts: &Facts, last: NodeId) -> Option<Found<RmsNorm>> {
+        Trail::follow(graph, facts, last, Self::giving)
+    }
+
+    fn giving(trail: &mut Trail, result: ValueId) -> Option<RmsNorm> {
+        let multiplied = trail.either_way(result, Binary::MUL, |trail, input, inverse| {
+            let root =
+                trail.attempt(|trail| trail.unary(inverse, Unary::Reciprocal)).or_else(|| {
+                    let [one, root] = trail.binary(inverse, Binary::DIV)?;
+                    (trail.scalar(one, input)? == 1.0).then_some(root)
+                })?;
+            Self::dividing(trail, [input, root])
+        });
+        multiplied.or_else(|| {
+            let operands = trail.binary(result, Binary::DIV)?;
+            Self::dividing(trail, operands)
+        })
+    }
+
+    fn dividing(trail: &mut Trail, [input, root]: [ValueId; 2]) -> Option<RmsNorm> {
+        let padded = trail.unary(root, Unary::Sqrt)?;
+        trail.either_way(padded, Binary::ADD, |trail, mean_square, epsilon| {
+            let epsilon = trail.scalar(epsilon, input)? as f32;
+            let squares = averaged(trail, mean_square)?;
+            let (operator, call) = trail.pass::<Binary>(squares)?;
+            let is_square = match operator {
+                Binary::MUL => call.value(1)? == input,
+                Binary::POW => trail.scalar(call.value(1)?, input)? == 2.0,
+                _ => false,
+            };
+            (is_square && call.value(0)? == input).then_some(RmsNorm { input, epsilon })
+        })
+    }
 }
 
 /// What the value is the mean of, along the last axis alone.

@@ -5,10 +5,12 @@
 
 mod attention;
 mod gelu;
+mod hard_gate;
 mod layer_norm;
 mod trail;
 
 pub use attention::{Attention, RowSoftmax};
 pub use gelu::Gelu;
-pub use layer_norm::LayerNorm;
+pub use hard_gate::HardGate;
+pub use layer_norm::{LayerNorm, RmsNorm};
 pub use trail::Found;

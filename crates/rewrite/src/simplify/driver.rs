@@ -40,13 +40,16 @@ pub fn simplify(graph: &mut Graph, rules: &[&Simplification], goal: &Goal) -> Si
         seen: Seen::default(),
         outcome: Simplified::default(),
     };
-    for _ in 0..MOST_SWEEPS {
+    // Fusions look ahead, and so wait for a first sweep to clear the way.
+    let tidying: Vec<_> = rules.iter().copied().filter(|rule| !rule.fuses).collect();
+    for sweep in 0..MOST_SWEEPS {
+        driver.rules = if sweep == 0 { &tidying } else { rules };
         driver.outcome.is_changed |= weights::merge_equal(driver.graph);
         let steps_before = driver.steps_left;
         driver.seen = Seen::default();
         driver.sweep(BodyId::MAIN);
         prune(driver.graph);
-        if driver.steps_left == steps_before {
+        if driver.steps_left == steps_before && driver.rules.len() == rules.len() {
             break;
         }
     }

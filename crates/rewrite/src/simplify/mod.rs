@@ -4,6 +4,7 @@
 //! builder, so no step brings back what the goal refuses.
 
 mod driver;
+mod layer;
 mod rules;
 mod seen;
 mod spot;

@@ -1,6 +1,6 @@
 //! What a sweep has passed so far, which later nodes of the same body may use again.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use onnxsmith_graph::{AttributeValue, BodyId, Graph, Node, NodeId, Origin, ValueId};
@@ -12,6 +12,7 @@ const MOST_COMPARED: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Seen {
+    pub(super) passed: HashSet<NodeId>,
     /// By a hash of what they compute.
     nodes: HashMap<u64, Vec<NodeId>>,
     /// The int64 scalars and lists whose elements are known symbolically, by rank and elements.
@@ -82,6 +83,7 @@ fn exists(graph: &Graph, value: ValueId) -> bool {
 
 impl Seen {
     pub(super) fn note_node(&mut self, graph: &Graph, facts: &Facts, id: NodeId) {
+        self.passed.insert(id);
         self.nodes.entry(hash(graph, facts, id)).or_default().push(id);
         graph[id].outputs.iter().flatten().for_each(|&value| self.note_value(graph, facts, value));
     }

@@ -79,6 +79,21 @@ impl Spot<'_> {
         Some((call.get::<O>()?.clone(), call))
     }
 
+    /// The nodes of this body that have the value as their first operand, unless it has very many readers.
+    pub(super) fn siblings(&self, value: ValueId) -> Option<impl Iterator<Item = NodeId>> {
+        const MOST_READERS: usize = 64;
+        let is_sibling = move |&node: &NodeId| {
+            self.graph.body_of(node) == self.body() && self.graph[node].input(0) == Some(value)
+        };
+        (self.graph[value].uses.len() <= MOST_READERS)
+            .then(|| self.graph.consumers(value).filter(is_sibling))
+    }
+
+    /// Whether a node of this body comes after this one.
+    pub(super) fn is_ahead(&self, node: NodeId) -> bool {
+        node != self.id && !self.seen.passed.contains(&node)
+    }
+
     /// Has the node's first output read from an earlier value. It must have no other.
     pub(super) fn forward(&self, value: ValueId) -> Option<Step> {
         self.rewrite(Gain::NoLoss, |_| Ok(vec![value]))

@@ -18,6 +18,10 @@ pub struct ConvTranspose {
 }
 
 impl ConvTranspose {
+    pub fn groups(&self) -> usize {
+        self.forward.groups
+    }
+
     /// The size of an axis before the pads are cut off.
     fn full_size(&self, window: &Window, axis: usize, size: &Dim) -> Dim {
         (size - 1) * window.stride(axis)

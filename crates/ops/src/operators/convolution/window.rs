@@ -64,6 +64,28 @@ impl Window {
         Ok(Window { kernel, ..self.clone() })
     }
 
+    /// The same window with more padding before and after each spatial axis.
+    pub fn padded_by(&self, amounts: &[(i64, i64)]) -> Result<Window> {
+        let is_plain = !self.is_same() && !self.ceil && amounts.len() == self.kernel.len();
+        let fits =
+            |&(begin, end): &(i64, i64)| begin.min(end) >= 0 && begin.max(end) < LARGEST_ENTRY / 2;
+        ensure!(is_plain && amounts.iter().all(fits), Unsupported, "`pads` cannot say this");
+        let sum = |(axis, (begin, end)): (usize, &(i64, i64))| {
+            (self.explicit_pads(axis).0 + begin, self.explicit_pads(axis).1 + end)
+        };
+        let (begins, ends): (Vec<_>, Vec<_>) = amounts.iter().enumerate().map(sum).unzip();
+        Ok(Window { pads: [begins, ends].concat(), padding: Padding::Explicit, ..self.clone() })
+    }
+
+    pub fn has_pads(&self) -> bool {
+        self.pads.iter().any(|&pad| pad != 0)
+    }
+
+    /// Whether each pad is shorter than the kernel, as runtimes demand of a pool.
+    pub fn has_short_pads(&self) -> bool {
+        self.pads.iter().zip(self.kernel.iter().cycle()).all(|(pad, size)| pad < size)
+    }
+
     /// The same windows without `ceil_mode`, on an input of any size. It is not for the SAME paddings.
     pub(crate) fn with_overhang_padded(&self) -> Window {
         let rounds_up = self.ceil && self.padding == Padding::Explicit;

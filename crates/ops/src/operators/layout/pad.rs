@@ -53,17 +53,9 @@ fn amounts(inputs: &Operands<&Fact>) -> Result<Vec<(Dim, Dim)>> {
     Ok(amounts)
 }
 
-fn fixed_amounts(inputs: &Operands<&Fact>) -> Result<Vec<(i64, i64)>> {
-    let fixed = amounts(inputs)?
-        .iter()
-        .map(|(before, after)| before.number().zip(after.number()))
-        .collect::<Option<_>>();
-    fixed.ok_or_else(|| fault!(Undecided, "it needs constant amounts"))
-}
-
 /// The operand of amounts, for every axis of the data.
 fn amounts_for_all_axes(b: &mut Builder, inputs: &Operands<ValueId>) -> Result<ValueId> {
-    if let Ok(fixed) = fixed_amounts(&inputs.map(|&value| b.fact(value))) {
+    if let Ok(fixed) = Pad::fixed_amounts(&inputs.map(|&value| b.fact(value))) {
         let (before, after): (Vec<_>, Vec<_>) = fixed.into_iter().unzip();
         return Ok(b.ints(&[before, after].concat()));
     }
@@ -75,6 +67,15 @@ fn amounts_for_all_axes(b: &mut Builder, inputs: &Operands<ValueId>) -> Result<V
 }
 
 impl Pad {
+    /// The constant amounts before and after every axis of the data.
+    pub fn fixed_amounts(inputs: &Operands<&Fact>) -> Result<Vec<(i64, i64)>> {
+        let fixed = amounts(inputs)?
+            .iter()
+            .map(|(before, after)| before.number().zip(after.number()))
+            .collect::<Option<_>>();
+        fixed.ok_or_else(|| fault!(Undecided, "it needs constant amounts"))
+    }
+
     fn wrapping_as_gathers(
         &self,
         b: &mut Builder,
@@ -205,7 +206,7 @@ impl Operator for Pad {
             None => walk::zeros(&[], dtype)?,
         };
         // All cuts come first, so that nothing in between is larger than the output.
-        let amounts = fixed_amounts(job.inputs)?;
+        let amounts = Pad::fixed_amounts(job.inputs)?;
         let mut added = Vec::new();
         for (axis, &(before, after)) in amounts.iter().enumerate() {
             let size = y.shape()[axis];

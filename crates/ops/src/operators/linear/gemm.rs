@@ -21,6 +21,16 @@ pub struct Gemm {
 }
 
 impl Gemm {
+    /// `A * B + C`, of matrices.
+    pub const PRODUCT: Gemm = Gemm {
+        alpha: 1.0,
+        beta: 1.0,
+        transpose_a: false,
+        transpose_b: false,
+        broadcast: Broadcast::Numpy,
+        any_rank: false,
+    };
+
     /// The transposition that one of the two factors gets, if any.
     fn transposition(&self, side: usize, rank: usize) -> Option<Transpose> {
         ([self.transpose_a, self.transpose_b][side] && rank >= 2)

@@ -1,17 +1,23 @@
-//! The simplifications. Each file is one.
+//! The simplifications.
 
 use super::Simplification;
 
+mod affine_into_weights;
 mod cast_chain;
 mod computed_shape;
 mod concat_chain;
 mod constant_result;
+mod gemm;
 mod idle_node;
 mod known_sizes;
 mod needless_expand;
 mod negated_choice;
+mod pad_into_window;
+mod parallel_products;
+mod parallel_slices;
 mod repeated_node;
 mod reshape_chain;
+mod spelled_out;
 mod transposes;
 
 /// In the order in which they see a node.
@@ -27,6 +33,14 @@ pub static SIMPLIFICATIONS: &[&Simplification] = &[
     &needless_expand::RULE,
     &negated_choice::RULE,
     &transposes::RULE,
+    &spelled_out::NORMALISATION,
+    &spelled_out::ACTIVATION,
+    &spelled_out::ATTENTION,
+    &pad_into_window::RULE,
+    &affine_into_weights::RULE,
+    &gemm::RULE,
+    &parallel_products::RULE,
+    &parallel_slices::RULE,
 ];
 
 /// What the rules' files use.
