@@ -22,7 +22,8 @@ def floats(*shape):
 
 GROWING = """
 g (int64 trips, float[n,3] x) => (float[?,3] grown, float[?,3] sums) {
-  grown, sums = Loop (trips, "", x) <body = b (int64 i, bool c, float[?,3] a) => (bool d, float[?,3] next, float[3] sum) {
+  grown, sums = Loop (trips, "", x) <body = b (int64 i, bool c, float[?,3] a)
+      => (bool d, float[?,3] next, float[3] sum) {
     d = Identity (c)
     next = Concat <axis = 0> (a, x)
     axes = Constant <value = int64[1] {0}> ()
@@ -32,7 +33,8 @@ g (int64 trips, float[n,3] x) => (float[?,3] grown, float[?,3] sums) {
 
 WHILE = """
 g (float[2] x, float limit) => (float[2] y, int64[?] steps) <bool go = {1}> {
-  y, steps = Loop ("", go, x) <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] next, int64 step) {
+  y, steps = Loop ("", go, x) <body = b (int64 i, bool c, float[2] a)
+      => (bool d, float[2] next, int64 step) {
     magnitude = Abs (a)
     next = Add (magnitude, magnitude)
     largest = ReduceMax <keepdims = 0> (next)
@@ -43,8 +45,10 @@ g (float[2] x, float limit) => (float[2] y, int64[?] steps) <bool go = {1}> {
 
 # The first pass sees [2] twice, so Facts of that pass alone would fold the second Shape wrongly.
 SWAPPING = """
-g (int64 trips, float[2] x, float[3] z) => (float[?] a2, float[?] b2, float[?] c2, int64[?,1] sizes) {
-  a2, b2, c2, sizes = Loop (trips, "", x, x, z) <body = b (int64 i, bool go, float[?] a, float[?] b, float[?] c)
+g (int64 trips, float[2] x, float[3] z)
+    => (float[?] a2, float[?] b2, float[?] c2, int64[?,1] sizes) {
+  a2, b2, c2, sizes = Loop (trips, "", x, x, z)
+    <body = b (int64 i, bool go, float[?] a, float[?] b, float[?] c)
       => (bool d, float[?] a1, float[?] b1, float[?] c1, int64[1] size) {
     d = Identity (go)
     a1 = Identity (b)
@@ -65,7 +69,8 @@ g (bool flag, float[n,2] x) => (float[?,2] y) <int64 trips = {2}> {
 }"""
 
 LIST = """
-g (float[4,n] x) => (float[?,?,?] stacked, float[?] last, int64 count) <int64 back = {-1}, int64 one = {1}> {
+g (float[4,n] x) => (float[?,?,?] stacked, float[?] last, int64 count)
+  <int64 back = {-1}, int64 one = {1}> {
   rows = SplitToSequence <keepdims = 0> (x)
   last = SequenceAt (rows, back)
   fewer = SequenceErase (rows, one)
@@ -81,7 +86,8 @@ APPENDING = """
 g (int64 trips, float[2,n] x) => (float[?,?] y) {
   empty = SequenceEmpty ()
   first = SequenceInsert (empty, x)
-  all = Loop (trips, "", first) <body = b (int64 i, bool c, seq(float[?,?]) items) => (bool d, seq(float[?,?]) more) {
+  all = Loop (trips, "", first) <body = b (int64 i, bool c, seq(float[?,?]) items)
+      => (bool d, seq(float[?,?]) more) {
     d = Identity (c)
     item = SequenceAt (items, i)
     longer = Concat <axis = 0> (item, x)
@@ -96,7 +102,8 @@ g (seq(float[?,2]) items, optional(float[2]) bias) => (seq(float[?,2]) shifted) 
   shift = If (has) <
     then_branch = t () => (float[2] u) { u = OptionalGetElement (bias) },
     else_branch = e () => (float[2] v) { v = Constant <value = float[2] {1, 2}> () }>
-  shifted = SequenceMap (items, shift) <body = b (float[?,2] a, float[2] s) => (float[?,2] c) { c = Add (a, s) }>
+  shifted = SequenceMap (items, shift) <body = b (float[?,2] a, float[2] s)
+      => (float[?,2] c) { c = Add (a, s) }>
 }"""
 
 FUNCTIONS = """

@@ -10,6 +10,7 @@ from command import Refused
 from compare import TOLERANCES, assert_none, difference
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
+from onnx.reference import ReferenceEvaluator
 from oracle import run_in_onnxruntime
 from shapes import declared_shape, shape_mismatch
 
@@ -18,10 +19,13 @@ from shapes import declared_shape, shape_mismatch
 COUNTS_THE_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 # Their expected values are draws from NumPy's generator, so only types and shapes can agree.
-RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
+RANDOM = re.compile(r"test_bernoulli.*")
 
-# They must fail with an error.
-NOT_RUN = re.compile(r"test_gradient_of_add.*")
+# They expect what the sum in their own graph has rounded away, so ONNX's reference judges them.
+ROUNDED_AWAY = re.compile(r"test_logsoftmax_small_log_probability.*_expanded.*")
+
+# They expect the noise of NumPy's FFT, and so are judged by its inverse in double precision.
+NOISY = re.compile(r"test_dft_inverse(_opset19)?")
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +48,15 @@ def failures_of(onnxsmith, test):
     for inputs, outputs in test.data_sets:
         if test.name == COUNTS_THE_OVERHANG:
             outputs = run_in_onnxruntime(test.model, inputs)
+        elif ROUNDED_AWAY.fullmatch(test.name):
+            outputs = ReferenceEvaluator(test.model).run(None, {"x": inputs[0]})
+        elif NOISY.fullmatch(test.name):
+            inverse = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+            outputs = [np.stack([inverse.real, inverse.imag], -1).astype(np.float32)]
         try:
             actual = onnxsmith.run(test.model, list(map(as_input, inputs)))
         except Refused as refusal:
-            yield None if NOT_RUN.fullmatch(test.name) else f"{test.name}: {refusal}"
+            yield f"{test.name}: {refusal}"
             continue
         for result, expected in zip(actual, map(as_value, outputs), strict=True):
             if RANDOM.fullmatch(test.name):

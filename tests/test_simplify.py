@@ -172,7 +172,8 @@ def test_a_random_graph_computes_the_same_with_fewer_nodes(onnxsmith, seed):
         "t = Cast <to = 6> (x) y = Cast <to = 1> (t)",
         "t = Mul (x, ones) y = ReduceSum <keepdims = 0> (t, first)",
         "a = RandomUniformLike (x) b = RandomUniformLike (x) y = Sub (a, b)",
-        "q = QuantizeLinear (x, one) a = DequantizeLinear (q, one) b = DequantizeLinear (q, one) y = Mul (a, b)",
+        """q = QuantizeLinear (x, one)
+           a = DequantizeLinear (q, one) b = DequantizeLinear (q, one) y = Mul (a, b)""",
         "big = ConstantOfShape (many) s = Add (big, x) y = ReduceSum <keepdims = 0> (s, first)",
     ],
 )
@@ -188,16 +189,21 @@ def test_what_only_looks_idle_stays(onnxsmith, body):
     ("text", "left"),
     [
         (
-            """(float[n,h,w,2] x) => (float[n,h,w,2] y) <float[2,2,1,1] k = {1, 2, 3, 4}, float[2] b = {1, 2}> {
-              a = Transpose <perm = [0,3,1,2]> (x) c = Conv (a, k) d = Transpose <perm = [0,2,3,1]> (c)
+            """(float[n,h,w,2] x) => (float[n,h,w,2] y)
+              <float[2,2,1,1] k = {1, 2, 3, 4}, float[2] b = {1, 2}> {
+              a = Transpose <perm = [0,3,1,2]> (x) c = Conv (a, k)
+              d = Transpose <perm = [0,2,3,1]> (c)
               e = Max (d, b) s = Sigmoid (e) f = Mul (e, s)
-              g = Transpose <perm = [0,3,1,2]> (f) i = Conv (g, k) j = Transpose <perm = [0,2,3,1]> (i)
+              g = Transpose <perm = [0,3,1,2]> (f) i = Conv (g, k)
+              j = Transpose <perm = [0,2,3,1]> (i)
               y = Sub (j, f) }""",
             {"Transpose": 2, "Conv": 2, "Max": 1, "Sigmoid": 1, "Mul": 1, "Sub": 1},
         ),
         (
-            """(float[n,m,6] x) => (float[n,m,2,3] y) <int64[1] i = {0}, int64[1] j = {2}, int64[2] t = {2, 3}> {
-              s = Shape (x) lead = Slice (s, i, j) all = Concat <axis = 0> (lead, t) y = Reshape (x, all) }""",
+            """(float[n,m,6] x) => (float[n,m,2,3] y)
+              <int64[1] i = {0}, int64[1] j = {2}, int64[2] t = {2, 3}> {
+              s = Shape (x) lead = Slice (s, i, j) all = Concat <axis = 0> (lead, t)
+              y = Reshape (x, all) }""",
             {"Reshape": 1},
         ),
         (

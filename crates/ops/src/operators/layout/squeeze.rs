@@ -30,7 +30,9 @@ impl Squeeze {
         let mut shape = b.add(Compress { axis: None }, operands)?;
         // Several axes may be one and the same, so only a single one tells the rank.
         if count == 1 && rank > 1 {
-            shape = compose::reshape_to(b, shape, &[rank as i64 - 1])?;
+            // Not by a Reshape: ONNX Runtime would fuse it with the one whose target it gives.
+            let places = b.ints(&(0..rank as i64 - 1).collect::<Vec<_>>());
+            shape = b.add(Gather { axis: 0 }, [shape, places])?;
         }
         Reshape::copying_zeros(b, x, shape, rank)
     }

@@ -49,8 +49,8 @@ impl Loss {
         if let Some(counts) = counts {
             // A product would keep the infinite loss of an ignored label, as NaN.
             let kept = |values: Term<'f>| values.number(0).unless(counts, values);
-            losses = kept(losses);
             weights = Some(weights.map_or_else(|| counts.cast_like(scores), kept));
+            losses = kept(losses);
         }
         let loss = match (self.reduction, weights) {
             (Some(Reduction::Mean), Some(weights)) => {

@@ -17,14 +17,11 @@ const TASK: usize = 1 << 14;
 /// Lifts an exact integer that rounding errors left just below itself, before it is truncated.
 pub(super) const TRUNCATION_GUARD: f64 = 1e-4;
 
+type Fill<'a, T> = dyn Fn(&[T], &mut [T], Positions<usize>) + Sync + 'a;
+
 /// Calls `fill` with the input and the output of each block, which holds the axis and all later ones,
 /// and with the rows of the output that it is to compute. A row holds the later axes.
-fn along<T: Element>(
-    x: &Tensor,
-    line: &Line,
-    cpu: &Cpu,
-    fill: &(dyn Fn(&[T], &mut [T], Positions<usize>) + Sync),
-) -> Result<Tensor> {
+fn along<T: Element>(x: &Tensor, line: &Line, cpu: &Cpu, fill: &Fill<T>) -> Result<Tensor> {
     let (outer, _, inner) = walk::around(x.shape(), line.axis);
     let (source, mut shape) = (x.as_slice::<T>()?, x.shape().to_vec());
     shape[line.axis] = line.output;
