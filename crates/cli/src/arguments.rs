@@ -4,9 +4,8 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use onnxsmith::{DType, InputShape, Options};
+use onnxsmith::{DType, InputShape, Options, Target};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -132,9 +131,9 @@ pub(crate) struct Inspect {
 pub(crate) struct Check {
     #[command(flatten)]
     pub(crate) subject: Inspect,
-    /// The toolchain that must take the model
-    #[arg(long, value_parser = PossibleValuesParser::new(onnxsmith::targets()))]
-    target: Option<String>,
+    /// The toolchain that must take the model: one that `targets` lists, or a .toml profile
+    #[arg(long)]
+    target: Option<Target>,
     /// The opset that the model must have
     #[arg(long, value_name = "N")]
     opset: Option<i64>,

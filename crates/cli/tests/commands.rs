@@ -231,7 +231,7 @@ fn wrong_inputs_and_options_are_named() {
         ("--input-shape x=1x2x3", "wrong rank"),
         ("--input-shape x=-2x2", "not a shape"),
         ("--input-shape x=1x2 --input-shape x=2x2", "two shapes"),
-        ("--target x4", "horizon-x3"),
+        ("--target horizon_x3", "did you mean `horizon-x3`"),
         ("--opset 6", "opsets 7 to"),
         ("--target horizon-x3 --opset 13", "opsets 10 to 11"),
     ] {

@@ -36,6 +36,7 @@ mod precision;
 mod report;
 mod resizing;
 mod session;
+mod target;
 mod verification;
 mod versions;
 
@@ -48,6 +49,7 @@ pub use manual::{codes, explain};
 pub use model::{Model, Port, Size};
 pub use onnxsmith_rewrite::{Diagnostic, Excerpt, Fix, FixKind, Label, NodeName, Severity};
 pub use onnxsmith_tensor::{DType, Datum, Element, Tensor, TensorError};
-pub use options::{Options, Verify, targets};
+pub use options::{Options, Verify};
 pub use report::{Outline, Report, Status, Verification};
 pub use session::{Session, SessionOptions, Traced};
+pub use target::{Target, targets};

@@ -3,7 +3,7 @@
 use onnxsmith_ops::{NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
 use onnxsmith_rewrite::Profile;
 
-use crate::{DType, Datum, Error, InputShape, explain};
+use crate::{DType, Datum, Error, InputShape, Target, explain};
 
 /// Failed verifications, and faults that leave open what the model computes.
 const NEVER_IGNORED: &[&str] = &[
@@ -26,8 +26,8 @@ const NEVER_IGNORED: &[&str] = &[
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The toolchain that must take the model: one of [`targets`].
-    pub target: Option<String>,
+    /// The toolchain that must take the model.
+    pub target: Option<Target>,
     /// The opset of the result. The default is the model's own, if the target takes that.
     pub opset: Option<i64>,
     /// The opset in which the nodes are written, whatever the model's stamp says.
@@ -61,11 +61,6 @@ pub enum Verify {
     Skip,
 }
 
-/// The names of the built-in targets.
-pub fn targets() -> Vec<&'static str> {
-    Profile::built_in().iter().map(|profile| profile.name.as_str()).collect()
-}
-
 impl Options {
     pub(crate) fn ignores(&self, code: &str) -> bool {
         self.ignore.iter().any(|ignored| ignored == code)
@@ -89,18 +84,9 @@ impl Options {
     }
 
     /// The target's profile, once the options are known to fit together.
-    pub(crate) fn validated_profile(&self) -> Result<Option<&'static Profile>, Error> {
+    pub(crate) fn validated_profile(&self) -> Result<Option<&Profile>, Error> {
         self.validate()?;
-        let find = |name: &String| {
-            let unknown = || {
-                Error::usage(format!(
-                    "there is no target {name:?}; the targets are {}",
-                    targets().join(", ")
-                ))
-            };
-            Profile::built_in().iter().find(|profile| profile.name == *name).ok_or_else(unknown)
-        };
-        let profile = self.target.as_ref().map(find).transpose()?;
+        let profile = self.target.as_ref().map(|target| &*target.0);
         let written = profile.map_or(OLDEST_WRITTEN_OPSET..=NEWEST_OPSET, Profile::opsets);
         let writer = profile
             .map_or("onnxsmith writes".to_owned(), |profile| format!("{} takes", profile.name));

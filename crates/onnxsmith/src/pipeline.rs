@@ -74,6 +74,7 @@ fn open_goal(options: &Options) -> Result<Goal<'_>, Error> {
         profile: options.validated_profile()?,
         standard_only: options.opset.is_some(),
         ignored: &options.ignore,
+        refuses_doubts: false,
     })
 }
 

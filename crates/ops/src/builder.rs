@@ -21,10 +21,11 @@ pub trait Toolchain {
     fn price(&self, written: &Written) -> Result<u32>;
 }
 
-/// A node as it stands in a file, with the Facts of its inputs.
+/// A node as it stands in a file, with the Facts of its inputs and outputs.
 pub struct Written<'a> {
     pub node: &'a Node,
     pub inputs: Operands<&'a Fact>,
+    pub outputs: &'a [Fact],
 }
 
 /// Takes every valid node.
@@ -254,7 +255,7 @@ impl<'a> Builder<'a> {
             (attempt, std::mem::replace(&mut b.price, start.2))
         };
         let direct = operator.build(None, self, inputs);
-        if self.price <= start.2 + 1 && direct.is_ok() {
+        if self.price - start.2 <= 1 && direct.is_ok() {
             return direct.map(|outputs| (outputs, None));
         }
         let (attempt, price) = take_attempt(self);
@@ -414,7 +415,8 @@ impl NodeBuilder<'_, '_> {
 impl Builder<'_> {
     fn push(&mut self, node: Node, facts: Vec<Fact>) -> Result<Vec<ValueId>> {
         let inputs = Operands(node.inputs.clone()).map(|&value| self.fact(value));
-        self.price += self.toolchain.price(&Written { node: &node, inputs })?;
+        let price = self.toolchain.price(&Written { node: &node, inputs, outputs: &facts })?;
+        self.price = self.price.saturating_add(price);
         let outputs: Vec<_> = node.outputs.iter().flatten().copied().collect();
         for (value, fact) in outputs.iter().zip(facts) {
             self.draft.values[value.index() - self.first_new_value].fact = fact;

@@ -20,4 +20,4 @@ pub use patch::{Applied, Edit};
 pub use prune::prune;
 pub use rule::{Finding, Rule, Scope, Site};
 pub use rules::RULES;
-pub use target::{Goal, Profile, Verdict};
+pub use target::{Effect, Evidence, Goal, Limit, Profile, ProfileError, Support, Verdict};

@@ -56,7 +56,7 @@ impl Site<'_> {
 
     pub(crate) fn written(&self) -> Written<'_> {
         let inputs = Operands(self.node.inputs.clone()).map(|&value| &self.facts[value]);
-        Written { node: self.node, inputs }
+        Written { node: self.node, inputs, outputs: &self.reading.outputs }
     }
 
     /// Whether an output must keep its name, and so a node of its own to give it: a graph returns

@@ -3,6 +3,7 @@
 use crate::Rule;
 
 mod constant_condition;
+mod doubtful_node;
 mod fold_constants;
 mod fusable_gelu;
 mod ineffective_nan_guard;
@@ -21,4 +22,6 @@ pub static RULES: &[&Rule] = &[
     &unsupported_node::RULE,
     &fusable_gelu::RULE,
     &ineffective_nan_guard::RULE,
+    // Last, since a warning that stays hides the node from the rules after it.
+    &doubtful_node::RULE,
 ];

@@ -28,6 +28,7 @@ pub fn simplify(graph: &mut Graph, rules: &[&Simplification], goal: &Goal) -> Si
     if nodes.iter().any(|&node| graph[node].op_type == "Gradient") {
         return Simplified::default();
     }
+    let goal = &Goal { refuses_doubts: true, ..*goal };
     prune(graph);
     weights::unhide_names(graph);
     let mut driver = Driver {

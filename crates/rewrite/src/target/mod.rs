@@ -1,12 +1,19 @@
 //! Targets: what a toolchain takes, as data, and its verdict on a node.
 
+mod comparison;
 mod condition;
+mod file;
+mod limit;
+mod load;
+mod names;
 mod profile;
 mod whole_model;
 
-use onnxsmith_ops::{Result, Toolchain, Written, fault};
+use onnxsmith_ops::{Result, Toolchain, Written};
 
-pub use profile::{Profile, Verdict};
+pub use limit::{Effect, Evidence, Limit};
+pub use load::ProfileError;
+pub use profile::{Profile, Support, Verdict};
 
 /// What a model is to be brought to: an opset and, if there is one, a toolchain's profile.
 #[derive(Clone, Copy)]
@@ -17,12 +24,14 @@ pub struct Goal<'a> {
     pub standard_only: bool,
     /// The rules whose findings the user wants left as they are.
     pub ignored: &'a [String],
+    /// A node of which the profile only warns is not written either.
+    pub refuses_doubts: bool,
 }
 
 impl Goal<'_> {
     /// An opset, and nothing else.
     pub fn bare(opset: i64) -> Self {
-        Goal { opset, profile: None, standard_only: false, ignored: &[] }
+        Goal { opset, profile: None, standard_only: false, ignored: &[], refuses_doubts: false }
     }
 
     /// How messages name it.
@@ -39,12 +48,18 @@ impl Toolchain for Goal<'_> {
     fn price(&self, written: &Written) -> Result<u32> {
         /// A node that leaves the accelerator costs a transfer each way as well.
         const FALLBACK_PRICE: u32 = 3;
-        match self.profile.map_or(Verdict::Native, |profile| profile.verdict(written)) {
-            Verdict::Native => Ok(1),
-            Verdict::Fallback => Ok(FALLBACK_PRICE),
-            Verdict::Refused { reason, labels } => {
-                Err(onnxsmith_ops::Fault { labels, ..fault!(Unsupported, "{reason}") })
-            }
+        /// A doubtful node is written only where there is no other way of a sensible size.
+        const DOUBT_PRICE: u32 = 1000;
+        let Some(profile) = self.profile else { return Ok(1) };
+        let price = match profile.verdict(written) {
+            Verdict::Native => 1,
+            Verdict::Fallback(_) => FALLBACK_PRICE,
+            Verdict::Refused(fault) => return Err(fault),
+        };
+        match profile.objection(Effect::Warn, written) {
+            Some(doubt) if self.refuses_doubts => Err(doubt),
+            Some(_) => Ok(DOUBT_PRICE),
+            None => Ok(price),
         }
     }
 }

@@ -1,185 +1,146 @@
-//! A toolchain's profile, as its TOML file has it.
+//! What a toolchain takes, and its verdict on a node.
 
-use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
-use onnxsmith_graph::is_default_domain;
-use onnxsmith_ops::{Place, Written};
-use serde::Deserialize;
+use onnxsmith_ops::{Fault, NEWEST_OPSET, OLDEST_WRITTEN_OPSET, Place, Signature, Written, fault};
 
-use super::condition::Condition;
+use super::limit::{Effect, Evidence, Limit};
+use super::names::{DomainName, OperatorName};
 
-const BUILT_IN: &[&str] =
-    &[include_str!("../../targets/horizon-x3.toml"), include_str!("../../targets/tvm.toml")];
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug)]
 pub struct Profile {
     pub name: String,
+    pub description: String,
+    /// Whether the toolchain was run to find these facts.
+    pub evidence: Evidence,
     /// What the user runs next. `{model}` stands for the file.
     pub next_command: Option<String>,
-    opsets: Opsets,
+    pub(super) opsets: RangeInclusive<i64>,
+    /// Where a model goes that is outside the range. The default is the nearer end.
+    pub(super) preferred_opset: Option<i64>,
     pub newest_ir_version: Option<i64>,
     /// Every size must be a number.
-    #[serde(default)]
     pub fixed_shapes: bool,
     /// The toolchain refuses a model of which no node runs natively.
-    #[serde(default)]
     pub needs_native_node: bool,
     /// The rules that this toolchain needs, beyond those that always run.
-    #[serde(default)]
     pub rules: Vec<String>,
-    operators: Operators,
-    #[serde(default)]
-    limits: Vec<Limit>,
+    /// Their operators are native, unless `operators` says otherwise.
+    pub(super) domains: Vec<DomainName>,
+    pub(super) operators: BTreeMap<OperatorName, Support>,
+    pub limits: Vec<Limit>,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Opsets {
-    oldest: i64,
-    newest: i64,
-    /// Where a model goes that is outside the range. The default is the nearer end.
-    preferred: Option<i64>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Support {
+    Native,
+    Fallback,
+    Refused,
 }
 
-/// An operator that is in neither list is refused.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Operators {
-    native: BTreeSet<String>,
-    #[serde(default)]
-    fallback: BTreeSet<String>,
-}
-
-/// Nodes that the toolchain refuses or computes wrongly, although it knows their operator.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Limit {
-    /// If it is left out, the limit is on every operator but those in `except`.
-    operators: Option<BTreeSet<String>>,
-    #[serde(default)]
-    except: BTreeSet<String>,
-    /// All must hold.
-    when: Vec<Condition>,
-    /// Follows the profile's name in a message. `{operator}` stands for the node's.
-    reason: String,
-    evidence: Evidence,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Evidence {
-    Measured,
-    Documented,
-}
-
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub enum Verdict {
     Native,
     /// It runs, but not on the accelerator.
-    Fallback,
-    Refused {
-        reason: String,
-        labels: Vec<(Place, String)>,
-    },
+    Fallback(Fault),
+    Refused(Fault),
+}
+
+impl Verdict {
+    pub fn is_native(&self) -> bool {
+        matches!(self, Verdict::Native)
+    }
 }
 
 impl Profile {
-    pub fn built_in() -> &'static [Profile] {
-        static PROFILES: LazyLock<Vec<Profile>> = LazyLock::new(|| {
-            BUILT_IN
-                .iter()
-                .map(|text| toml::from_str(text).expect("a test reads every built-in profile"))
-                .collect()
-        });
-        &PROFILES
+    /// What a file extends that extends nothing.
+    pub(super) fn empty() -> Profile {
+        Profile {
+            name: String::new(),
+            description: String::new(),
+            evidence: Evidence::Documented,
+            next_command: None,
+            opsets: OLDEST_WRITTEN_OPSET..=NEWEST_OPSET,
+            preferred_opset: None,
+            newest_ir_version: None,
+            fixed_shapes: false,
+            needs_native_node: false,
+            rules: Vec::new(),
+            domains: Vec::new(),
+            operators: BTreeMap::new(),
+            limits: Vec::new(),
+        }
     }
 
-    pub fn opsets(&self) -> std::ops::RangeInclusive<i64> {
-        self.opsets.oldest..=self.opsets.newest
+    pub fn opsets(&self) -> RangeInclusive<i64> {
+        self.opsets.clone()
     }
 
     /// The opset to which a model of the given one is brought.
     pub fn opset_for(&self, current: i64) -> i64 {
-        let nearest = current.clamp(self.opsets.oldest, self.opsets.newest);
-        if nearest == current { current } else { self.opsets.preferred.unwrap_or(nearest) }
+        let nearest = current.clamp(*self.opsets.start(), *self.opsets.end());
+        if nearest == current { current } else { self.preferred_opset.unwrap_or(nearest) }
+    }
+
+    /// How the toolchain takes an operator, before any limit.
+    pub fn support(&self, domain: &str, op_type: &str) -> Support {
+        match self.operators.get(&*OperatorName::spell(domain, op_type)) {
+            Some(&support) => support,
+            None if self.domains.iter().any(|it| it.has(domain, op_type)) => Support::Native,
+            None => Support::Refused,
+        }
+    }
+
+    /// The names of the operators that have this support, but none that is newer than the opsets.
+    pub fn operators_with(&self, support: Support) -> BTreeSet<String> {
+        let is_in_reach = |&(domain, op_type): &(&str, &str)| {
+            Signature::history(domain, op_type)[0].since <= *self.opsets.end()
+        };
+        let known = Signature::operators().filter(is_in_reach);
+        let known = known.filter(|(domain, op_type)| self.support(domain, op_type) == support);
+        let vendors =
+            self.operators.iter().filter(|it| *it.1 == support && it.0.history().is_empty());
+        known
+            .map(|(domain, op_type)| OperatorName::spell(domain, op_type).into_owned())
+            .chain(vendors.map(|(name, _)| name.0.clone()))
+            .collect()
     }
 
     pub fn verdict(&self, written: &Written) -> Verdict {
-        let operator = &written.node.op_type;
-        let is_in = |list: &BTreeSet<String>| {
-            is_default_domain(&written.node.domain) && list.contains(operator)
-        };
-        if !is_in(&self.operators.native) && !is_in(&self.operators.fallback) {
-            return Verdict::Refused {
-                reason: format!("{} has no {operator}", self.name),
-                labels: Vec::new(),
-            };
+        let (name, node) = (&self.name, written.node);
+        let support = self.support(&node.domain, &node.op_type);
+        if support == Support::Refused {
+            return Verdict::Refused(fault!(
+                Unsupported,
+                "{name} has no {}",
+                OperatorName::of(node)
+            ));
         }
-        for limit in self
-            .limits
-            .iter()
-            .filter(|limit| limit.operators.as_ref().is_none_or(is_in) && !is_in(&limit.except))
-        {
-            if let Some(places) = limit
-                .when
-                .iter()
-                .map(|condition| condition.holds_at(written))
-                .collect::<Option<Vec<_>>>()
-            {
-                let source = match limit.evidence {
-                    Evidence::Measured => "",
-                    Evidence::Documented => ", according to its manual",
-                };
-                let reason = format!(
-                    "{} {}{source}",
-                    self.name,
-                    limit.reason.replace("{operator}", operator)
-                );
-                return Verdict::Refused {
-                    reason,
-                    labels: places.into_iter().map(|place| (place, String::new())).collect(),
-                };
-            }
+        if let Some(refusal) = self.objection(Effect::Refuse, written) {
+            return Verdict::Refused(refusal);
         }
-        if is_in(&self.operators.native) { Verdict::Native } else { Verdict::Fallback }
+        if support == Support::Fallback {
+            let operator = OperatorName::of(node);
+            return Verdict::Fallback(fault!(Unsupported, "{name} has {operator} only on the CPU"));
+        }
+        self.objection(Effect::Fallback, written).map_or(Verdict::Native, Verdict::Fallback)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use onnxsmith_ops::Signature;
-
-    use super::*;
-    use crate::{RULES, Scope};
-
-    #[test]
-    fn built_in_profiles_name_only_real_operators_and_rules() {
-        for profile in Profile::built_in() {
-            let listed: Vec<_> =
-                profile.operators.native.iter().chain(&profile.operators.fallback).collect();
-            for name in &listed {
-                assert!(!Signature::history("", name).is_empty(), "{}: {name}", profile.name);
-            }
-            for name in profile
-                .limits
-                .iter()
-                .flat_map(|limit| limit.operators.iter().flatten().chain(&limit.except))
-            {
-                assert!(
-                    listed.contains(&name),
-                    "{}: a limit on {name}, which is refused anyway",
-                    profile.name
-                );
-            }
-            for name in &profile.rules {
-                assert!(
-                    RULES.iter().any(|rule| rule.name == name && rule.scope != Scope::Always),
-                    "{}: {name}",
-                    profile.name
-                );
-            }
-        }
+    /// The first limit with this effect that the node is beyond.
+    pub fn objection(&self, effect: Effect, written: &Written) -> Option<Fault> {
+        let operator = OperatorName::of(written.node);
+        let mut limits = self.limits.iter().filter(|limit| limit.effect == effect);
+        let (limit, mut places) =
+            limits.find_map(|limit| Some((limit, limit.holds_at(&operator, written)?)))?;
+        places.retain(|place| *place != Place::Operator);
+        places.dedup();
+        let source = match limit.evidence {
+            Some(Evidence::Documented) => ", according to its manual",
+            _ => "",
+        };
+        let reason = limit.reason.replace("{operator}", &operator);
+        let labels = places.into_iter().map(|place| (place, String::new())).collect();
+        Some(Fault { labels, ..fault!(Unsupported, "{} {reason}{source}", self.name) })
     }
 }

@@ -1,9 +1,9 @@
 //! What a target asks of a model as a whole.
 
 use onnxsmith_graph::{BodyId, Graph, NodeId, quote_name};
-use onnxsmith_ops::{Facts, Operands, Written};
+use onnxsmith_ops::{Fact, Facts, Operands, Written};
 
-use super::{Goal, Verdict};
+use super::{Goal, Profile, Verdict};
 use crate::Diagnostic;
 
 impl Goal<'_> {
@@ -56,10 +56,7 @@ impl Goal<'_> {
                 &[],
             ));
         }
-        let is_native = |node: NodeId| {
-            let inputs = Operands(graph[node].inputs.clone()).map(|&value| &facts[value]);
-            profile.verdict(&Written { node: &graph[node], inputs }) == Verdict::Native
-        };
+        let is_native = |node: NodeId| profile.verdict_on(graph, facts, node).is_native();
         if profile.needs_native_node && !graph.nodes(BodyId::MAIN).any(is_native) {
             let message = format!(
                 "no node is documented to run on the accelerator of {name}, and it refuses a model of which none does"
@@ -67,5 +64,16 @@ impl Goal<'_> {
             doubts.push(Diagnostic::warning("nothing-to-accelerate", message));
         }
         doubts
+    }
+}
+
+impl Profile {
+    /// The verdict on a node of a graph whose Facts are current.
+    pub fn verdict_on(&self, graph: &Graph, facts: &Facts, id: NodeId) -> Verdict {
+        let node = &graph[id];
+        let inputs = Operands(node.inputs.clone()).map(|&value| &facts[value]);
+        let fact = |output: &Option<_>| output.map_or_else(Fact::default, |it| facts[it].clone());
+        let outputs: Vec<_> = node.outputs.iter().map(fact).collect();
+        self.verdict(&Written { node, inputs, outputs: &outputs })
     }
 }
