@@ -32,23 +32,22 @@ EXPANDS_FROM = {
     **dict.fromkeys(["ScatterElements", "TensorScatter"], 9),
     **dict.fromkeys(["CumSum", "CumProd", "LogCumSumExp", "Range", "GatherElements"], 11),
     **dict.fromkeys(["BitwiseAnd", "BitwiseOr", "BitwiseXor"], 11),
+    **dict.fromkeys(["GroupNormalization", "RMSNormalization", "MeanVarianceNormalization"], 7),
+    **dict.fromkeys(["GridSample", "AffineGrid", "Col2Im", "DeformConv", "DFT", "STFT"], 11),
+    **dict.fromkeys(["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"], 11),
 }
 
-NEEDS_FIXED_SIZES_BEFORE = {"Max": 8, "Min": 8, "Split": 10, "GatherND": 12, "ScatterND": 29}
-
-
-NEEDS_FIXED_SIZES_BEFORE |= {"CausalConvWithState": 29, "LinearAttention": 29}
-NEEDS_FIXED_SIZES_BEFORE |= {"Det": 11, "GroupedMatMul": 11, "RotaryEmbedding": 10}
-
-
-EXPANDS_FROM |= dict.fromkeys(
-    ["GridSample", "AffineGrid", "Col2Im", "DeformConv", "DFT", "STFT"], 11
-)
-EXPANDS_FROM |= dict.fromkeys(["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"], 11)
-EXPANDS_FROM |= dict.fromkeys(["GroupNormalization", "RMSNormalization"], 7)
-EXPANDS_FROM |= {"MeanVarianceNormalization": 7}
-# The last axis of a signal says whether it is complex.
-NEEDS_FIXED_SIZES_BEFORE |= {"DFT": 17, "STFT": 17, "DeformConv": 19, "AffineGrid": 20}
+NEEDS_FIXED_SIZES_BEFORE = {
+    **dict.fromkeys(["Max", "Min"], 8),
+    **dict.fromkeys(["Split", "RotaryEmbedding"], 10),
+    **dict.fromkeys(["Det", "GroupedMatMul"], 11),
+    "GatherND": 12,
+    # The last axis of a signal says whether it is complex.
+    **dict.fromkeys(["DFT", "STFT"], 17),
+    "DeformConv": 19,
+    "AffineGrid": 20,
+    **dict.fromkeys(["ScatterND", "CausalConvWithState", "LinearAttention"], 29),
+}
 
 
 def must_convert(each, target, named):

@@ -44,7 +44,7 @@ pub(super) fn stretched(subject: &Subject) -> Option<Vec<(usize, Change)>> {
         let size = &own[axis as usize];
         let mut others =
             peers.iter().flatten().filter_map(|peer| peer.get(peer.len().checked_sub(from_back)?));
-        let is_stuck = !size.varies() && !(broadcasts && size.old == Dim::ONE);
+        let is_stuck = !(size.varies() || broadcasts && size.old == Dim::ONE);
         others.find(|other| is_stuck && other.varies() && other.old == size.old).cloned()
     };
     let change = |(operand, own): (usize, &Option<Vec<Size>>)| {

@@ -15,7 +15,7 @@ use onnxsmith_graph::{BodyId, DeclaredSize, Graph, ValueId};
 use onnxsmith_ops::{Dim, Facts};
 
 use crate::Diagnostic;
-use search::{Failure, Search};
+use search::Search;
 
 /// A batch is tried at this multiple of its size: a prime that shows wherever the batch goes.
 const BATCH_MARK: usize = 1009;
@@ -75,7 +75,7 @@ pub fn follow(graph: &mut Graph, axes: &[ChangedAxis], opset: i64) -> Followed {
             Err(_) => {}
         }
     }
-    let diagnostics = obstacle.map(|Failure { diagnostic, .. }| match is_open {
+    let diagnostics = obstacle.map(|failure| failure.diagnostic).map(|diagnostic| match is_open {
         true => diagnostic.note("the sizes shown are a sample that was tried for the dynamic axes"),
         false => diagnostic,
     });

@@ -85,9 +85,9 @@ impl<'a> Search<'a> {
         Search { graph, nodes, sizes, has_batch, choices: Vec::new(), failure: None }
     }
 
-    pub(super) fn run(mut self) -> Result<Plan, Failure> {
+    pub(super) fn run(mut self) -> Result<Plan, Box<Failure>> {
         if !matches!(self.solve(0, 0), Ending::Fits) {
-            return Err(self.failure.expect("a search ends early only after a failure"));
+            return Err(self.failure.expect("a search ends early only after a failure").into());
         }
         let found = self.choices.clone();
         let step = |choice: &Choice| {
