@@ -40,6 +40,9 @@ fn check_fixture(path: &Path) {
     let folder = Folder::new();
     folder.write("model.onnxtxt", source.split("--- intended\n").next().unwrap());
 
+    let profile: Vec<_> = source.lines().filter_map(|it| it.strip_prefix("# chip.toml:")).collect();
+    folder.write("chip.toml", &profile.join("\n"));
+
     // Portable kernels give the same last bits on every machine.
     let fix = |input: &str, output: &str| {
         folder.run_on("portable", &format!("fix {input} -o {output} {flags}"))

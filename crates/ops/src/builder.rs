@@ -215,6 +215,28 @@ impl<'a> Builder<'a> {
         Ok(tensors.into_iter().map(|tensor| self.constant(tensor)).collect())
     }
 
+    /// Adds a copy of a node that has no subgraph, at its own opset and whatever the toolchain
+    /// says, for the rules to see later. It gets new outputs, or gives way to its known results.
+    pub fn adopt(&mut self, mut node: Node) -> Result<Vec<Option<ValueId>>> {
+        let reading = Reading::of(&node, |value| self.fact(value));
+        if let Some(fault) = reading.fault.filter(|fault| fault.kind == FaultKind::Operands) {
+            return Err(fault);
+        }
+        let is_known = reading.outputs.iter().all(|fact| fact.tensor().is_some());
+        for (output, fact) in node.outputs.iter_mut().zip(reading.outputs) {
+            *output = output.map(|_| self.new_value(fact, is_known));
+        }
+        let outputs = node.outputs.clone();
+        self.draft.nodes.extend((!is_known).then_some(node));
+        Ok(outputs)
+    }
+
+    /// Like `adopt`, for a node that is to have one output.
+    pub fn adopt_single(&mut self, node: Node) -> Result<ValueId> {
+        let outputs = self.adopt(Node { outputs: vec![Some(ValueId::new(0))], ..node })?;
+        Ok(outputs[0].expect("it was given one"))
+    }
+
     /// The operands of a node that was read, as values.
     pub fn operands(&mut self, call: &Call) -> Operands<ValueId> {
         call.operands.map(|operand| match operand {
@@ -391,7 +413,7 @@ impl NodeBuilder<'_, '_> {
     }
 
     /// Adds the node if it reads back as valid at the opset, and the toolchain takes it. Operands
-    /// of a type that the opset lacks here are widened, if that changes no result.
+    /// of a type that either lacks here are cast, if that changes no result.
     pub(crate) fn finish(self) -> Result<Vec<ValueId>> {
         let NodeBuilder { builder: b, mut node, fewest_inputs, output_count } = self;
         while node.inputs.len() > fewest_inputs && node.inputs.last() == Some(&None) {
@@ -402,7 +424,9 @@ impl NodeBuilder<'_, '_> {
         node.outputs =
             (0..output_count).map(|_| Some(b.new_value(Fact::default(), false))).collect();
         let reading = Reading::of(&node, |value| b.fact(value));
-        let Some(fault) = reading.fault else { return b.push(node, reading.outputs) };
+        let Some(fault) = reading.fault else {
+            return b.push_or_retype(node, signature, reading.outputs);
+        };
         let inputs = Operands(node.inputs.clone()).map(|&value| b.fact(value));
         let wider =
             (fault.kind == FaultKind::Type).then(|| widen::types(&node, signature, &inputs));
@@ -423,6 +447,21 @@ impl Builder<'_> {
         }
         self.draft.nodes.push(node);
         Ok(outputs)
+    }
+
+    /// Adds a valid node. Operands that the toolchain blames get another type, if it then takes it.
+    fn push_or_retype(
+        &mut self,
+        node: Node,
+        signature: &Signature,
+        facts: Vec<Fact>,
+    ) -> Result<Vec<ValueId>> {
+        let inputs = Operands(node.inputs.clone()).map(|&value| self.fact(value));
+        let written = Written { node: &node, inputs, outputs: &facts };
+        let Err(refusal) = self.toolchain.price(&written) else { return self.push(node, facts) };
+
+        let casts = widen::accepted_types(&written, signature, self.toolchain);
+        casts.and_then(|casts| self.push_widened(node, &casts, &facts).ok()).ok_or(refusal)
     }
 
     /// Casts the inputs to the `wider` types, and the outputs back to those that are `wanted`.

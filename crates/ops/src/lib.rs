@@ -21,7 +21,7 @@ pub mod operators;
 mod reader;
 mod signature;
 mod walk;
-mod widen;
+pub mod widen;
 
 pub use builder::{AnyToolchain, Builder, Draft, DraftValue, Toolchain, Written};
 pub use call::{Call, Operand};

@@ -1,10 +1,10 @@
-//! Chooses a wider element type for operands whose own type an older opset does not take.
+//! Chooses another element type for operands whose own an opset or a toolchain does not take.
 
 use onnxsmith_graph::Node;
 use onnxsmith_tensor::DType;
 
 use crate::signature::parameter_at;
-use crate::{Fact, Interval, Operands, Signature};
+use crate::{Fact, Interval, Operands, Place, Reading, Signature, Toolchain, Written};
 
 /// Operators that only move, choose or compare elements, so any type that holds them will do.
 const CHOOSERS: &[&str] = &[
@@ -68,6 +68,10 @@ const WRAPPERS: &[&str] = &[
 /// Operators whose meaning is that of their operand's bits or precision.
 const BOUND_TO_TYPE: &[&str] = &["BitCast", "Cast", "CastLike", "Pack", "QuantizeLinear", "Unpack"];
 
+/// Operators whose second operand is a position on an axis, or the number of one.
+const INDEXERS: &[&str] =
+    &["CumSum", "Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"];
+
 /// In the order in which runtimes are likely to have a kernel.
 const CANDIDATES: [DType; 4] = [DType::I32, DType::I64, DType::F32, DType::F64];
 
@@ -78,12 +82,7 @@ pub(crate) fn types(
     inputs: &Operands<&Fact>,
 ) -> Option<Vec<(usize, DType)>> {
     let name = node.op_type.as_str();
-    // The largest element of nothing is the smallest number of the type.
-    let is_empty = inputs.iter().any(|fact| fact.fixed_len() == Some(0));
-    if BOUND_TO_TYPE.contains(&name)
-        || node.bodies().next().is_some()
-        || is_empty && name.starts_with("ReduceM")
-    {
+    if is_bound_to_types(node, inputs) {
         return None;
     }
     let given = || {
@@ -111,6 +110,73 @@ pub(crate) fn types(
     Some(casts).filter(|casts| !casts.is_empty())
 }
 
+/// The inputs to cast so that the toolchain takes a node that it refuses, each with its new type.
+pub(crate) fn accepted_types(
+    Written { node, inputs, .. }: &Written,
+    signature: &Signature,
+    toolchain: &dyn Toolchain,
+) -> Option<Vec<(usize, DType)>> {
+    if is_bound_to_types(node, inputs) {
+        return None;
+    }
+    let name = node.op_type.as_str();
+    let blamed = |facts: &Operands<Fact>| {
+        let inputs = facts.map(|fact| fact);
+        let fact_of = |value| {
+            let index = node.inputs.iter().position(|&input| input == Some(value));
+            &facts[index.expect("it is an input")]
+        };
+        let outputs = &Reading::of(node, fact_of).outputs;
+        let refusal = toolchain.price(&Written { node, inputs, outputs }).err()?;
+        let input = |(place, _)| if let Place::Input(index) = place { Some(index) } else { None };
+        Some(refusal.labels.into_iter().filter_map(input).collect::<Vec<_>>())
+    };
+    let mut facts = inputs.map(|&fact| fact.clone());
+    let mut casts: Vec<(usize, DType)> = Vec::new();
+    while let Some(culprits) = blamed(&facts) {
+        let mend = |&index: &usize| {
+            let parameter = parameter_at(&signature.inputs, index)?;
+            let is_peer = |&other: &usize| {
+                let theirs = parameter_at(&signature.inputs, other);
+                facts.get(other).is_some()
+                    && theirs.is_some_and(|theirs| theirs.variable == parameter.variable)
+            };
+            let peers: Vec<_> = (0..facts.0.len()).filter(is_peer).collect();
+            let is_index = peers == [1] && INDEXERS.contains(&name);
+            let is_new = casts.iter().all(|&(done, _)| done != index) && peers.contains(&index);
+            CANDIDATES.into_iter().filter(|_| is_new).find_map(|dtype| {
+                let serves = |&peer: &usize| is_index || stands_in(dtype, &facts[peer], name);
+                (parameter.allows(dtype.name()) && peers.iter().all(serves)).then_some(())?;
+                let mut retyped = facts.clone();
+                for &peer in &peers {
+                    retyped.0[peer].as_mut()?.dtype = Some(dtype);
+                }
+                let is_cleared = |left: Vec<usize>| !left.iter().any(|at| peers.contains(at));
+                blamed(&retyped).is_none_or(is_cleared).then(|| (retyped, peers.clone(), dtype))
+            })
+        };
+        let (retyped, peers, dtype) = culprits.iter().find_map(mend)?;
+        casts.extend(peers.into_iter().map(|peer| (peer, dtype)));
+        facts = retyped;
+    }
+    Some(casts)
+}
+
+/// Whether no other types of its operands can make the node compute the same.
+pub fn is_bound_to_types(node: &Node, inputs: &Operands<&Fact>) -> bool {
+    // The largest element of nothing is the smallest number of the type.
+    let is_empty = inputs.iter().any(|fact| fact.fixed_len() == Some(0));
+    BOUND_TO_TYPE.contains(&node.op_type.as_str())
+        || node.bodies().next().is_some()
+        || is_empty && node.op_type.starts_with("ReduceM")
+}
+
+/// Whether an operator gives the same for integers that are held as floats, while those hold them.
+pub fn is_exact_on_floats(operator: &str) -> bool {
+    CHOOSERS.contains(&operator)
+        || WRAPPERS.contains(&operator) && !matches!(operator, "Div" | "Mod")
+}
+
 fn stands_in(wide: DType, operand: &Fact, operator: &str) -> bool {
     use DType::*;
     match operand.dtype {
@@ -128,12 +194,12 @@ fn stands_in(wide: DType, operand: &Fact, operator: &str) -> bool {
     }
 }
 
-fn whole_range(dtype: DType) -> Option<Interval> {
+pub(crate) fn whole_range(dtype: DType) -> Option<Interval> {
     dtype.integer_range().map(|(min, max)| Interval { min: min as f64, max: max as f64 })
 }
 
 /// Whether a type holds every integer of an interval.
-fn holds(dtype: DType, range: Interval) -> bool {
+pub fn holds(dtype: DType, range: Interval) -> bool {
     let largest = range.max.max(-range.min);
     match dtype {
         DType::F32 => largest <= f64::from(1 << f32::MANTISSA_DIGITS),

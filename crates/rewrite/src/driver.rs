@@ -3,7 +3,7 @@
 //! A sweep visits the nodes in order and infers each just before the rules see it, so Facts are
 //! current without ever being invalidated. After a patch the sweep goes on at the patch's first node.
 
-use onnxsmith_graph::{BodyId, Model, NodeId, is_default_domain};
+use onnxsmith_graph::{BodyId, Model, Node, NodeId, is_default_domain};
 use onnxsmith_ops::{Facts, FaultKind, Reading};
 
 use crate::patch::{self, Edit};
@@ -180,6 +180,16 @@ impl Driver<'_> {
             }
             Edit::Amend { draft, node } => Some(patch::amend(graph, facts, id, draft, node)),
             Edit::Replace { draft, outputs } => {
+                let has_bodies = |node: &Node| node.bodies().next().is_some();
+                if has_bodies(&graph[id]) && !draft.nodes.iter().any(has_bodies) {
+                    self.patches_left += MOST_PATCHES_PER_NODE * draft.nodes.len();
+                    // Verification can no longer lead the result into these subgraphs.
+                    let owner = |body: &BodyId| graph[*body].owner;
+                    self.settled.changed_bodies.retain(|body| {
+                        std::iter::successors(owner(body), |&node| owner(&graph.body_of(node)))
+                            .all(|node| node != id)
+                    });
+                }
                 self.settled
                     .changed_bodies
                     .extend(Some(graph.body_of(id)).filter(|&body| body != BodyId::MAIN));

@@ -2,6 +2,7 @@
 
 mod describe;
 mod diagnostic;
+mod dissolve;
 mod driver;
 mod origin;
 mod patch;
@@ -9,6 +10,7 @@ pub mod precision;
 mod prune;
 pub mod recognise;
 pub mod resize;
+mod retype;
 mod rule;
 mod rules;
 pub mod simplify;

@@ -3,7 +3,8 @@
 use onnxsmith_graph::{Attribute, Graph, Node, NodeId, ValueId};
 use onnxsmith_ops::operators::Identity;
 use onnxsmith_ops::{
-    Builder, Call, Fact, Facts, Fault, FaultKind, Operands, Place, Reading, Result, Written, fault,
+    Builder, Call, Fact, Facts, Fault, FaultKind, Operands, Place, Reading, Result, Toolchain,
+    Written, fault,
 };
 
 use crate::patch::Edit;
@@ -57,6 +58,11 @@ impl Site<'_> {
     pub(crate) fn written(&self) -> Written<'_> {
         let inputs = Operands(self.node.inputs.clone()).map(|&value| &self.facts[value]);
         Written { node: self.node, inputs, outputs: &self.reading.outputs }
+    }
+
+    /// Why the goal does not take the node as it stands.
+    pub(crate) fn refusal(&self) -> Option<Fault> {
+        self.goal.price(&self.written()).err()
     }
 
     /// Whether an output must keep its name, and so a node of its own to give it: a graph returns

@@ -1,11 +1,13 @@
-use onnxsmith_graph::ValueId;
+use onnxsmith_graph::{Node, ValueId};
 use onnxsmith_ops::operators::{
-    Concat, ConcatFromSequence, Identity, SequenceAt, SequenceConstruct, SequenceEmpty,
-    SequenceErase, SequenceInsert, SequenceLength, Slice, SplitToSequence, Squeeze, Unsqueeze,
+    Concat, ConcatFromSequence, Gather, Identity, Reshape, SequenceAt, SequenceConstruct,
+    SequenceEmpty, SequenceErase, SequenceInsert, SequenceLength, Slice, SplitToSequence, Squeeze,
+    Unsqueeze,
 };
-use onnxsmith_ops::{Builder, Call, Dim, Operands, Result, Signature, Toolchain, ensure};
+use onnxsmith_ops::{Builder, Call, Dim, Operands, Result, Signature, Toolchain, Written, ensure};
 use onnxsmith_tensor::Tensor;
 
+use crate::dissolve::stack;
 use crate::{Finding, FixKind, Rule, Scope, Site};
 
 pub(super) static RULE: Rule = Rule {
@@ -15,7 +17,8 @@ pub(super) static RULE: Rule = Rule {
 The target or the opset has no sequences, and this node reads one whose items are all known: a Python
 list that the exporter kept, say, or the result of `split`.
 
-The fix is exact: the node reads the items themselves, and the sequence goes.",
+The fix is exact: the node reads the items themselves, and the sequence goes. A position that comes from
+the data becomes a Gather, if the items have one shape.",
     elsewhere: &[],
     find,
 };
@@ -33,14 +36,14 @@ fn find(site: &Site) -> Option<Finding> {
     let join = call.get::<ConcatFromSequence>();
     let (picks, counts) =
         (call.get::<SequenceAt>().is_some(), call.get::<SequenceLength>().is_some());
-    if !(picks || counts || join.is_some())
-        || Signature::at(site.node, site.goal.opset).is_ok()
-            && site.goal.price(&site.written()).is_ok()
-    {
+    if !(picks || counts || join.is_some()) {
         return None;
     }
-    let items = items(site, call.value(0)?)?;
-    let picked = if picks { Some(items[place(site, call, 1, items.len())?]) } else { None };
+    let (items, makers) = items(site, call.value(0)?)?;
+    let lacking = std::iter::once(site.node).chain(makers).find(|node| !is_taken(site, node))?;
+    let is_constant = call.value(1).is_none_or(|position| site.facts[position].tensor().is_some());
+    let picked =
+        if picks && is_constant { Some(items[place(site, call, 1, items.len())?]) } else { None };
     let edit = site.replace(|b| match (join, picked) {
         (Some(join), _) => {
             let axis = b.ints(&[join.axis]);
@@ -53,10 +56,28 @@ fn find(site: &Site) -> Option<Finding> {
             b.add_all(Concat { axis: join.axis }, parts.into_iter().collect::<Operands<_>>())
         }
         (_, Some(item)) => Ok(vec![build(b, item)?]),
+        _ if picks => {
+            let parts = items.iter().map(|&item| build(b, item)).collect::<Result<Vec<_>>>()?;
+            let shapes = || parts.iter().map(|&part| &b.fact(part).shape);
+            let are_alike = shapes().all(|shape| shape.is_some() && Some(shape) == shapes().next());
+            ensure!(are_alike, Unsupported, "the data picks one of items that differ in shape");
+            let (all, scalar) = (stack(b, &parts, 0)?, b.ints(&[]));
+            let mut position = b.operands(call)[1];
+            if b.fact(position).rank()? > 0 {
+                position = b.add(Reshape::default(), [position, scalar])?;
+            }
+            b.add_all(Gather { axis: 0 }, [all, position])
+        }
         _ => Ok(vec![b.constant(Tensor::scalar(items.len() as i64))]),
     });
-    let finding = Finding::error(format!("{} has no {}", site.goal.name(), site.node.op_type));
+    let finding = Finding::error(format!("{} has no {}", site.goal.name(), lacking.op_type));
     Some(finding.patch(FixKind::Exact, "read the items without the sequence", edit))
+}
+
+fn is_taken(site: &Site, node: &Node) -> bool {
+    let inputs = Operands(node.inputs.clone()).map(|&value| &site.facts[value]);
+    Signature::at(node, site.goal.opset).is_ok()
+        && site.goal.price(&Written { node, inputs, outputs: &[] }).is_ok()
 }
 
 /// A constant position among `places`, where the default is the last.
@@ -69,13 +90,16 @@ fn place(site: &Site, call: &Call, operand: usize, places: usize) -> Option<usiz
         .filter(|&at| at < places)
 }
 
-/// Follows a sequence back to where it was made, and replays the changes to it.
-fn items(site: &Site, mut sequence: ValueId) -> Option<Vec<Item>> {
-    let mut changes = Vec::new();
+/// Follows a sequence back to where it was made, and replays the changes to it. Returns its items,
+/// and the nodes on the way.
+fn items<'a>(site: &Site<'a>, mut sequence: ValueId) -> Option<(Vec<Item>, Vec<&'a Node>)> {
+    let (mut changes, mut makers) = (Vec::new(), Vec::new());
     let mut items = loop {
         // The Facts have the items of short sequences only, which bounds this walk.
         site.facts[sequence].items().filter(|_| changes.len() < 4 * MOST_ITEMS)?;
-        let call = Call::read(&site.graph[site.graph.producer(sequence)?]).ok()?;
+        let maker = &site.graph[site.graph.producer(sequence)?];
+        makers.push(maker);
+        let call = Call::read(maker).ok()?;
         if call.get::<SequenceEmpty>().is_some() || call.get::<SequenceConstruct>().is_some() {
             break (0..).map_while(|index| call.value(index)).map(Item::Whole).collect();
         } else if let Some(&split) = call.get::<SplitToSequence>() {
@@ -93,7 +117,7 @@ fn items(site: &Site, mut sequence: ValueId) -> Option<Vec<Item>> {
             call.get::<Identity>()?;
         }
     }
-    Some(items)
+    Some((items, makers))
 }
 
 fn parts(site: &Site, call: &Call, split: SplitToSequence) -> Option<Vec<Item>> {

@@ -9,7 +9,8 @@ mod names;
 mod profile;
 mod whole_model;
 
-use onnxsmith_ops::{Result, Toolchain, Written};
+use onnxsmith_graph::Node;
+use onnxsmith_ops::{Fact, Result, Toolchain, Written};
 
 pub use limit::{Effect, Evidence, Limit};
 pub use load::ProfileError;
@@ -37,6 +38,13 @@ impl Goal<'_> {
     /// How messages name it.
     pub fn name(&self) -> String {
         self.profile.map_or_else(|| format!("opset {}", self.opset), |profile| profile.name.clone())
+    }
+
+    /// Whether a node without attributes would be taken, with such inputs.
+    pub(crate) fn takes<const N: usize>(&self, operator: &str, inputs: [&Fact; N]) -> bool {
+        let node =
+            Node { op_type: operator.to_owned(), opset: Some(self.opset), ..Node::default() };
+        self.price(&Written { node: &node, inputs: inputs.into(), outputs: &[] }).is_ok()
     }
 
     pub fn needs_fixed_shapes(&self) -> bool {

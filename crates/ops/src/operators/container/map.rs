@@ -9,7 +9,7 @@ use crate::{BodyFacts, Container};
 /// Runs its body on each item of its sequences. An operand that is a tensor goes to every pass.
 #[derive(Clone, Copy, Debug)]
 pub struct SequenceMap {
-    body: BodyId,
+    pub body: BodyId,
     outputs: usize,
 }
 

@@ -8,8 +8,8 @@ use crate::operators::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
 pub struct If {
-    then_branch: BodyId,
-    else_branch: BodyId,
+    pub then_branch: BodyId,
+    pub else_branch: BodyId,
     outputs: usize,
 }
 

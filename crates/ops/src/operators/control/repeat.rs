@@ -13,7 +13,7 @@ use crate::operators::prelude::*;
 /// The operands are the most passes, the condition, and the initial state.
 #[derive(Clone, Copy, Debug)]
 pub struct Loop {
-    body: BodyId,
+    pub body: BodyId,
     outputs: usize,
 }
 
@@ -23,10 +23,16 @@ fn shape_for(declared: &Fact) -> &'static [usize] {
 }
 
 impl Loop {
+    /// The counter and the condition of a pass. `declared` tells what the body declares of an input.
+    pub fn leading_inputs(pass: i64, declared: impl Fn(usize) -> Fact) -> Result<[Tensor; 2]> {
+        let counter = Tensor::new(shape_for(&declared(0)), vec![pass])?;
+        Ok([counter, Tensor::new(shape_for(&declared(1)), vec![true])?])
+    }
+
     /// The Facts of the counter and of the condition, which holds in every pass.
     fn leading_facts(declared: impl Fn(usize) -> Fact) -> Result<[Fact; 2]> {
-        let counter = Tensor::new(shape_for(&declared(0)), vec![0i64])?;
-        let holds = Tensor::new(shape_for(&declared(1)), vec![true])?;
+        let [counter, holds] = Loop::leading_inputs(0, declared)?;
+
         Ok([Fact::constant(counter).alike(), Fact::constant(holds)])
     }
 

@@ -13,18 +13,18 @@ use crate::operators::prelude::*;
 /// The operands are the initial state and the scanned tensors; with batches, the lengths come first.
 #[derive(Clone, Debug)]
 pub struct Scan {
-    pub(super) body: BodyId,
-    pub(super) states: usize,
-    pub(super) scanned: Vec<Sweep>,
-    pub(super) gathered: Vec<Sweep>,
-    pub(super) has_batches: bool,
+    pub body: BodyId,
+    pub states: usize,
+    pub scanned: Vec<Sweep>,
+    pub gathered: Vec<Sweep>,
+    pub has_batches: bool,
 }
 
 /// How a tensor is taken apart, or put together.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Sweep {
-    axis: i64,
-    is_reversed: bool,
+pub struct Sweep {
+    pub axis: i64,
+    pub is_reversed: bool,
 }
 
 fn read_sweeps(node: &Reader, axes: &str, directions: &str, count: usize) -> Result<Vec<Sweep>> {

@@ -67,9 +67,11 @@ impl Operator for Cast {
                 cast.with_sizes(sizes.clone())
             }
             Contents::Constant(_) => cast,
-            _ => cast.with_range(x.range().filter(|range| {
-                x.dtype.is_some_and(|from| !from.is_float()) && range.fits(self.to)
-            })),
+            _ => {
+                let from = x.dtype.filter(|from| !from.is_float());
+                let range = from.and_then(|from| x.range().or(crate::widen::whole_range(from)));
+                cast.with_range(range.filter(|range| range.fits(self.to)))
+            }
         }])
     }
 

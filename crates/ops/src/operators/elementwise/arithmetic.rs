@@ -4,9 +4,9 @@ use std::cell::Cell;
 
 use onnxsmith_tensor::{Number, Text};
 
-use crate::Contents;
 use crate::fact::MOST_SIZES;
 use crate::operators::prelude::*;
+use crate::{Contents, Interval};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {
@@ -162,6 +162,7 @@ impl Arithmetic {
     /// The Fact of the result, with its contents if the operands are lists of sizes.
     pub(crate) fn deduce(self, a: &Fact, b: &Fact, shape: Vec<Dim>) -> Fact {
         let result = Fact::new(if self.gives_bool() { Some(DType::Bool) } else { a.dtype }, shape);
+        let result = result.with_range(self.on_ranges(a, b));
         let is_symbolic = |fact: &Fact| matches!(fact.contents, Contents::Sizes(_));
         let (true, Some(len @ 1..=MOST_SIZES)) =
             (is_symbolic(a) || is_symbolic(b), result.fixed_len())
@@ -181,6 +182,32 @@ impl Arithmetic {
             .zip(result.fixed_shape())
             .and_then(|(decided, shape)| Tensor::new(&shape, decided).ok());
         tensor.map_or(result, Fact::constant)
+    }
+
+    /// Bounds on an integer result that cannot wrap.
+    fn on_ranges(self, a: &Fact, b: &Fact) -> Option<Interval> {
+        let dtype = a.dtype.filter(|dtype| dtype.is_integer())?;
+        // Beyond this, an interval's own bounds are rounded.
+        let is_exact = |range: &Interval| crate::widen::holds(DType::F64, *range);
+        let bounds = |fact: &Fact| fact.range().or(crate::widen::whole_range(dtype));
+        let (a, b) = (bounds(a)?, bounds(b)?);
+        let corners = |apply: fn(f64, f64) -> f64| {
+            let all = [(a.min, b.min), (a.min, b.max), (a.max, b.min), (a.max, b.max)];
+            let points = all.map(|(a, b)| apply(a, b)).map(|x| Interval { min: x, max: x });
+            points.into_iter().reduce(Interval::union)
+        };
+        let are_exact = is_exact(&a) && is_exact(&b);
+        let range = match self {
+            Add if are_exact => corners(|a, b| a + b)?,
+            Sub if are_exact => corners(|a, b| a - b)?,
+            Mul if are_exact => corners(|a, b| a * b)?,
+            Div if are_exact && b.min > 0.0 => corners(|a, b| (a / b).trunc())?,
+            Max => corners(f64::max)?,
+            Min => corners(f64::min)?,
+            Mod if b.min > 0.0 => Interval { min: 0.0, max: b.max - 1.0 },
+            _ => return None,
+        };
+        Some(range).filter(|range| is_exact(range) && range.fits(dtype))
     }
 
     fn on_sizes(self, a: &Dim, b: &Dim) -> Dim {

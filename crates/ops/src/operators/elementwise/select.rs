@@ -3,13 +3,48 @@
 use onnxsmith_tensor::Element;
 
 use super::broadcast::common_shape;
+use crate::operators::layout::compose;
 use crate::operators::prelude::*;
+use crate::operators::{Concat, Expand, Gather, GatherElements};
 
 /// The operands are the condition, the value where it holds, and the value elsewhere.
 #[derive(Clone, Copy, Debug)]
 pub struct Where;
 
+impl Where {
+    /// Does no arithmetic, so that NaN and infinity stay where they are.
+    pub fn by_position(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let dims = common_shape(&inputs.map(|&value| b.fact(value)))?;
+        let stretched = |b: &mut Builder, x: ValueId| {
+            let whole = if b.fact(x).dims()? == dims {
+                x
+            } else {
+                let sizes: Option<Vec<_>> = dims.iter().map(Dim::number).collect();
+                let shape =
+                    b.ints(&sizes.ok_or_else(|| fault!(Undecided, "it needs fixed sizes"))?);
+                b.add(Expand, [x, shape])?
+            };
+            compose::unsqueeze(b, whole, &[0])
+        };
+        let choices = [stretched(b, inputs[2])?, stretched(b, inputs[1])?];
+        let stack = b.add(Concat { axis: 0 }, choices)?;
+        let position = b.cast(inputs[0], DType::I64)?;
+        if b.fact(position).fixed_len() == Some(1) {
+            let position = compose::reshape_to(b, position, &[1])?;
+            let chosen = b.add(Gather { axis: 0 }, [stack, position])?;
+            return Ok(vec![compose::squeeze(b, chosen, 0)?]);
+        }
+        let positions = stretched(b, position)?;
+        let chosen = b.add(GatherElements { axis: 0 }, [stack, positions])?;
+        Ok(vec![compose::squeeze(b, chosen, 0)?])
+    }
+}
+
 impl Operator for Where {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a lookup in the stacked choices", build: Self::by_position }]
+    }
+
     fn read(_: &mut Reader) -> Result<Self> {
         Ok(Where)
     }
