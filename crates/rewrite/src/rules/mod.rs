@@ -8,6 +8,7 @@ mod counted_loop;
 mod doubtful_node;
 mod fold_constants;
 mod fusable_gelu;
+mod implicit_default;
 mod ineffective_nan_guard;
 mod int64_cut_to_int32;
 mod missing_float_type;
@@ -34,4 +35,5 @@ pub static RULES: &[&Rule] = &[
     &ineffective_nan_guard::RULE,
     // Last, since a warning that stays hides the node from the rules after it.
     &doubtful_node::RULE,
+    &implicit_default::RULE,
 ];
