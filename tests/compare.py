@@ -23,7 +23,9 @@ def difference(actual, expected, rtol=None, atol=None):
         actual, expected = actual.astype(np.float64), expected.astype(np.float64)
         wrong = ~np.isclose(actual, expected, rtol, atol or rtol, equal_nan=True)
     else:
-        wrong = actual != expected
+        # NaN is unequal to itself, in the narrow floats too.
+        wrong = (actual != expected) & ((actual == actual) | (expected == expected))
+
     return f"{actual[wrong][:4]} instead of {expected[wrong][:4]}" if wrong.any() else None
 
 

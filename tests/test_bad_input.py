@@ -120,7 +120,8 @@ BAD = [
 @pytest.mark.parametrize(("case", "cause"), BAD)
 @pytest.mark.parametrize("constant", [False, True], ids=["inputs", "weights"])
 def test_run_names_the_node_and_the_cause(onnxsmith, case, cause, constant):
-    operands = [weight(x) if constant else np.asarray(x) for x in case.operands]
+    as_operand = weight if constant else np.asarray
+    operands = [None if x is None else as_operand(x) for x in case.operands]
     with pytest.raises(Refused, match=cause) as refusal:
         onnxsmith.run(*batch([dataclasses.replace(case, operands=operands)]))
     assert "culprit" in str(refusal.value)

@@ -7,7 +7,7 @@ import onnx
 import oracle
 import pytest
 from compare import assert_none
-from models import code_of, output_names, part_of
+from models import Weight, code_of, output_names, part_of
 from oracle import NoKernel, Onnxruntime, batch_of, judged_at, mismatches, run_in_onnxruntime
 from registry import NEWEST_OPSET, OPSETS_WITH_CHANGES, allowed_types, schema
 from shapes import name_axes
@@ -38,7 +38,7 @@ EXPANDS_FROM = {
 }
 
 NEEDS_FIXED_SIZES_BEFORE = {
-    **dict.fromkeys(["Max", "Min"], 8),
+    **dict.fromkeys(["Max", "Min", "Dropout"], 8),
     **dict.fromkeys(["Split", "RotaryEmbedding"], 10),
     **dict.fromkeys(["Det", "GroupedMatMul"], 11),
     "GatherND": 12,
@@ -50,8 +50,17 @@ NEEDS_FIXED_SIZES_BEFORE = {
 }
 
 
+NEED_A_LIST_S_LENGTH = ("Reduce", "Reshape", "Squeeze", "Unsqueeze")
+
+
+def has_computed_list(case):
+    return any(x is not None and not isinstance(x, Weight) for x in case.operands[1:])
+
+
 def must_convert(each, target, named):
     case = each.case
+    if named and case.op_type.startswith(NEED_A_LIST_S_LENGTH) and has_computed_list(case):
+        return False
     if named and case.op_type == "PRelu" and case.opset < 7:
         # The slopes may fit the last axis as well as the channels.
         return False
@@ -160,8 +169,15 @@ def test_a_target_s_expansions_compute_the_same(onnxsmith, target):
     accepted_count = 0
     for opset in OPSETS_WITH_CHANGES:
         judged = checkable_at(opset)[len(target) % 3 :: 3]
-        refused = refusals(onnxsmith, batch_of(judged)[0], "--target", target)
-        if accepted := [each for each in judged if each.case.name not in refused]:
+        accepted = judged
+        # Some refusals show only once the others are gone, and name a part of an expansion.
+        while accepted and (
+            refused := refusals(onnxsmith, batch_of(accepted)[0], "--target", target)
+        ):
+            cases = {"_".join(name.split("_")[:3]) for name in refused}
+            assert cases & {each.case.name for each in accepted}
+            accepted = [each for each in accepted if each.case.name not in cases]
+        if accepted:
             model, inputs = batch_of(accepted)
             assert_same(onnxsmith, accepted, onnxsmith.fix(model, "--target", target), inputs)
             accepted_count += len(accepted)

@@ -64,3 +64,10 @@ def test_a_seed_gives_the_numbers_of_onnx_s_reference(onnxsmith, made):
     (expected,) = ReferenceEvaluator(model).run(None, feeds)
     for each in (model, onnxsmith.fix(model, "--opset", 11)):
         np.testing.assert_allclose(onnxsmith.run(each, inputs)[0], expected, rtol=1e-6)
+
+
+def test_a_conversion_is_verified_on_the_same_draws(onnxsmith):
+    model, _ = model_for("Bernoulli", np.float32([0.5] * 64))
+    result, report = onnxsmith.fix_with_report(model, "--opset", 11, "--strict")
+    assert "RandomUniformLike" in {node.op_type for node in result.graph.node}
+    assert report["verification"]["status"] == "verified"

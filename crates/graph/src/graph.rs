@@ -47,6 +47,8 @@ pub struct Node {
     pub outputs: Vec<Option<ValueId>>,
     pub attributes: Vec<Attribute>,
     pub extra: Extra,
+    /// For a part of a rewritten node: the name of the original's first output. It is not stored.
+    pub stands_for: Option<String>,
 }
 
 impl Node {

@@ -82,10 +82,22 @@ impl Dim {
     pub fn is_non_negative(&self) -> bool {
         match &self.0 {
             Form::Number(number) => *number >= 0,
-            Form::Sum(terms) => terms
-                .iter()
-                .all(|(atoms, &times)| times > 0 && atoms.iter().all(Atom::is_non_negative)),
+            Form::Sum(terms) => {
+                terms
+                    .iter()
+                    .all(|(atoms, &times)| times > 0 && atoms.iter().all(Atom::is_non_negative))
+                    || self.without_a_remainder(terms).is_some_and(|rest| rest.is_non_negative())
+            }
         }
+    }
+
+    /// What is left once a multiple of `a % k` is taken out, which is spelled `a - k * (a // k)`.
+    fn without_a_remainder(&self, terms: &Terms) -> Option<Dim> {
+        terms.iter().find_map(|(atoms, &times)| {
+            let [quotient @ Atom::FloorDiv(a, divisor)] = &atoms[..] else { return None };
+            let k = divisor.number().filter(|&k| k > 0 && times < 0 && times % k == 0)?;
+            Some(self - Dim::from(quotient.clone()) * times + a * (times / k))
+        })
     }
 
     /// Whether it is not negative as long as no named axis is empty, like `length - 1`.

@@ -57,10 +57,10 @@ fn mixed(seed: u64, more: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// The context for one node. Its random stream depends on the name of its output, which a rewrite
-/// keeps, and not on its position, which a rewrite changes.
+/// The context for one node. Its random stream depends on the name of its output, or of the one
+/// for which it stands, and not on its position, which a rewrite changes.
 pub fn node_context<'a>(context: &Context<'a>, graph: &Graph, node: &Node) -> Context<'a> {
-    let name = node.output(0).map(|output| &graph[output].name);
+    let name = node.stands_for.as_ref().or(node.output(0).map(|output| &graph[output].name));
     Context { seed: mixed(context.seed, name), ..*context }
 }
 

@@ -180,6 +180,8 @@ pub fn merge_repeats(diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
             diagnostic.severity,
             diagnostic.message.clone(),
             diagnostic.fix.clone(),
+            // The notes of a node that cannot be mended say why, which must hold for all.
+            diagnostic.fix.is_none().then(|| diagnostic.notes.clone()),
         );
         match *positions.entry(key).or_insert(merged.len()) {
             position if position < merged.len() => {

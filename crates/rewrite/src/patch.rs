@@ -43,12 +43,14 @@ pub(crate) fn replace(
     graph: &mut Graph,
     facts: &mut Facts,
     (rule, replaced): (&'static str, NodeId),
-    draft: Draft,
+    mut draft: Draft,
     outputs: Vec<(ValueId, ValueId)>,
 ) -> (Applied, Option<NodeId>) {
     let (old, body, first_value) =
         (graph[replaced].clone(), graph.body_of(replaced), graph.value_capacity());
     let stem = outputs.first().map_or(old.op_type.clone(), |&(value, _)| graph[value].name.clone());
+    let stands_for = old.stands_for.clone().or(old.output(0).map(|y| graph[y].name.clone()));
+    draft.nodes.iter_mut().for_each(|node| node.stands_for = stands_for.clone());
     let heirs: HashMap<_, _> =
         outputs.iter().rev().map(|&(old, new)| (new, graph[old].name.clone())).collect();
     let producers: HashMap<_, _> = draft

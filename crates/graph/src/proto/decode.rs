@@ -125,6 +125,7 @@ impl Decoder {
             fields.take_list(node::OUTPUT);
             let resolve = |name: String| (!name.is_empty()).then(|| self.assembler.resolve(name));
             let node = Node {
+                stands_for: None,
                 name: fields.take_name(node::NAME),
                 op_type: fields.take_name(node::OP_TYPE),
                 domain: fields.take_name(node::DOMAIN),

@@ -38,6 +38,9 @@ fn find(site: &Site) -> Option<Finding> {
         let message =
             format!("the attribute `{name}` of {} must be of type {}", node.op_type, rule.kind);
         let finding = Finding::error(message).label(Place::Attribute(name.clone()), given);
+        let is_current =
+            Signature::of(node).is_ok_and(|it| it.attributes.iter().any(|own| own.name == name));
+        let finding = if is_current { finding } else { finding.unseen_elsewhere() };
         Some(finding.patch(FixKind::Exact, format!("converted it to {}", rule.kind), edit))
     })
 }

@@ -1,6 +1,6 @@
-use onnxsmith_graph::BodyId;
-use onnxsmith_ops::Place;
+use onnxsmith_graph::{BodyId, Node};
 use onnxsmith_ops::operators::If;
+use onnxsmith_ops::{Fault, FaultKind, Place};
 
 use crate::{Edit, Finding, FixKind, Rule, Scope, Site};
 
@@ -22,8 +22,11 @@ fn find(site: &Site) -> Option<Finding> {
     let call = site.valid_call()?;
     let (taken, other) = call.get::<If>()?.decided(site.input(0)?)?;
     let edit = Edit::Hoist(taken);
-    if has_fault(site, other) {
-        let finding = Finding::error("the branch of this If that never runs is faulty");
+    let faulty = faulty_nodes(site, other);
+    if !faulty.is_empty() {
+        let is_harmless = faulty.iter().all(|(node, fault)| shows_only_in_a_run(node, fault));
+        let severity = if is_harmless { Finding::warning } else { Finding::error };
+        let finding = severity("the branch of this If that never runs is faulty");
         let description = "kept only the branch that runs";
         return Some(finding.label(Place::Input(0), "is constant").patch(
             FixKind::Exact,
@@ -35,8 +38,14 @@ fn find(site: &Site) -> Option<Finding> {
     is_wanted.then(|| Finding::tidy(edit))
 }
 
-fn has_fault(site: &Site, body: BodyId) -> bool {
-    let mut faults =
-        site.graph.nodes(body).filter_map(|node| site.facts.read(&site.graph[node]).fault);
-    faults.any(|fault| fault.is_invalid())
+fn faulty_nodes<'a>(site: &'a Site, body: BodyId) -> Vec<(&'a Node, Fault)> {
+    let nodes = site.graph.nodes(body).map(|node| &site.graph[node]);
+    let fault_of = |node| site.facts.read(node).fault.filter(Fault::is_invalid);
+    nodes.filter_map(|node| Some((node, fault_of(node)?))).collect()
+}
+
+/// Checkers compare neither indices nor a number of parts with the size of an axis.
+fn shows_only_in_a_run(node: &Node, fault: &Fault) -> bool {
+    let has_indices = ["Gather", "Scatter"].iter().any(|name| node.op_type.starts_with(name));
+    fault.kind == FaultKind::Operands && (has_indices || node.attribute("num_outputs").is_some())
 }

@@ -27,7 +27,7 @@ registry! {
     normalization: EmbedLayerNormalization, GroupNorm,
         SkipLayerNormalization [SkipLayerNormalization SkipSimplifiedLayerNormalization];
     rotary_embedding: RotaryEmbedding;
-    tensors: CDist, ExpandDims, Trilu;
+    tensors: CDist, ExpandDims, GridSample, Trilu;
 }
 
 /// Refuses flags that are set, for features that are not implemented.

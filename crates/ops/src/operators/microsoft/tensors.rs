@@ -22,6 +22,22 @@ impl Operator for Trilu {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct GridSample(pub operators::GridSample);
+
+impl Operator for GridSample {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion {
+            name: "the standard GridSample",
+            build: |own, b, inputs| b.add_all(own.0, inputs),
+        }]
+    }
+
+    fn read(node: &mut Reader) -> Result<Self> {
+        operators::GridSample::read(node).map(GridSample)
+    }
+}
+
 /// The operands are the data and the position of a new axis.
 #[derive(Clone, Copy, Debug)]
 pub struct ExpandDims;

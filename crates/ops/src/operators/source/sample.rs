@@ -30,11 +30,8 @@ impl Operator for Bernoulli {
         Ok(Bernoulli { dtype: node.dtype("dtype")?, seed: node.float("seed") })
     }
 
-    fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        b.node("Bernoulli", inputs)
-            .set_some("dtype", self.dtype)
-            .set_some("seed", self.seed)
-            .finish()
+    fn write(&self, _: &mut Builder, _: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        Err(fault!(Unsupported, "ONNX Runtime gives 1 with the probability 1 - p"))
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
