@@ -163,6 +163,14 @@ impl Tensor {
         }
     }
 
+    /// The same tensor, with which a copy made for alignment goes again.
+    #[doc(hidden)]
+    pub fn for_one_use(&self) -> Tensor {
+        let raw = self.storage.raw.clone().filter(|_| self.storage.typed.get().is_none());
+        let own = raw.map(|raw| Arc::new(Storage { raw: Some(raw), typed: OnceLock::new() }));
+        Tensor { storage: own.unwrap_or_else(|| Arc::clone(&self.storage)), ..self.clone() }
+    }
+
     /// The tensor's own buffer, if nothing else shares it.
     #[doc(hidden)]
     pub fn into_buffer<T: Element>(self) -> Option<Vec<T>> {

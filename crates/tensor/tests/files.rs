@@ -106,7 +106,8 @@ fn an_unfinished_write_changes_nothing() {
     let path = folder.path().join("out");
     fs::write(&path, "old").unwrap();
     AtomicFile::create(&path).unwrap().write_all(&[0; 100_000]).unwrap();
-    assert!(AtomicFile::create(&path).unwrap().commit_new().is_err());
+    let create = || AtomicFile::create(&path).unwrap();
+    assert!(create().commit_for(&create()).is_err());
     assert_eq!(fs::read(&path).unwrap(), b"old");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }

@@ -115,7 +115,7 @@ fn write_pair(path: &Path, model: &Rope, weights_path: &Path, weights: &Rope) ->
     }
     let mut weights_file = AtomicFile::replacing(weights_path)?;
     weights.write_to(&mut weights_file)?;
-    weights_file.commit_new()?;
+    weights_file.commit_for(&file)?;
     file.commit().inspect_err(|_| drop(fs::remove_file(weights_path)))
 }
 

@@ -59,7 +59,12 @@ fn find(site: &Site) -> Option<Finding> {
         positions.clone().filter(|&at| site.input(at).is_some_and(is_mendable)).collect();
     let wanted = if rank == 0 { "a scalar" } else { "a list" };
     // ONNX's own function for AffineGrid does this. Its checker looks only at constant bounds.
-    let is_computed = |at| site.input(at).is_some_and(|fact| fact.tensor().is_none());
+    let is_computed = |at| {
+        node.input(at).is_some_and(|bound| match site.graph.producer(bound) {
+            Some(producer) => !site.graph[producer].is("Constant"),
+            None => site.facts[bound].tensor().is_none(),
+        })
+    };
     let is_tolerated = node.is("Range") && site.invalidity().is_none() && (0..3).any(is_computed);
     let severity = if is_tolerated { Finding::warning } else { Finding::error };
     let report = |index| {

@@ -31,6 +31,7 @@ pub fn simplify(graph: &mut Graph, rules: &[&Simplification], goal: &Goal) -> Si
     let goal = &Goal { refuses_doubts: true, ..*goal };
     prune(graph);
     weights::unhide_names(graph);
+    let is_changed = weights::bring_lists_inside(graph);
     let mut driver = Driver {
         spare_bytes: Cell::new(weights::spare_bytes(graph)),
         steps_left: MOST_STEPS_PER_NODE * nodes.len(),
@@ -39,7 +40,7 @@ pub fn simplify(graph: &mut Graph, rules: &[&Simplification], goal: &Goal) -> Si
         goal,
         facts: Facts::default(),
         seen: Seen::default(),
-        outcome: Simplified::default(),
+        outcome: Simplified { is_changed, ..Simplified::default() },
     };
     // Fusions look ahead, and so wait for a first sweep to clear the way.
     let tidying: Vec<_> = rules.iter().copied().filter(|rule| !rule.fuses).collect();

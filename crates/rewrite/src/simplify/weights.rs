@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{BodyId, Graph, Origin, ValueId};
+use onnxsmith_graph::{BodyId, Graph, Origin, StoredTensor, ValueId};
 use onnxsmith_tensor::{Tensor, Text};
 
 use super::seen::are_identical;
@@ -27,6 +27,21 @@ pub(super) fn byte_len(tensor: &Tensor) -> i64 {
 pub(super) fn spare_bytes(graph: &Graph) -> i64 {
     const LEAST: i64 = 16 << 10;
     LEAST + graph.values().filter_map(|value| weight(graph, value)).map(byte_len).sum::<i64>() / 200
+}
+
+/// Stores short integer lists in the model itself: ONNX's shape inference cannot read them elsewhere.
+pub(super) fn bring_lists_inside(graph: &mut Graph) -> bool {
+    const LONGEST: usize = 64;
+    let outside = |value: ValueId| {
+        graph[value].initializer.as_ref().filter(|stored| stored.is_external())?;
+        let list = weight(graph, value).filter(|it| it.dtype().is_integer() && it.len() <= LONGEST);
+        Some((value, list?.clone()))
+    };
+    let lists: Vec<_> = graph.values().filter_map(outside).collect();
+    for (value, list) in &lists {
+        graph.set_initializer(*value, StoredTensor::new(list.clone()));
+    }
+    !lists.is_empty()
 }
 
 /// Makes one of each set of equal weights of a body, and says whether there was one.

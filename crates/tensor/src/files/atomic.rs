@@ -12,6 +12,8 @@ pub struct AtomicFile {
     /// Absent for a device or a pipe, which is written directly.
     temporary: Option<TempPath>,
     destination: PathBuf,
+    /// Whether a power cut could lose an older file. Only then is the disk waited for.
+    needs_sync: bool,
 }
 
 impl AtomicFile {
@@ -29,7 +31,7 @@ impl AtomicFile {
             Ok(found) if found.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
             Ok(found) if !found.is_file() => {
                 let writer = BufWriter::new(File::options().write(true).open(path)?);
-                return Ok(AtomicFile { writer, temporary: None, destination });
+                return Ok(AtomicFile { writer, temporary: None, destination, needs_sync: false });
             }
             Ok(found) => Some(found.permissions()).filter(|_| !path.is_symlink()),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -48,7 +50,8 @@ impl AtomicFile {
                 other => other?,
             }
         }
-        Ok(AtomicFile { writer: BufWriter::new(file), temporary: Some(temporary), destination })
+        let (writer, needs_sync) = (BufWriter::new(file), path.symlink_metadata().is_ok());
+        Ok(AtomicFile { writer, temporary: Some(temporary), destination, needs_sync })
     }
 
     /// The folder that holds `path`, which is `.` for a bare name.
@@ -61,8 +64,9 @@ impl AtomicFile {
         self.finish(|temporary, destination| temporary.persist(destination))
     }
 
-    /// Puts the file in place, and fails if the destination exists.
-    pub fn commit_new(self) -> io::Result<()> {
+    /// Puts in place a file that `user` needs, and fails if the destination exists.
+    pub fn commit_for(mut self, user: &AtomicFile) -> io::Result<()> {
+        self.needs_sync = user.needs_sync;
         self.finish(|temporary, destination| temporary.persist_noclobber(destination))
     }
 
@@ -72,11 +76,16 @@ impl AtomicFile {
     ) -> io::Result<()> {
         let file = self.writer.into_inner().map_err(io::IntoInnerError::into_error)?;
         let Some(temporary) = self.temporary else { return Ok(()) };
-        file.sync_all()?;
+        if self.needs_sync {
+            file.sync_all()?;
+        }
         drop(file);
         rename(temporary, &self.destination).map_err(|failure| failure.error)?;
-        // The file is in place, and not every system can sync a folder.
-        let _ = File::open(Self::folder_of(&self.destination)).and_then(|folder| folder.sync_all());
+        if self.needs_sync {
+            // The file is in place, and not every system can sync a folder.
+            let _ =
+                File::open(Self::folder_of(&self.destination)).and_then(|folder| folder.sync_all());
+        }
         Ok(())
     }
 }

@@ -60,7 +60,7 @@ fn is_finite(tensor: &Tensor) -> bool {
 
 fn scaled(layer: &Layer, weights: &Tensor, factors: &Tensor) -> Result<Tensor> {
     let [for_weights, for_factors] = &layer.alignment;
-    let operands = [weights.reshape(for_weights)?, factors.reshape(for_factors)?];
+    let operands = [weights.for_one_use().reshape(for_weights)?, factors.reshape(for_factors)?];
     let multiplication: &dyn AnyOperator = &Binary::MUL;
     Ok(multiplication.fold(&operands.into())?[0].reshape(weights.shape())?)
 }

@@ -24,7 +24,11 @@ fn find(spot: &Spot) -> Option<Step> {
     }
     let inferred: Option<Vec<Tensor>> =
         spot.reading.outputs.iter().map(|fact| fact.tensor().cloned()).collect();
-    let inputs = spot.call.tensors(|value| spot.facts[value].tensor().cloned()).ok();
+    let operand = |value: ValueId| match spot.graph.sole_consumer(value) {
+        Some(_) => spot.facts[value].tensor().map(Tensor::for_one_use),
+        None => spot.facts[value].tensor().cloned(),
+    };
+    let inputs = spot.call.tensors(operand).ok();
     if inferred.is_none() && (inputs.is_none() || !spot.call.operator.may_fold()) {
         return None;
     }

@@ -66,7 +66,7 @@ fn find(spot: &Spot) -> Option<Step> {
     let last_axis = spot.dims(x).map_or(-1, |dims| dims.len() as i64 - 1);
     spot.rewrite_with(&later, Gain::Some, |b| {
         let layers = || products.iter().map(|product| &product.layer);
-        let tensor = |value: ValueId| spot.facts[value].tensor().cloned();
+        let tensor = |value: ValueId| spot.facts[value].tensor().map(Tensor::for_one_use);
         let dtype = b.fact(x).known_dtype()?;
         let zeros = |layer: &Layer| Tensor::vector(vec![0f32; layer.channels]).cast(dtype).ok();
         let biases = layers().map(|layer| layer.bias.map_or_else(|| zeros(layer), tensor));
