@@ -37,6 +37,7 @@ pub(super) struct Comparison {
     pub(super) not_in: Option<Vec<Setting>>,
     pub(super) above: Option<f64>,
     pub(super) below: Option<f64>,
+    pub(super) contains: Option<String>,
 }
 
 impl Comparison {
@@ -66,6 +67,10 @@ impl Comparison {
         };
         self.one_of.as_ref().is_none_or(|list| list.iter().any(is_found))
             && self.not_in.as_ref().is_none_or(|list| !list.iter().any(is_found))
+            && self
+                .contains
+                .as_ref()
+                .is_none_or(|part| matches!(found, Setting::Word(word) if word.contains(part)))
             && self.above.is_none_or(|bound| number.is_some_and(|it| it > plain(bound)))
             && self.below.is_none_or(|bound| number.is_some_and(|it| it < plain(bound)))
     }

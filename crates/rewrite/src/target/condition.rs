@@ -24,7 +24,8 @@ pub(super) struct Condition {
     not_in: Option<Vec<Setting>>,
     above: Option<f64>,
     below: Option<f64>,
-    // These change what the last four see.
+    contains: Option<String>,
+    // These change what the last five see.
     default: Option<Setting>,
     at: Option<Vec<i64>>,
     as_axes: bool,
@@ -161,8 +162,13 @@ impl Condition {
     }
 
     fn comparison(&self) -> Comparison {
-        let Condition { one_of, not_in, above, below, .. } = self;
-        Comparison { one_of: one_of.clone(), not_in: not_in.clone(), above: *above, below: *below }
+        Comparison {
+            one_of: self.one_of.clone(),
+            not_in: self.not_in.clone(),
+            above: self.above,
+            below: self.below,
+            contains: self.contains.clone(),
+        }
     }
 
     fn values_fit(&self, written: &Written, values: impl FnOnce() -> Option<Vec<Setting>>) -> bool {
