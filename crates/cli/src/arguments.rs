@@ -5,7 +5,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use onnxsmith::{DType, InputShape, Options, Target};
+use onnxsmith::{DType, Error, InputShape, Options};
+
+use crate::doctor::{Gpu, Version};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -53,8 +55,12 @@ pub(crate) enum Command {
     Inspect(Inspect),
     /// List the operators, or show the versions and the signature of one
     Ops(Ops),
-    /// List the rules and diagnostic codes, or show the manual of one
+    /// List the toolchains that --target knows, or show what one takes
+    Targets(Targets),
+    /// Explain another tool's error message, or one of onnxsmith's rules and diagnostic codes
     Explain(Explain),
+    /// Check that the installed TensorRT, CUDA, cuDNN, GPU, ONNX Runtime, MNN and NumPy go together
+    Doctor(Doctor),
 }
 
 /// The hidden arguments are onnxsim's and onnxslim's.
@@ -96,8 +102,54 @@ impl Simplify {
 
 #[derive(Args)]
 pub(crate) struct Explain {
-    /// A rule or a diagnostic code, as in mixed-index-types
-    pub(crate) rule: Option<String>,
+    /// A pasted message, - to read one from standard input, or a code such as mixed-index-types [default: list the codes]
+    #[arg(value_name = "MESSAGE")]
+    pub(crate) words: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Targets {
+    /// A built-in target, or a .toml profile
+    pub(crate) name: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Another machine (with any of these, nothing is read from this one)")]
+pub(crate) struct Doctor {
+    /// The Python whose packages are looked at [default: python3]
+    #[arg(long, value_name = "PROGRAM", help_heading = "Options", conflicts_with = "described")]
+    pub(crate) python: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) described: Described,
+}
+
+#[derive(Args)]
+#[group(id = "described")]
+pub(crate) struct Described {
+    /// A GPU's name or compute capability, as in "RTX 4090" or 8.9 (repeatable)
+    #[arg(long)]
+    pub(crate) gpu: Vec<Gpu>,
+    /// The "CUDA Version" that nvidia-smi shows
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) driver_cuda: Option<Version>,
+    /// The version of CUDA
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) cuda: Option<Version>,
+    /// The version of cuDNN
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) cudnn: Option<Version>,
+    /// The version of TensorRT
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) tensorrt: Option<Version>,
+    /// The version of ONNX Runtime
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) onnxruntime: Option<Version>,
+    /// The version of MNN
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) mnn: Option<Version>,
+    /// The version of NumPy
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) numpy: Option<Version>,
 }
 
 #[derive(Args)]
@@ -133,7 +185,7 @@ pub(crate) struct Check {
     pub(crate) subject: Inspect,
     /// The toolchain that must take the model: one that `targets` lists, or a .toml profile
     #[arg(long)]
-    target: Option<Target>,
+    target: Option<String>,
     /// The opset that the model must have
     #[arg(long, value_name = "N")]
     opset: Option<i64>,
@@ -146,14 +198,14 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    pub(crate) fn options(&self) -> Options {
+    pub(crate) fn options(&self) -> Result<Options, Error> {
         let mut options = Options::default();
-        options.target = self.target.clone();
+        options.target = self.target.as_deref().map(str::parse).transpose()?;
         options.opset = self.opset;
         options.assume_opset = self.assume_opset;
         options.ignore = self.ignore.clone();
         options.input_shapes = self.subject.input_shapes.clone();
-        options
+        Ok(options)
     }
 }
 

@@ -4,6 +4,8 @@ mod arguments;
 mod commands;
 mod console;
 mod describe;
+mod doctor;
+mod messages;
 mod render;
 mod safetensors;
 mod tensors;
@@ -23,6 +25,8 @@ fn main() -> ExitCode {
         Command::Infer(infer) => commands::infer(infer, &console),
         Command::Ops(ops) => commands::ops(ops, &console),
         Command::Explain(explain) => commands::explain(explain, &console),
+        Command::Targets(targets) => commands::targets(targets, &console),
+        Command::Doctor(doctor) => commands::doctor(doctor, &console),
         Command::Run(run) => commands::run(run, &console),
         Command::Bench(bench) => commands::bench(bench, &console),
         Command::Inspect(inspect) => commands::inspect(inspect, &console),

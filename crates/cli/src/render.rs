@@ -1,7 +1,9 @@
 //! Diagnostics and verdicts as text for a terminal.
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
-use onnxsmith::{Diagnostic, Excerpt, FixKind, Report, Severity, Status, Verification};
+use onnxsmith::{
+    CpuFallback, Diagnostic, Excerpt, FixKind, NodeName, Report, Severity, Status, Verification,
+};
 
 /// Text from a model, with nothing left in it that a terminal would act on.
 pub(crate) fn plain(text: &str) -> String {
@@ -14,6 +16,40 @@ pub(crate) fn plain(text: &str) -> String {
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Indented lines of a terminal's width. Those after the first of a list's entry hang.
+pub(crate) fn wrapped(text: &str, indent: &str) -> String {
+    const WIDTH: usize = 100;
+    let hanging = if text.starts_with("- ") { "  " } else { "" };
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < WIDTH => *line += &format!(" {word}"),
+            Some(_) => lines.push(format!("{indent}{hanging}{word}")),
+            None => lines.push(format!("{indent}{word}")),
+        }
+    }
+    lines.join("\n")
+}
+
+/// The first few nodes.
+fn names(nodes: &[NodeName]) -> String {
+    const MOST_NAMED: usize = 3;
+    let named: Vec<_> = nodes.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    named.join(", ") + if nodes.len() > MOST_NAMED { ", …" } else { "" }
+}
+
+/// A paragraph with a line for each reason, or nothing.
+pub(crate) fn cpu_fallbacks(groups: &[CpuFallback]) -> String {
+    let total = match groups.iter().map(|group| group.nodes.len()).sum() {
+        0 => return String::new(),
+        total => count(total, "node"),
+    };
+    let line = |CpuFallback { reason, nodes, .. }: &CpuFallback| {
+        plain(&format!("{:6}  {reason}: {}", nodes.len(), names(nodes))) + "\n"
+    };
+    format!("{total} will run on the CPU:\n{}\n", groups.iter().map(line).collect::<String>())
 }
 
 fn render(group: Group) -> String {
@@ -42,19 +78,15 @@ fn snippet(node: &Excerpt) -> Snippet<'_, Annotation<'_>> {
 
 /// `is_written` says whether the fixes have been made, or only could be.
 pub(crate) fn diagnostic(diagnostic: &Diagnostic, is_written: bool) -> String {
-    const MOST_NAMED: usize = 3;
     let level = if diagnostic.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let mut group =
         Group::with_title(level.primary_title(plain(&diagnostic.message)).id(&diagnostic.code))
             .elements(diagnostic.node.iter().map(snippet));
     if let others @ [_, ..] = diagnostic.other_nodes.as_slice() {
-        let (named, rest) = (
-            others.iter().take(MOST_NAMED).map(ToString::to_string).collect::<Vec<_>>().join(", "),
-            if others.len() > MOST_NAMED { ", …" } else { "" },
-        );
         group = group.element(Level::NOTE.message(plain(&format!(
-            "the same at {}: {named}{rest}",
-            count(others.len(), "more node")
+            "the same at {}: {}",
+            count(others.len(), "more node"),
+            names(others)
         ))));
     }
     group = group.elements(diagnostic.notes.iter().map(|note| Level::NOTE.message(plain(note))));

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use onnxsmith_rewrite::Rule;
+use onnxsmith_rewrite::{Profile, Rule};
 
+use crate::fallback::cpu_fallbacks;
 use crate::pipeline::{self, Outcome};
 use crate::verification::examine;
 use crate::{Diagnostic, Error, Model, Options, Outline, Report, input_shapes, inputs, precision};
@@ -12,8 +13,21 @@ use crate::{Diagnostic, Error, Model, Options, Outline, Report, input_shapes, in
 ///
 /// A model with errors is no failure of this call: see [`Report::errors`].
 pub fn check(model: &Model, options: &Options) -> Result<Report, Error> {
-    let outcome = pipeline::run(&model.0, options, &pipeline::rules_for(options)?)?;
-    Ok(Report::new(&model.0, outcome.diagnostics))
+    let Outcome { diagnostics, mut change } =
+        pipeline::run(&model.0, options, &pipeline::rules_for(options)?)?;
+    let mut report = Report::new(&model.0, diagnostics);
+    if let Some(profile) = accelerator(options)
+        && !report.diagnostics.iter().any(Diagnostic::blocks)
+    {
+        change.as_mut().map(|change| change.tidy(options)).transpose()?;
+        let result = change.as_ref().map_or(&model.0, |change| &change.result);
+        report.cpu_fallbacks = cpu_fallbacks(&result.graph, profile);
+    }
+    Ok(report)
+}
+
+fn accelerator(options: &Options) -> Option<&Profile> {
+    Some(options.target.as_ref()?.profile()).filter(|profile| profile.has_fallbacks())
 }
 
 /// Repairs a model, lowers it to what the target takes, and verifies the result.
@@ -71,6 +85,9 @@ fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, R
         return Err(Error::refused(report));
     }
     report.after = Some(Outline::of(&fixed.0));
+    if let Some(profile) = accelerator(options) {
+        report.cpu_fallbacks = cpu_fallbacks(&fixed.0.graph, profile);
+    }
     Ok((fixed, report))
 }
 

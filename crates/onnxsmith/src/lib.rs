@@ -22,6 +22,7 @@
 #![warn(missing_docs)]
 
 mod error;
+mod fallback;
 mod fix;
 mod functions;
 mod infer;
@@ -41,6 +42,7 @@ mod verification;
 mod versions;
 
 pub use error::{Error, ErrorKind};
+pub use fallback::CpuFallback;
 pub use fix::{check, fix, fix_file};
 pub use infer::{Inference, infer};
 pub use input_shapes::InputShape;

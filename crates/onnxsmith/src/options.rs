@@ -86,7 +86,7 @@ impl Options {
     /// The target's profile, once the options are known to fit together.
     pub(crate) fn validated_profile(&self) -> Result<Option<&Profile>, Error> {
         self.validate()?;
-        let profile = self.target.as_ref().map(|target| &*target.0);
+        let profile = self.target.as_ref().map(Target::profile);
         let written = profile.map_or(OLDEST_WRITTEN_OPSET..=NEWEST_OPSET, Profile::opsets);
         let writer = profile
             .map_or("onnxsmith writes".to_owned(), |profile| format!("{} takes", profile.name));

@@ -3,7 +3,7 @@
 use onnxsmith_graph::{BodyId, Model};
 use serde::Serialize;
 
-use crate::{Diagnostic, Severity};
+use crate::{CpuFallback, Diagnostic, Severity};
 
 /// What [`check`](crate::check) or [`fix`](crate::fix()) found and did.
 #[derive(Clone, Debug, Serialize)]
@@ -19,6 +19,8 @@ pub struct Report {
     pub verification: Option<Verification>,
     /// The toolchain's command that takes the result, once that is in a file.
     pub next_command: Option<String>,
+    /// The nodes that will not run on the target's accelerator. It is empty while an error has no fix.
+    pub cpu_fallbacks: Vec<CpuFallback>,
 }
 
 impl Report {
@@ -35,6 +37,7 @@ impl Report {
             after: None,
             verification: None,
             next_command: None,
+            cpu_fallbacks: Vec::new(),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::Error;
 /// # Ok::<(), onnxsmith::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Target(pub(crate) Arc<Profile>);
+pub struct Target(Arc<Profile>);
 
 /// The names of the built-in targets.
 pub fn targets() -> Vec<&'static str> {
@@ -30,6 +30,12 @@ impl Target {
     pub fn load(path: impl AsRef<Path>) -> Result<Target, Error> {
         let profile = Profile::from_file(path.as_ref(), &read_profile);
         Ok(Target(Arc::new(profile.map_err(|error| Error::usage(error.to_string()))?)))
+    }
+
+    /// For onnxsmith's own crates.
+    #[doc(hidden)]
+    pub fn profile(&self) -> &Profile {
+        &self.0
     }
 
     /// How messages name it.

@@ -76,6 +76,16 @@ pub struct NodeName {
     pub output: Option<String>,
 }
 
+/// For onnxsmith's own crates.
+#[doc(hidden)]
+impl NodeName {
+    pub fn of(graph: &Graph, id: NodeId) -> NodeName {
+        let node = &graph[id];
+        let output = node.outputs.iter().flatten().next().map(|&output| graph[output].name.clone());
+        NodeName { name: Some(node.name.clone()).filter(|name| !name.is_empty()), output }
+    }
+}
+
 /// The node's own name, or else that of its output.
 impl fmt::Display for NodeName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -162,8 +172,7 @@ impl Diagnostic {
         if labels.is_empty() {
             labels.push(Label { span: quote.operator.clone(), text: String::new() });
         }
-        let output = node.outputs.iter().flatten().next().map(|&output| graph[output].name.clone());
-        let id = NodeName { name: Some(node.name.clone()).filter(|name| !name.is_empty()), output };
+        let id = NodeName::of(graph, id);
         Diagnostic {
             node: Some(Excerpt { id, op_type: node.op_type.clone(), text: quote.text, labels }),
             ..self

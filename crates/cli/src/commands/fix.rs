@@ -11,14 +11,16 @@ use crate::console::{Console, MODEL_HAS_ERRORS};
 use crate::{render, tensors};
 
 pub(crate) fn check(arguments: &Check, console: &Console) -> Outcome {
-    let report = onnxsmith::check(&Model::read(&arguments.subject.model)?, &arguments.options())?;
+    let options = arguments.options()?;
+    let report = onnxsmith::check(&Model::read(&arguments.subject.model)?, &options)?;
     let is_sound = report.errors().next().is_none();
-    console.report(is_sound, &report, &render::tally(&report));
+    let closing = render::cpu_fallbacks(&report.cpu_fallbacks) + &render::tally(&report);
+    console.report(is_sound, &report, &closing);
     Ok(if is_sound { ExitCode::SUCCESS } else { MODEL_HAS_ERRORS.into() })
 }
 
 pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Error> {
-    let (model, mut options) = (&arguments.check.subject.model, arguments.check.options());
+    let (model, mut options) = (&arguments.check.subject.model, arguments.check.options()?);
     if arguments.inputs.are_given() {
         options.inputs = tensors::read_inputs(&arguments.inputs, &Model::read(model)?, console)?;
     }

@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod doctor;
 mod explain;
 mod fix;
 mod infer;
@@ -7,7 +8,9 @@ mod inspect;
 mod ops;
 mod run;
 mod simplify;
+mod targets;
 
+pub(crate) use doctor::doctor;
 pub(crate) use explain::explain;
 pub(crate) use fix::{check, fix};
 pub(crate) use infer::infer;
@@ -15,5 +18,6 @@ pub(crate) use inspect::inspect;
 pub(crate) use ops::ops;
 pub(crate) use run::{bench, run};
 pub(crate) use simplify::simplify;
+pub(crate) use targets::targets;
 
 type Outcome = Result<std::process::ExitCode, onnxsmith::Error>;

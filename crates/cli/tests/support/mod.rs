@@ -25,12 +25,6 @@ pub(crate) struct Outcome {
     pub(crate) stderr: String,
 }
 
-impl Outcome {
-    pub(crate) fn json(&self) -> serde_json::Value {
-        serde_json::from_str(&self.stdout).unwrap()
-    }
-}
-
 impl Folder {
     pub(crate) fn new() -> Folder {
         Folder(tempfile::tempdir().unwrap())
@@ -41,6 +35,7 @@ impl Folder {
     }
 
     pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), contents).unwrap();
     }
 
@@ -55,11 +50,25 @@ impl Folder {
 
     /// Runs with the kernels held to an instruction set.
     pub(crate) fn run_on(&self, isa: &str, arguments: &str) -> Outcome {
+        Outcome::of(self.command().args(arguments.split_whitespace()).env("ONNXSMITH_ISA", isa))
+    }
+
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_onnxsmith"));
-        command.args(arguments.split_whitespace()).current_dir(self.0.path());
-        let output = command.env("NO_COLOR", "1").env("ONNXSMITH_ISA", isa).output().unwrap();
+        command.current_dir(self.0.path()).env("NO_COLOR", "1");
+        command
+    }
+}
+
+impl Outcome {
+    pub(crate) fn of(command: &mut Command) -> Outcome {
+        let output = command.output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Outcome { code: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    pub(crate) fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap()
     }
 }

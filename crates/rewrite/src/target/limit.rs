@@ -55,6 +55,10 @@ impl Limit {
         Some(listed.map(|name| name.0.as_str()))
     }
 
+    pub fn exceptions(&self) -> impl Iterator<Item = &str> {
+        self.except.iter().map(|name| name.0.as_str())
+    }
+
     /// The parts of a node of this operator that are beyond the limit.
     pub(super) fn holds_at(&self, operator: &str, written: &Written) -> Option<Vec<Place>> {
         let covers = self.operators.as_ref().is_none_or(|listed| listed.contains(operator));

@@ -107,6 +107,12 @@ impl Profile {
             .collect()
     }
 
+    /// Whether some nodes run on the CPU, beside an accelerator.
+    pub fn has_fallbacks(&self) -> bool {
+        self.operators.values().any(|&support| support == Support::Fallback)
+            || self.limits.iter().any(|limit| limit.effect == Effect::Fallback)
+    }
+
     pub fn verdict(&self, written: &Written) -> Verdict {
         let (name, node) = (&self.name, written.node);
         let support = self.support(&node.domain, &node.op_type);

@@ -1,0 +1,76 @@
+//! `doctor`.
+
+use std::process::ExitCode;
+
+use onnxsmith::{Diagnostic, Error, ErrorKind};
+use serde::Serialize;
+
+use super::Outcome;
+use crate::arguments::{Described, Doctor};
+use crate::console::{Console, MODEL_HAS_ERRORS};
+use crate::doctor::{Component, Machine};
+use crate::render::{self, plain};
+
+#[derive(Serialize)]
+struct Findings<'a> {
+    #[serde(flatten)]
+    machine: &'a Machine,
+    targets: &'a [&'a str],
+    diagnostics: &'a [Diagnostic],
+}
+
+pub(crate) fn doctor(arguments: &Doctor, console: &Console) -> Outcome {
+    let (machine, absence) = match described(&arguments.described) {
+        Some(machine) => (machine, "not given"),
+        None => {
+            let surveyed = Machine::survey(arguments.python.as_deref());
+            (surveyed.map_err(|reason| Error::new(ErrorKind::Usage, reason))?, "not found")
+        }
+    };
+    let (targets, diagnostics) = (&machine.targets(), &machine.mismatches());
+    if !console.is_json() {
+        console.result((), &table(&machine, absence, targets));
+    }
+    let is_sound = !diagnostics.iter().any(Diagnostic::blocks);
+    let closing = match diagnostics.len() {
+        0 => "no mismatch is known".to_owned(),
+        count => render::count(count, "finding"),
+    };
+    let findings = Findings { machine: &machine, targets, diagnostics };
+    console.findings(is_sound, findings, (diagnostics, false), &closing);
+    Ok(if is_sound { ExitCode::SUCCESS } else { MODEL_HAS_ERRORS.into() })
+}
+
+/// The machine of the flags, if there are any.
+fn described(arguments: &Described) -> Option<Machine> {
+    let Described { driver_cuda, cuda, cudnn, tensorrt, onnxruntime, mnn, numpy, .. } = *arguments;
+    let mut machine = Machine::default();
+    machine.gpus.clone_from(&arguments.gpu);
+    let versions = [driver_cuda, cuda, cudnn, tensorrt, onnxruntime, mnn, numpy];
+    for (component, version) in Component::ALL.into_iter().zip(versions) {
+        version.into_iter().for_each(|version| machine.add(component, version, "as given"));
+    }
+    Some(machine).filter(|machine| !machine.gpus.is_empty() || !machine.installed.is_empty())
+}
+
+fn table(machine: &Machine, absence: &str, targets: &[&str]) -> String {
+    let row = |name: &str, version: &str, source: &str| {
+        format!("{name:14} {version:10} {}", plain(source)).trim_end().to_owned()
+    };
+    let mut lines = Vec::new();
+    for gpu in &machine.gpus {
+        let capability = gpu.compute_capability.map_or("SM ?".to_owned(), |it| format!("SM {it}"));
+        lines.push(row("GPU", &capability, &gpu.name));
+    }
+    lines.extend(machine.gpus.is_empty().then(|| row("GPU", absence, "")));
+    for component in Component::ALL {
+        let (name, before) = (component.to_string(), lines.len());
+        lines.extend(
+            machine.all(component).map(|it| row(&name, &it.version.to_string(), &it.source)),
+        );
+        lines.extend((lines.len() == before).then(|| row(&name, absence, "")));
+    }
+    lines.extend(machine.notes.iter().map(|note| format!("note: {}", plain(note))));
+    lines.extend((!targets.is_empty()).then(|| format!("\nfor --target: {}", targets.join(", "))));
+    lines.join("\n") + "\n"
+}
