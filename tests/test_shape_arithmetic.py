@@ -167,3 +167,22 @@ def test_a_fixed_input_shape_folds_the_arithmetic(onnxsmith, seed):
         names = [port.name for port in model.graph.output]
         assert list(result.graph.output) == list(map(declared, names, expected))
         assert_none(differences(model, run_in_onnxruntime(result, [x]), expected))
+
+
+def test_sizes_cancel_and_extremes_do_not_pile_up(onnxsmith):
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 17]>
+        g (float[n,6] x) => (float[?,?] folded, float[?,?] same) <
+          int64[1] zero = {0}, int64[1] any = {-1}, int64[1] most = {512}
+        > {
+          longer = Concat <axis = 0> (x, x)
+          first = Slice (x, zero, most)
+          padded = Concat <axis = 0> (longer, first)
+          rows = Shape <end = 1> (padded)
+          target = Concat <axis = 0> (any, rows)
+          folded = Reshape (padded, target)
+          same = Add (x, first)
+        }"""
+    )
+    shapes = inferred_shapes(onnxsmith, model)
+    assert (shapes["folded"][1][0], shapes["same"][1]) == ("6", ["n", "6"])

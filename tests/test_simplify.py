@@ -230,3 +230,11 @@ def test_a_subgraph_is_simplified_and_a_hidden_name_is_not_mistaken(onnxsmith):
     assert sorted(node.op_type for node in loop.attribute[0].g.node) == ["Add", "Identity"]
     (y,) = run_in_onnxruntime(result, [np.array([1, 2], np.float32), np.array(3)])
     assert y.tolist() == [4, 8]
+
+
+def test_a_model_that_takes_only_long_inputs_is_verified(onnxsmith):
+    model = parse(
+        """(float[1,1,t] x) => (float[1,1,?] y) {
+          copy = Identity (x) y = MaxPool <kernel_shape = [2000]> (copy) }"""
+    )
+    assert operators(onnxsmith.simplify(model, "--strict")) == {"MaxPool": 1}

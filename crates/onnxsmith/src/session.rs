@@ -148,7 +148,6 @@ impl Session {
     /// Seeded random inputs that suit their use. `shapes` gives sizes to dynamic axes; for the
     /// others, the first sizes on which the model runs are taken.
     pub fn generate_inputs(&self, shapes: &[InputShape]) -> Result<Vec<(String, Datum)>, Error> {
-        const MOST_TRIED: usize = 12;
         let mut graph = self.graph.clone();
         apply_shapes(&mut graph, shapes)?;
         let is_open = |port: &_| {
@@ -156,7 +155,7 @@ impl Session {
             shape
                 .is_none_or(|shape| shape.iter().any(|size| !matches!(size, crate::Size::Fixed(_))))
         };
-        let tried = if graph.required_inputs().any(is_open) { MOST_TRIED } else { 0 };
+        let tried = if graph.required_inputs().any(is_open) { usize::MAX } else { 0 };
         let generator = Generator::new(&graph);
         let runs = |values: &Values| self.run_bound(values.clone(), &self.context(0)).is_ok();
         let fitting = generator.trials().take(tried).flatten().find(runs).map(Ok);

@@ -146,7 +146,8 @@ impl Dim {
         let (1, Some((factors, &times @ 1..))) =
             (divisor_terms.len(), divisor_terms.first_key_value())
         else {
-            return Atom::FloorDiv(self.clone(), divisor.clone()).into();
+            let inexact = || Atom::FloorDiv(self.clone(), divisor.clone()).into();
+            return self.exact_quotient(divisor).unwrap_or_else(inexact);
         };
         // Whole multiples of the divisor leave the division: (4a + 3) // 2 is 2a + 3 // 2.
         let (mut whole, mut rest) = (Terms::new(), Terms::new());
@@ -163,6 +164,16 @@ impl Dim {
             _ => Atom::FloorDiv(rest, divisor.clone()).into(),
         };
         Dim::from_terms(whole) + quotient
+    }
+
+    /// The one term by which a sum must be multiplied to give this one.
+    fn exact_quotient(&self, divisor: &Dim) -> Option<Dim> {
+        let (factors, times) = divisor.terms().pop_last()?;
+        self.terms().into_iter().find_map(|(atoms, own)| {
+            let times = own.checked_div(times).filter(|quotient| quotient * times == own)?;
+            let quotient = Dim::from_terms(Terms::from([(without(&atoms, &factors)?, times)]));
+            (divisor * &quotient == *self).then_some(quotient)
+        })
     }
 
     pub fn ceil_div(&self, divisor: i64) -> Dim {
@@ -185,12 +196,27 @@ impl Dim {
     /// The smaller and the larger if that is provable, or else the two in canonical order.
     fn order(&self, other: &Dim) -> Result<(Dim, Dim), (Dim, Dim)> {
         let (a, b) = (self.min(other).clone(), self.max(other).clone());
-        if b.number().is_some() || (&b - &a).is_non_negative() {
+        if b.number().is_some() || a.is_at_most(&b) {
             Ok((a, b))
-        } else if (&a - &b).is_non_negative() {
+        } else if b.is_at_most(&a) {
             Ok((b, a))
         } else {
             Err((a, b))
+        }
+    }
+
+    /// Looks into a minimum on the left and a maximum on the right, so that they do not pile up.
+    fn is_at_most(&self, other: &Dim) -> bool {
+        (other - self).is_non_negative()
+            || matches!(self.atom(), Some(Atom::Min(a, b)) if a == other || b == other)
+            || matches!(other.atom(), Some(Atom::Max(a, b)) if a == self || b == self)
+    }
+
+    fn atom(&self) -> Option<&Atom> {
+        let Form::Sum(terms) = &self.0 else { return None };
+        match terms.first_key_value().filter(|_| terms.len() == 1)? {
+            (atoms, 1) if atoms.len() == 1 => atoms.first(),
+            _ => None,
         }
     }
 

@@ -29,6 +29,11 @@ const SIZES: &[(usize, usize, usize)] = &[
     (1, 256, 0),
 ];
 
+/// The trials from this one on are a last resort, for a model that takes only long inputs.
+pub(crate) const FIRST_LONG_TRIAL: usize = 2 * SIZES.len();
+const LONG_SIZES: &[usize] = &[512, 1024, 16_000];
+const MOST_LONG_ELEMENTS: usize = 1 << 22;
+
 /// Intervals of floats. Unit noise alone would put every pixel coordinate into one cell.
 const SCALES: &[(f64, f64)] =
     &[(-2.0, 2.0), (0.0, 255.0), (-20.0, 20.0), (0.0, 1.0), (-0.1, 0.1), (0.0, 16.0)];
@@ -63,7 +68,7 @@ impl<'a> Generator<'a> {
 
     /// Sets of inputs, or why one cannot be made.
     pub fn trials(&self) -> impl Iterator<Item = Result<Values, String>> {
-        (0..2 * SIZES.len()).map(|trial| {
+        (0..FIRST_LONG_TRIAL + LONG_SIZES.len()).map(|trial| {
             let mut draw =
                 Draw { trial, random: Rng::with_seed(trial as u64), open_axes: Vec::new() };
             let input = |value: ValueId| {
@@ -115,10 +120,14 @@ impl Draw {
 
     fn tensor(&mut self, fact: &Fact, role: Role) -> Result<Tensor, &'static str> {
         let dims = fact.dims().map_err(|_| "it is not a tensor of known rank")?.iter().enumerate();
-        let sizes = SIZES[self.trial % SIZES.len()];
+        let long = self.trial.checked_sub(FIRST_LONG_TRIAL).map(|index| (1, LONG_SIZES[index], 0));
+        let sizes = long.unwrap_or(SIZES[self.trial % SIZES.len()]);
         let shape: Vec<_> =
             dims.map(|(axis, dim)| size(dim, axis, sizes, &mut self.open_axes)).collect();
-        fill(fact, &shape, role, self.trial, &mut self.random)
+        let fits =
+            long.is_none() || element_count(&shape).is_some_and(|len| len <= MOST_LONG_ELEMENTS);
+        fits.then(|| fill(fact, &shape, role, self.trial, &mut self.random))
+            .flatten()
             .ok_or("it is too large or of an unusual type")
     }
 }

@@ -20,6 +20,7 @@ use onnxsmith_ops::interpreter::{Values, describe_node};
 use onnxsmith_rewrite::Applied;
 
 pub use batch::batch_interaction;
+use generate::FIRST_LONG_TRIAL;
 pub use generate::Generator;
 use run::{Detours, detours_to};
 pub use survey::{Deviation, Survey};
@@ -77,7 +78,8 @@ pub fn verify(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
     let mut sample = None;
     for (seed, inputs) in (0..).zip(input_sets) {
         let budget = TOTAL_OPERATIONS * if trials.len() < 2 { 20 } else { 1 };
-        if trials.len() >= MOST_INPUT_SETS || operations >= budget {
+        let most = if seed < FIRST_LONG_TRIAL as u64 { MOST_INPUT_SETS } else { 1 };
+        if trials.len() >= most || operations >= budget {
             break;
         }
         let run = |inputs: Values| {
@@ -93,6 +95,7 @@ pub fn verify(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
     }
     let Some(sample) = sample else {
         let is_proof = |obstacle: &Verdict| matches!(obstacle, Verdict::OriginalFails(_));
+        obstacles.truncate(FIRST_LONG_TRIAL);
         return obstacles
             .swap_remove(obstacles.iter().position(|obstacle| !is_proof(obstacle)).unwrap_or(0));
     };

@@ -60,7 +60,8 @@ impl<'a> Survey<'a> {
         let (mut obstacles, mut operations) = (Vec::new(), 0u64);
         for (seed, inputs) in (0..).zip(input_sets) {
             let budget = TOTAL_OPERATIONS * if samples.len() < 2 { 20 } else { 1 };
-            if samples.len() >= MOST_SAMPLES || operations >= budget {
+            let most = if seed < crate::FIRST_LONG_TRIAL as u64 { MOST_SAMPLES } else { 1 };
+            if samples.len() >= most || operations >= budget {
                 break;
             }
             let sample = inputs.and_then(|inputs| {
