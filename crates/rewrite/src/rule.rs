@@ -219,12 +219,12 @@ impl Finding {
 
     fn without_patch(mut self, fault: &Fault) -> Finding {
         let is_news = fault.message != self.message;
-        if is_news || fault.attempts.is_empty() {
+        if is_news || fault.attempts.iter().all(|(_, cause)| *cause == fault.message) {
             let cause =
                 if is_news { &fault.message } else { "onnxsmith knows no other way to write it" };
             self.notes.push(format!("cannot be mended: {cause}"));
         }
-        let attempts = fault.attempts.iter();
+        let attempts = fault.attempts.iter().filter(|(_, cause)| *cause != fault.message);
         self.notes
             .extend(attempts.map(|(name, cause)| format!("cannot be written as {name}: {cause}")));
         self

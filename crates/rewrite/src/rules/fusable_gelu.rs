@@ -25,7 +25,7 @@ fn find(site: &Site) -> Option<Finding> {
         b.add_all(Unary::Neg, [erf])
     });
     let message = format!(
-        "{} would fuse this Erf and its neighbours into a Gelu, which it lacks",
+        "{} would fuse this Erf and its neighbours into a Gelu, which it lacks or gets wrong",
         site.goal.name()
     );
     Some(Finding::error(message).patch(FixKind::Exact, "written as Neg(Erf(Neg(x)))", edit))

@@ -1,6 +1,6 @@
 //! The tests on a node from which a profile's limits are made. `docs/profiles.md` describes each.
 
-use onnxsmith_ops::{Dim, Fact, Interval, Place, Written};
+use onnxsmith_ops::{Contents, Dim, Fact, Interval, Place, Written};
 use serde::Deserialize;
 
 use super::comparison::{Comparison, Setting};
@@ -36,6 +36,7 @@ pub(super) struct Condition {
     constant: Option<bool>,
     infinite: Option<bool>,
     within: Option<(f64, f64)>,
+    from_data: Option<bool>,
     fixed_shape: Option<bool>,
     rank: Option<Comparison>,
     size: Option<Comparison>,
@@ -128,6 +129,7 @@ impl Condition {
             && asked(&self.type_in, |types| is_listed(types) == Some(true))
             && asked(&self.type_not_in, |types| is_listed(types) == Some(false))
             && asked(&self.constant, |&constant| constant == fact.tensor().is_some())
+            && asked(&self.from_data, |&from_data| from_data != follows_from_sizes(fact))
             && asked(&self.fixed_shape, |&fixed| fixed == fact.fixed_shape().is_some())
             && asked(&self.rank, |test| counts(test, fact.rank().ok()))
             && asked(&self.length, |test| counts(test, fact.fixed_len()))
@@ -139,13 +141,20 @@ impl Condition {
                 same(index, |a, b| a.shape.is_some() && a.rank().ok() == b.rank().ok())
             })
             && asked(&self.same_shape_as, |&index| {
-                same(index, |a, b| a.shape.is_some() && a.shape == b.shape)
+                written.inputs.get(index).is_some_and(|other| self.has_same_sizes(fact, other))
             })
             && asked(&self.infinite, |&infinite| range().map(is_infinite) == Some(infinite))
             && asked(&self.within, |&(min, max)| {
                 range().is_some_and(|range| min <= range.min && range.max <= max)
             })
             && self.values_fit(written, || known_elements(fact))
+    }
+
+    /// On `axes`, or without them on all.
+    fn has_same_sizes(&self, a: &Fact, b: &Fact) -> bool {
+        let (Ok(a), Ok(b)) = (a.dims(), b.dims()) else { return false };
+        let agree = |axes: &Vec<i64>| axes.iter().all(|&axis| entry(a, axis) == entry(b, axis));
+        self.axes.as_ref().map_or(a == b, agree)
     }
 
     /// The product of the sizes of `axes`, or without them each size.
@@ -190,7 +199,9 @@ impl Condition {
 
     fn tests_tensor(&self) -> bool {
         [&self.type_in, &self.type_not_in].iter().any(|it| it.is_some())
-            || [self.constant, self.infinite, self.fixed_shape].iter().any(Option::is_some)
+            || [self.constant, self.from_data, self.infinite, self.fixed_shape]
+                .iter()
+                .any(Option::is_some)
             || [&self.rank, &self.size].iter().any(|it| it.is_some())
             || [self.same_shape_as, self.same_rank_as, self.same_type_as]
                 .iter()
@@ -221,7 +232,10 @@ impl Condition {
                 "this condition tests nothing",
             ),
             (self.given.is_some() && subjects == 0, "`given` needs a subject, such as `input`"),
-            (self.axes.is_some() && self.size.is_none(), "`axes` goes with `size`"),
+            (
+                self.axes.is_some() && self.size.is_none() && self.same_shape_as.is_none(),
+                "`axes` goes with `size` or `same_shape_as`",
+            ),
             (
                 self.attribute.is_some() && self.tests_tensor(),
                 "this condition has a test that is for inputs and outputs, not for attributes",
@@ -243,6 +257,14 @@ impl Condition {
         }
         let mut inner = self.any.iter().flatten().chain(self.not.as_deref());
         inner.try_for_each(|condition| condition.validate(is_known))
+    }
+}
+
+fn follows_from_sizes(fact: &Fact) -> bool {
+    match &fact.contents {
+        Contents::Constant(_) => true,
+        Contents::Sizes(sizes) => sizes.iter().all(Dim::is_from_sizes),
+        Contents::Unknown => false,
     }
 }
 

@@ -9,6 +9,7 @@ use super::numerals;
 use crate::Contents;
 use crate::builder::NodeBuilder;
 use crate::operators::prelude::*;
+use crate::operators::{Binary, Unary};
 
 const DIRECTIONS: &[(&str, Direction)] =
     &[("up", Direction::Up), ("down", Direction::Down), ("nearest", Direction::Nearest)];
@@ -44,9 +45,24 @@ impl Cast {
     pub fn to(to: DType) -> Cast {
         Cast { to, rounding: Rounding::default() }
     }
+
+    fn as_comparison(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        if b.fact(inputs[0]).known_dtype()? == DType::Bool {
+            return Ok(vec![inputs[0]]);
+        }
+        let is_zero = b.with_scalar(Binary::EQUAL, inputs[0], 0)?;
+        b.add_all(Unary::Not, [is_zero])
+    }
 }
 
 impl Operator for Cast {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        match self.to {
+            DType::Bool => &[Expansion { name: "Not(Equal(x, 0))", build: Self::as_comparison }],
+            _ => &[],
+        }
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         let named = node.text("to").and_then(|name| DType::from_name(&name.to_lowercase()));
         Ok(Cast { to: required_type(named.or(node.dtype("to")?))?, rounding: read_rounding(node)? })

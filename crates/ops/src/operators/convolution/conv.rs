@@ -1,5 +1,7 @@
 //! Conv, over any number of spatial axes.
 
+use super::respell::on_one_row;
+use crate::formula::{Term, Terms, formula};
 use crate::operators::Window;
 use crate::operators::linear::product::{Accumulator, accumulating};
 use crate::operators::prelude::*;
@@ -63,6 +65,18 @@ impl Conv {
         b.add_all(Conv { window, ..*self }, inputs)
     }
 
+    fn of_one_row(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        on_one_row(b, inputs, 2, Conv { window: self.window.on_one_row(), ..*self })
+    }
+
+    fn after_a_pad<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        let window = self.window.with_kernel_of(&inputs[1].fact())?;
+        ensure!(window.has_pads(), Unsupported, "it lists no pads");
+        let (padded, conv) =
+            (window.pad(inputs[0], 0.0), Conv { window: window.with_pads(|_| (0, 0)), ..*self });
+        Ok(vec![padded.call(&conv, &inputs.clone().with(0, Some(padded)))])
+    }
+
     /// Copies each piece of the image into a matrix with a column for each window, and multiplies.
     fn convolve<T: Accumulator>(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Tensor> {
         let (x, weights, shape) =
@@ -124,7 +138,11 @@ pub(crate) fn biased<T: Accumulator>(bias: Option<&Tensor>, shape: &[usize]) -> 
 
 impl Operator for Conv {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "a Conv with its pads written out", build: Self::with_explicit_pads }]
+        &[
+            Expansion { name: "a Conv with its pads written out", build: Self::with_explicit_pads },
+            Expansion { name: "a Conv of an image of one row", build: Self::of_one_row },
+            formula!("a Pad and a Conv without pads", after_a_pad),
+        ]
     }
 
     fn read(node: &mut Reader) -> Result<Self> {

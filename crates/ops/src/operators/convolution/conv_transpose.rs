@@ -3,6 +3,8 @@
 //! The texts of opsets 1 and 11 put an odd pad on opposite sides. Runtimes follow 11 for both.
 
 use super::conv::biased;
+use super::respell::on_one_row;
+use crate::operators::layout::compose;
 use crate::operators::linear::product::{Accumulator, accumulating};
 use crate::operators::prelude::*;
 use crate::operators::{Conv, Transpose, Window};
@@ -38,18 +40,49 @@ impl ConvTranspose {
         }
     }
 
+    /// What is cut off before and after an axis of the full result.
+    fn cut(&self, window: &Window, axis: usize, size: &Dim) -> Option<(i64, i64)> {
+        if !window.is_same() && self.output_shape.is_none() {
+            return Some(window.explicit_pads(axis));
+        }
+        let excess = self.full_size(window, axis, size) - self.output_size(window, axis, size);
+        excess.number().filter(|&excess| excess >= 0).map(|excess| window.split_pad(excess))
+    }
+
+    /// The pads are explicit and alike on both sides. A Slice cuts off the rest.
+    fn with_even_pads(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let window = self.forward.window.with_kernel_of(b.fact(inputs[1]))?;
+        let sizes = window.spatial(b.fact(inputs[0]))?.iter().enumerate();
+        let cuts: Option<Vec<_>> =
+            sizes.map(|(axis, size)| self.cut(&window, axis, size)).collect();
+        let cuts = cuts.ok_or_else(|| fault!(Undecided, "it needs to know what is cut off"))?;
+        let even = |axis: usize| cuts[axis].0.min(cuts[axis].1);
+        let forward =
+            Conv { window: window.with_pads(|axis| (even(axis), even(axis))), ..self.forward };
+        let mut y = b.add(ConvTranspose { forward, output_shape: None, ..self.clone() }, inputs)?;
+        for (axis, &(begin, end)) in cuts.iter().enumerate().filter(|(_, cut)| cut.0 != cut.1) {
+            let (start, end) = if begin > end { (begin - end, i64::MAX) } else { (0, begin - end) };
+            y = compose::slice(b, y, axis as i64 + 2, start, end)?;
+        }
+        Ok(vec![y])
+    }
+
+    fn of_one_row(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let with_row = |list: &Option<Vec<i64>>, entry| Some(vec![entry, *list.as_ref()?.last()?]);
+        let operator = ConvTranspose {
+            forward: Conv { window: self.forward.window.on_one_row(), ..self.forward },
+            output_padding: with_row(&self.output_padding, 0),
+            output_shape: with_row(&self.output_shape, 1),
+        };
+        on_one_row(b, inputs, 2, operator)
+    }
+
     /// Multiplies each piece of the image by the weights, and adds every tap where it lands.
     fn spread<T: Accumulator>(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Tensor> {
         let (x, shape, groups) = (inputs[0].cast(T::DTYPE)?, job.shape(0)?, self.forward.groups);
         let window = self.forward.window.with_kernel_of(job.inputs[1])?;
         let geometry = window.geometry(&shape[2..], &x.shape()[2..], |axis| {
-            let excess =
-                self.full_size(&window, axis, &x.shape()[axis + 2].into()) - shape[axis + 2];
-            if window.is_same() || self.output_shape.is_some() {
-                window.split_pad(excess.number().unwrap_or(0).max(0))
-            } else {
-                window.explicit_pads(axis)
-            }
+            self.cut(&window, axis, &x.shape()[axis + 2].into()).unwrap_or((0, 0))
         });
         let (plane, out_plane): (usize, usize) =
             (geometry.output.iter().product(), geometry.input.iter().product());
@@ -91,6 +124,16 @@ impl ConvTranspose {
 }
 
 impl Operator for ConvTranspose {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[
+            Expansion {
+                name: "a ConvTranspose with even pads, and a Slice",
+                build: Self::with_even_pads,
+            },
+            Expansion { name: "a ConvTranspose of an image of one row", build: Self::of_one_row },
+        ]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         let list = |name| node.ints(name).filter(|list| !list.is_empty());
         Ok(ConvTranspose {

@@ -6,6 +6,7 @@ mod deform_conv;
 mod lp_pool;
 mod max_unpool;
 mod pool;
+mod respell;
 mod window;
 mod window_sum;
 

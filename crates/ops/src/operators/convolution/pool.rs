@@ -3,6 +3,7 @@
 //! Only opset 22 says that no window begins in the end padding. Runtimes never let one, but ONNX's
 //! inference does before 22. What overhangs the padding does not count in an average.
 
+use super::respell::on_one_row;
 use crate::formula::{Term, Terms, formula};
 use crate::operators::prelude::*;
 use crate::operators::{Reduction, Window};
@@ -38,6 +39,23 @@ impl Pool {
         b.add_all(Pool { window, ..*self }, inputs)
     }
 
+    fn of_one_row(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        on_one_row(b, inputs, 1, Pool { window: self.window.on_one_row(), ..*self })
+    }
+
+    fn after_a_pad<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        let window = &self.window;
+        let counts = self.pooling == Pooling::Average { count_padding: true };
+        let is_plain = window.has_pads() && !window.rounds_up();
+        ensure!(counts && is_plain, Unsupported, "it has no pads that count in every window");
+        let pool = Pool { window: window.with_pads(|_| (0, 0)), ..*self };
+        Ok(vec![window.pad(inputs[0], 0.0).apply(pool, &[])])
+    }
+
+    fn as_slices<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        Ok(vec![self.window.maxima(inputs[0])?])
+    }
+
     fn as_convolution<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
         let (x, count_padding) =
             (inputs[0].widened(), self.pooling == Pooling::Average { count_padding: true });
@@ -49,11 +67,22 @@ impl Pool {
 
 impl Operator for Pool {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        let all: &[_] = &[
-            Expansion { name: "a pool with its pads written out", build: Self::with_explicit_pads },
-            formula!("a Conv that sums each window, and a division", as_convolution),
-        ];
-        if matches!(self.pooling, Pooling::Average { .. }) { all } else { &all[..1] }
+        const EXPLICIT: Expansion<Pool> =
+            Expansion { name: "a pool with its pads written out", build: Pool::with_explicit_pads };
+        const ONE_ROW: Expansion<Pool> =
+            Expansion { name: "a pool of an image of one row", build: Pool::of_one_row };
+        match self.pooling {
+            Pooling::Average { .. } => &[
+                EXPLICIT,
+                formula!("a Pad and a pool without pads", after_a_pad),
+                formula!("a Conv that sums each window, and a division", as_convolution),
+                ONE_ROW,
+            ],
+            Pooling::Max => {
+                &[EXPLICIT, ONE_ROW, formula!("the Max of a Slice for each tap", as_slices)]
+            }
+            Pooling::MaxWithIndices { .. } => &[EXPLICIT],
+        }
     }
 
     fn read(node: &mut Reader) -> Result<Self> {
@@ -150,7 +179,18 @@ pub struct GlobalPool {
     pub reduction: Reduction,
 }
 
+impl GlobalPool {
+    fn as_reduction<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        let (x, axes) = (inputs[0], Vec::from_iter(2..inputs[0].rank()? as i64));
+        Ok(vec![if axes.is_empty() { x } else { x.reduce(self.reduction, &axes) }])
+    }
+}
+
 impl Operator for GlobalPool {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[formula!("a reduction over the spatial axes", as_reduction)]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(GlobalPool { reduction: node.member(GLOBAL_NAMES) })
     }

@@ -77,6 +77,31 @@ impl Window {
         Ok(Window { pads: [begins, ends].concat(), padding: Padding::Explicit, ..self.clone() })
     }
 
+    /// The same window with other explicit pads, and with its strides listed.
+    pub(super) fn with_pads(&self, pads: impl Fn(usize) -> (i64, i64)) -> Window {
+        let axes = || 0..self.kernel.len();
+        let (begins, ends): (Vec<_>, Vec<_>) = axes().map(pads).unzip();
+        let strides = axes().map(|axis| self.stride(axis)).collect();
+        Window {
+            pads: [begins, ends].concat(),
+            strides,
+            padding: Padding::Explicit,
+            ..self.clone()
+        }
+    }
+
+    /// A window on a line, as one on an image of a single row.
+    pub(super) fn on_one_row(&self) -> Window {
+        let pads = self.pads.iter().flat_map(|&pad| [0, pad]).collect();
+        let [kernel, strides, dilations] = [&self.kernel, &self.strides, &self.dilations]
+            .map(|list| list.iter().flat_map(|&entry| [1, entry]).collect());
+        Window { kernel, strides, dilations, pads, ..*self }
+    }
+
+    pub(super) fn rounds_up(&self) -> bool {
+        self.ceil
+    }
+
     pub fn has_pads(&self) -> bool {
         self.pads.iter().any(|&pad| pad != 0)
     }
@@ -168,11 +193,11 @@ impl Window {
     ///
     /// If the padding counts in the result, none may be added.
     pub(crate) fn with_explicit_pads(&self, x: &Fact, padding_counts: bool) -> Result<Window> {
-        ensure!(
-            self.padding != Padding::Explicit || self.ceil,
-            Unsupported,
-            "they are written out already"
-        );
+        if self.padding == Padding::Explicit && !self.ceil {
+            let is_listed = !self.pads.is_empty() && !self.strides.is_empty();
+            ensure!(!is_listed, Unsupported, "they are written out already");
+            return Ok(self.with_pads(|axis| self.explicit_pads(axis)));
+        }
         let sizes: Option<Vec<usize>> = self.spatial(x)?.iter().map(Dim::size).collect();
         if sizes.is_none() && self.padding == Padding::Explicit && !padding_counts {
             let padded = self.with_overhang_padded();
@@ -209,12 +234,7 @@ impl Window {
             }
             *end = if self.ceil { needed.max(0) } else { *end };
         }
-        Ok(Window {
-            pads: [pads_begin, pads_end].concat(),
-            padding: Padding::Explicit,
-            ceil: false,
-            ..self.clone()
-        })
+        Ok(Window { ceil: false, ..self.with_pads(|axis| (pads_begin[axis], pads_end[axis])) })
     }
 
     /// Whether rounding up is known to give a window that begins in the end padding.

@@ -9,7 +9,7 @@ const MOST_WEIGHTS: usize = 1 << 24;
 
 impl Window {
     /// The same windows with explicit pads, which cover what overhangs too.
-    fn for_conv(&self, x: &Fact) -> Result<Window> {
+    pub(super) fn for_conv(&self, x: &Fact) -> Result<Window> {
         match self.is_same() {
             true => self.with_explicit_pads(x, false),
             false => Ok(self.with_overhang_padded()),

@@ -2,7 +2,7 @@
 //!
 //! Before opset 7 they broadcast only on request, by the rules in [`Broadcast`].
 
-use super::{bitwise, logic, power, remainder};
+use super::{alignment, bitwise, logic, power, remainder};
 use crate::operators::Arithmetic::{self, *};
 use crate::operators::Broadcast;
 use crate::operators::prelude::*;
@@ -69,14 +69,32 @@ impl Binary {
     }
 }
 
+pub(super) const ONE_RANK: Expansion<Binary> = Expansion {
+    name: "the same on operands of one rank",
+    build: |operator, b, inputs| {
+        let operands = operator.aligned(b, inputs)?.into();
+        alignment::of_one_rank(&Binary::new(operator.function), b, &operands)
+    },
+};
+
+pub(super) const ONE_SHAPE: Expansion<Binary> = Expansion {
+    name: "the same on operands of one shape",
+    build: |operator, b, inputs| {
+        let operands = operator.aligned(b, inputs)?.into();
+        alignment::of_one_shape(&Binary::new(operator.function), b, &operands)
+    },
+};
+
 impl Operator for Binary {
     fn expansions(&self) -> &'static [Expansion<Self>] {
         match self.function {
-            LessOrEqual | GreaterOrEqual | Equal | Xor => logic::expansions(self.function),
+            Less | Greater | LessOrEqual | GreaterOrEqual | Equal | And | Or | Xor => {
+                logic::expansions(self.function)
+            }
             Pow => power::WAYS,
             Mod | Rem => remainder::WAYS,
             BitwiseAnd | BitwiseOr | BitwiseXor => bitwise::WAYS,
-            _ => &[],
+            _ => &[ONE_RANK, ONE_SHAPE],
         }
     }
 

@@ -29,6 +29,7 @@ impl Unary {
             Elu { .. } | Celu { .. } | Selu { .. } => {
                 formulas!("a scaled Elu" => scaled_elu, "Relu and an exponential" => exponential_unit)
             }
+            Softplus => formulas!("Relu(x) + Log(1 + Exp(-Abs(x)))" => softplus),
             Mish => formulas!("x * Tanh(Softplus(x))" => mish),
             Swish { .. } => formulas!("x * Sigmoid(alpha * x)" => swish),
             Softsign => formulas!("x / (1 + Abs(x))" => softsign),
@@ -116,6 +117,16 @@ fn exponential_unit(function: Unary, b: &mut Builder, x: ValueId) -> Result<Valu
     let curve = scaled(b, Binary::MUL, curve, alpha)?;
     let unit = b.add(Binary::ADD, [above, curve])?;
     scaled(b, Binary::MUL, unit, factor)
+}
+
+/// Unlike `Log(1 + Exp(x))`, it does not overflow.
+fn softplus(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let outputs = b.formula(&[x].into(), |terms| {
+        let x = terms[0].widened();
+        let rest = (x.abs().map(Neg).map(Exp) + 1.0).map(Log);
+        Ok(vec![(x.map(Relu) + rest).cast_like(terms[0])])
+    });
+    Ok(outputs?[0])
 }
 
 fn mish(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {

@@ -1,18 +1,77 @@
 //! Comparisons and logic, spelled with one another.
 
+use super::binary::{ONE_RANK, ONE_SHAPE};
 use crate::operators::Arithmetic::{self, *};
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Unary};
 
+const SWAPPED: Expansion<Binary> =
+    Expansion { name: "the mirrored comparison of swapped operands", build: swapped };
+const COUNTED: Expansion<Binary> =
+    Expansion { name: "a count of the true operands, in float", build: counted };
+
 pub(super) fn expansions(function: Arithmetic) -> &'static [Expansion<Binary>] {
     match function {
-        Xor => &[Expansion { name: "(a or b) and not (a and b)", build: either_but_not_both }],
-        Equal => &[Expansion { name: "neither Less nor Greater", build: by_exclusion }],
+        And | Or => &[COUNTED],
+        Xor => {
+            &[Expansion { name: "(a or b) and not (a and b)", build: either_but_not_both }, COUNTED]
+        }
+        Equal => &[
+            Expansion { name: "neither Less nor Greater", build: by_exclusion },
+            Expansion { name: "both at most and at least", build: at_most_and_at_least },
+            Expansion { name: "Not(Xor(a, b))", build: not_different },
+            ONE_RANK,
+        ],
+        Less | Greater => &[SWAPPED, ONE_RANK, ONE_SHAPE],
         _ => &[
             Expansion { name: "a strict comparison or Equal", build: strict_or_equal },
             Expansion { name: "the opposite comparison, negated", build: by_exclusion },
+            ONE_RANK,
+            ONE_SHAPE,
         ],
     }
+}
+
+fn swapped(operator: &Binary, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+    let [first, second] = operator.aligned(b, inputs)?;
+    let mirrored = if operator.function == Less { Binary::GREATER } else { Binary::LESS };
+    b.add_all(mirrored, [second, first])
+}
+
+fn counted(operator: &Binary, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+    let [first, second] = operator.aligned(b, inputs)?;
+    let terms = [b.cast(first, DType::F32)?, b.cast(second, DType::F32)?];
+    let count = b.add(Binary::ADD, terms)?;
+    let (comparison, number) = match operator.function {
+        And => (Binary::GREATER, 1),
+        Or => (Binary::GREATER, 0),
+        _ => (Binary::EQUAL, 1),
+    };
+    Ok(vec![b.with_scalar(comparison, count, number)?])
+}
+
+fn at_most_and_at_least(
+    operator: &Binary,
+    b: &mut Builder,
+    inputs: &Operands<ValueId>,
+) -> Result<Vec<ValueId>> {
+    let [first, second] = operator.aligned(b, inputs)?;
+    let at_least = b.add(Binary::GREATER_OR_EQUAL, [first, second])?;
+    if first == second {
+        return Ok(vec![at_least]);
+    }
+    let at_most = b.add(Binary::GREATER_OR_EQUAL, [second, first])?;
+    b.add_all(Binary::AND, [at_least, at_most])
+}
+
+fn not_different(
+    operator: &Binary,
+    b: &mut Builder,
+    inputs: &Operands<ValueId>,
+) -> Result<Vec<ValueId>> {
+    ensure!(b.fact(inputs[0]).dtype == Some(DType::Bool), Unsupported, "they are no booleans");
+    let different = b.add(Binary { function: Xor, ..*operator }, inputs)?;
+    b.add_all(Unary::Not, [different])
 }
 
 fn strict_or_equal(

@@ -1,5 +1,6 @@
 //! Functions of one element, or of one from each operand.
 
+mod alignment;
 mod arithmetic;
 mod binary;
 mod bit_shift;

@@ -1,5 +1,6 @@
 //! Pow for opsets before 12, where both operands are floats of one type.
 
+use super::binary::ONE_RANK;
 use crate::operators::layout::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Split, Where};
@@ -8,6 +9,7 @@ pub(super) const WAYS: &[Expansion<Binary>] = &[
     Expansion { name: "a power of operands of one type", build: with_exponent_cast },
     Expansion { name: "a power in double precision", build: in_double_precision },
     Expansion { name: "repeated squaring", build: by_squaring },
+    ONE_RANK,
 ];
 
 fn types(b: &Builder, inputs: &Operands<ValueId>) -> Result<[DType; 2]> {

@@ -1,11 +1,14 @@
 //! Mod for opsets that lack it, or lack the divisor's sign for floats.
 
+use super::binary::{ONE_RANK, ONE_SHAPE};
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Binary, Unary, Where};
 
 pub(super) const WAYS: &[Expansion<Binary>] = &[
     Expansion { name: "a - a / b * b", build: by_division },
     Expansion { name: "a truncated remainder with its sign corrected", build: with_sign_corrected },
+    ONE_RANK,
+    ONE_SHAPE,
 ];
 
 fn by_division(

@@ -2,10 +2,12 @@
 
 use onnxsmith_tensor::Element;
 
+use super::alignment::{of_one_rank, of_one_shape};
 use super::broadcast::common_shape;
+
 use crate::operators::layout::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Concat, Expand, Gather, GatherElements};
+use crate::operators::{Binary, Concat, Expand, Gather, GatherElements};
 
 /// The operands are the condition, the value where it holds, and the value elsewhere.
 #[derive(Clone, Copy, Debug)]
@@ -38,11 +40,44 @@ impl Where {
         let chosen = b.add(GatherElements { axis: 0 }, [stack, positions])?;
         Ok(vec![compose::squeeze(b, chosen, 0)?])
     }
+
+    /// For toolchains without boolean constants. The mask is stored as floats, and a comparison of
+    /// a computed operand, whatever it gives, keeps the condition from being folded again.
+    fn with_computed_condition(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        ensure!(b.fact(inputs[0]).tensor().is_some(), Unsupported, "the condition is computed");
+        let Some(&computed) = inputs.iter().find(|&&value| b.fact(value).tensor().is_none()) else {
+            return Err(fault!(Unsupported, "every operand is constant"));
+        };
+        let any = b.with_scalar(Binary::GREATER, computed, 0)?;
+        let (any, mask) = (b.cast(any, DType::F32)?, b.cast(inputs[0], DType::F32)?);
+        let twice = b.with_scalar(Binary::MUL, mask, 2)?;
+        let bound = b.with_scalar(Binary::SUB, twice, 0.5)?;
+        let condition = b.add(Binary::GREATER, [bound, any])?;
+        b.add_all(Where, [condition, inputs[1], inputs[2]])
+    }
 }
 
 impl Operator for Where {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "a lookup in the stacked choices", build: Self::by_position }]
+        &[
+            Expansion {
+                name: "a Where of operands of one rank",
+                build: |it, b, inputs| of_one_rank(it, b, inputs),
+            },
+            Expansion {
+                name: "a Where of operands of one shape",
+                build: |it, b, inputs| of_one_shape(it, b, inputs),
+            },
+            Expansion {
+                name: "a Where whose mask is stored as floats",
+                build: Self::with_computed_condition,
+            },
+            Expansion { name: "a lookup in the stacked choices", build: Self::by_position },
+        ]
     }
 
     fn read(_: &mut Reader) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! Max, Min, Sum and Mean, of any number of operands. They broadcast from opset 8.
 
+use super::alignment::of_one_rank;
 use super::broadcast::{common_shape, equal_shape};
 use crate::operators::layout::compose::{choose, in_single_precision};
 use crate::operators::prelude::*;
@@ -23,6 +24,12 @@ impl Variadic {
         in_single_precision(b, inputs, |b, terms| {
             terms.iter().skip(1).try_fold(terms[0], |sum, &term| b.add(Binary::ADD, [sum, term]))
         })
+    }
+
+    fn as_pairs(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        ensure!(inputs.0.len() != 2, Unsupported, "it has two operands");
+        let mut others = inputs.iter().skip(1);
+        Ok(vec![others.try_fold(inputs[0], |best, &other| b.add(*self, [best, other]))?])
     }
 
     fn write_as(
@@ -64,7 +71,14 @@ impl Operator for Variadic {
             Arithmetic::Add => {
                 &[Expansion { name: "a chain of additions", build: Self::as_additions }]
             }
-            _ => &[Expansion { name: "a comparison and a Where", build: Self::as_choices }],
+            _ => &[
+                Expansion { name: "a comparison and a Where", build: Self::as_choices },
+                Expansion { name: "a chain of extremes of two", build: Self::as_pairs },
+                Expansion {
+                    name: "an extreme of operands of one rank",
+                    build: |it, b, inputs| of_one_rank(it, b, inputs),
+                },
+            ],
         }
     }
 

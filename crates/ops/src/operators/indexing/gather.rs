@@ -2,7 +2,7 @@
 
 use super::addresses::Addresses;
 use crate::operators::Shape;
-use crate::operators::layout::compose;
+use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -10,7 +10,22 @@ pub struct Gather {
     pub axis: i64,
 }
 
+impl Gather {
+    fn of_matrices(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (shape, data) = (ranks::result_shape(b, self, inputs)?, b.fact(inputs[0]));
+        let axis = data.axis(self.axis)?.max(usize::from(data.rank()? == 1)) as i64;
+        let raised = [ranks::raise(b, inputs[0], 2)?, ranks::raise(b, inputs[1], 2)?];
+        ensure!(raised != [inputs[0], inputs[1]], Unsupported, "both have two axes already");
+        let found = b.add(Gather { axis }, raised)?;
+        Ok(vec![ranks::reshape_as(b, found, &shape)?])
+    }
+}
+
 impl Operator for Gather {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Gather whose operands have two axes", build: Self::of_matrices }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(Gather { axis: node.int("axis").unwrap_or(0) })
     }

@@ -2,6 +2,7 @@
 
 use onnxsmith_tensor::Element;
 
+use super::ranks::on_one_row;
 use crate::operators::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -10,6 +11,15 @@ pub struct Concat {
 }
 
 impl Operator for Concat {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion {
+            name: "a Concat of rows",
+            build: |it, b, inputs| {
+                on_one_row(b, it, inputs, |b, rows| b.add(Concat { axis: 1 }, rows))
+            },
+        }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(Concat { axis: node.int("axis").unwrap_or(1) })
     }

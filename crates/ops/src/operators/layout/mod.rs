@@ -7,6 +7,7 @@ mod concat;
 mod expand;
 mod identity;
 mod pad;
+pub(crate) mod ranks;
 mod reshape;
 mod reverse_sequence;
 mod shape;

@@ -76,6 +76,67 @@ impl Pad {
         fixed.ok_or_else(|| fault!(Undecided, "it needs constant amounts"))
     }
 
+    fn in_plain_form(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (mut y, amounts) =
+            (inputs[0], Pad::fixed_amounts(&inputs.map(|&value| b.fact(value)))?);
+        for (axis, &(before, after)) in
+            amounts.iter().enumerate().filter(|(_, it)| it.0.min(it.1) < 0)
+        {
+            let cut = before.min(0).saturating_add(after.min(0));
+            let may_vanish = b.fact(y).dims()?[axis].number().is_none_or(|size| size + cut < 0);
+            ensure!(
+                before.max(after) <= 0 || !may_vanish,
+                Undecided,
+                "the cut may reach into what is added"
+            );
+            let end = if after < 0 { after } else { i64::MAX };
+            y = compose::slice(b, y, axis as i64, before.min(0).saturating_neg(), end)?;
+        }
+        let (before, after): (Vec<_>, Vec<_>) = amounts.into_iter().unzip();
+        let added: Vec<_> = before.into_iter().chain(after).map(|amount| amount.max(0)).collect();
+        if added.iter().all(|&amount| amount == 0) {
+            return Ok(vec![y]);
+        }
+        let added = b.ints(&added);
+        b.add_all(*self, Operands(vec![Some(y), Some(added), inputs.get(2).copied()]))
+    }
+
+    fn as_fixed_gathers(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let (mut y, amounts) =
+            (inputs[0], Pad::fixed_amounts(&inputs.map(|&value| b.fact(value)))?);
+        for (axis, (before, after)) in
+            amounts.into_iter().enumerate().filter(|(_, it)| *it != (0, 0))
+        {
+            let Some(size @ 1..) = b.fact(y).dims()?[axis].number() else {
+                return Err(fault!(Undecided, "it needs the size of each padded axis"));
+            };
+            let fits = |amount: i64| (0..=compose::LONGEST_STORED as i64).contains(&amount);
+            ensure!(
+                [before, size, after].into_iter().all(fits),
+                Unsupported,
+                "it cuts, or would take many indices"
+            );
+            let sources: Vec<_> =
+                (-before..size + after).map(|at| self.source(at, size - 1)).collect();
+            let sources = b.ints(&sources);
+            y = b.add(Gather { axis: axis as i64 }, [y, sources])?;
+        }
+        Ok(vec![y])
+    }
+
+    /// The element that is repeated at a place outside an axis which ends with `last`.
+    fn source(&self, at: i64, last: i64) -> i64 {
+        match self.mode {
+            PadMode::Reflect if last > 0 => last - (at.rem_euclid(2 * last) - last).abs(),
+            PadMode::Wrap => at.rem_euclid(last + 1),
+            _ => at.clamp(0, last),
+        }
+    }
+
     fn wrapping_as_gathers(
         &self,
         b: &mut Builder,
@@ -133,12 +194,7 @@ impl Pad {
             return Ok(concat.run(&[before?, x.clone(), after?].into(), job.context)?.remove(0));
         }
         ensure!(size > 0, Operands, "an empty axis can be padded only with a constant");
-        let last = size as i64 - 1;
-        let source = |at: i64| match self.mode {
-            PadMode::Reflect if last > 0 => last - (at.rem_euclid(2 * last) - last).abs(),
-            PadMode::Wrap => at.rem_euclid(last + 1),
-            _ => at.clamp(0, last),
-        } as usize;
+        let source = |at: i64| self.source(at, size as i64 - 1) as usize;
         let rows = -(before as i64)..(size + after) as i64;
         let starts: Vec<_> = (0..outer)
             .flat_map(|block| rows.clone().map(move |at| (block * size + source(at)) * inner))
@@ -149,12 +205,22 @@ impl Pad {
 
 impl Operator for Pad {
     fn expansions(&self) -> &'static [Expansion<Self>] {
+        const WRAPPED: Expansion<Pad> =
+            Expansion { name: "a Gather for each padded axis", build: Pad::wrapping_as_gathers };
+        const PLAIN: Expansion<Pad> = Expansion {
+            name: "a Slice of what is cut, and a Pad that lists every axis",
+            build: Pad::in_plain_form,
+        };
         match self.mode {
-            PadMode::Wrap => &[Expansion {
-                name: "a Gather for each padded axis",
-                build: Self::wrapping_as_gathers,
-            }],
-            _ => &[],
+            PadMode::Constant => &[PLAIN],
+            PadMode::Wrap => &[WRAPPED, PLAIN],
+            _ => &[
+                PLAIN,
+                Expansion {
+                    name: "a Gather of the repeated elements",
+                    build: Self::as_fixed_gathers,
+                },
+            ],
         }
     }
 

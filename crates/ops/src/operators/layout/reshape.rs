@@ -4,7 +4,7 @@
 //! `allowzero` (from 14) is set. Inference takes a symbolic size in a target not to be 0.
 
 use crate::operators::prelude::*;
-use crate::operators::{Expand, Size, Slice};
+use crate::operators::{Expand, Reduce, Reduction, Size, Slice};
 
 /// The operands are the data and the target shape.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +21,14 @@ impl Reshape {
     ) -> Result<Vec<ValueId>> {
         let target_rank = b.fact(inputs[1]).sizes()?.len();
         Reshape::copying_zeros(b, inputs[0], inputs[1], target_rank)
+    }
+
+    fn as_sum(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        ensure!(b.fact(inputs[1]).fixed_len() == Some(0), Unsupported, "the result is no scalar");
+        let dtype = b.fact(inputs[0]).known_dtype()?;
+        let x = if dtype == DType::Bool { b.cast(inputs[0], DType::F32)? } else { inputs[0] };
+        let sum = b.add(Reduce { keep_axes: false, ..Reduce::new(Reduction::Sum) }, [x])?;
+        Ok(vec![b.cast(sum, dtype)?])
     }
 
     /// A 0 that copies is as good as a literal one if the size that it copies is 0. So each axis is
@@ -55,7 +63,7 @@ impl Operator for Reshape {
                 name: "a Reshape whose zeros copy zeros",
                 build: Self::with_zeros_to_copy,
             }],
-            false => &[],
+            false => &[Expansion { name: "the sum of the only element", build: Self::as_sum }],
         }
     }
 

@@ -1,6 +1,7 @@
 //! Slice. Before opset 10 its bounds and axes are attributes, and it has no steps.
 
 use super::compose::LONGEST_STORED;
+use super::ranks::on_one_row;
 use crate::operators::Gather;
 use crate::operators::prelude::*;
 
@@ -13,6 +14,14 @@ struct Cut {
     first: Dim,
     count: Dim,
     step: i64,
+}
+
+impl Cut {
+    /// The first index and the count.
+    fn fixed(&self) -> Result<(i64, i64)> {
+        let numbers = self.first.number().zip(self.count.number());
+        numbers.ok_or_else(|| fault!(Undecided, "it needs constant bounds on axes of fixed size"))
+    }
 }
 
 /// A bound counted from the front, and clamped between `low` and `high`.
@@ -76,6 +85,38 @@ impl Slice {
         walk::strided_copy(x, &shape, range.start as isize * strides[axis], &strides)
     }
 
+    fn with_plain_bounds(
+        &self,
+        b: &mut Builder,
+        inputs: &Operands<ValueId>,
+    ) -> Result<Vec<ValueId>> {
+        let facts = inputs.map(|&value| b.fact(value));
+        let mut lists = [(); 4].map(|()| Vec::new());
+        for (axis, (cut, size)) in (0..).zip(cuts(&facts)?.into_iter().zip(facts[0].dims()?)) {
+            ensure!(cut.step > 0, Unsupported, "it runs backwards");
+            if cut.step == 1 && cut.count == *size {
+                continue;
+            }
+            let (first, count) = cut.fixed()?;
+            let step = if count > 1 { cut.step } else { 1 };
+            let entries = [first, first + (count - 1) * step + 1, axis, step];
+            lists.iter_mut().zip(entries).for_each(|(list, entry)| list.push(entry));
+        }
+        if lists[0].is_empty() {
+            return Ok(vec![inputs[0]]);
+        }
+        let [starts, ends, axes, steps] = lists.map(|list| b.ints(&list));
+        b.add_all(Slice, [inputs[0], starts, ends, axes, steps])
+    }
+
+    fn of_a_row(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        on_one_row(b, self, inputs, |b, operands| {
+            let axes = b.ints(&[1]);
+            let axes = b.cast_like(Some(&axes), inputs[1])?;
+            b.add(Slice, operands.with(3, axes))
+        })
+    }
+
     fn as_gathers(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (mut y, facts) = (inputs[0], inputs.map(|&value| b.fact(value)));
         let (cuts, dims) = (cuts(&facts)?, facts[0].dims()?.to_vec());
@@ -84,9 +125,7 @@ impl Slice {
             if cut.step == 1 && cut.count == size {
                 continue;
             }
-            let Some((first, count)) = cut.first.number().zip(cut.count.number()) else {
-                return Err(fault!(Undecided, "it needs constant bounds on axes of fixed size"));
-            };
+            let (first, count) = cut.fixed()?;
             ensure!(
                 count.unsigned_abs() <= LONGEST_STORED,
                 Unsupported,
@@ -101,7 +140,14 @@ impl Slice {
 
 impl Operator for Slice {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "a Gather for each sliced axis", build: Self::as_gathers }]
+        &[
+            Expansion { name: "a Gather for each sliced axis", build: Self::as_gathers },
+            Expansion {
+                name: "a Slice with bounds inside its axes",
+                build: Self::with_plain_bounds,
+            },
+            Expansion { name: "a Slice of a row", build: Self::of_a_row },
+        ]
     }
 
     fn read(node: &mut Reader) -> Result<Self> {

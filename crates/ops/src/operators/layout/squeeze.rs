@@ -1,6 +1,6 @@
 //! Squeeze and Unsqueeze. Their axes are an attribute before opset 13.
 
-use super::compose;
+use super::{compose, ranks};
 use crate::fact::{chosen_axes, normalize_axis};
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Compress, CumSum, Gather, Reshape, Shape, Unary};
@@ -40,7 +40,10 @@ impl Squeeze {
 
 impl Operator for Squeeze {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "a Reshape without the named axes", build: Self::as_reshape }]
+        &[
+            Expansion { name: "a Reshape without the named axes", build: Self::as_reshape },
+            Expansion { name: "a Reshape to the squeezed shape", build: ranks::as_reshape },
+        ]
     }
 
     fn read(node: &mut Reader) -> Result<Self> {
@@ -109,6 +112,14 @@ impl Operator for Squeeze {
 pub struct Unsqueeze;
 
 impl Unsqueeze {
+    fn axis_by_axis(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let axes = b.fact(inputs[1]).ints()?;
+        ensure!(axes.len() > 1, Unsupported, "it has no more than one");
+        let is_new = chosen_axes(&axes, b.fact(inputs[0]).rank()? + axes.len())?;
+        let mut new = (0..).zip(is_new).filter(|&(_, is_new)| is_new);
+        Ok(vec![new.try_fold(inputs[0], |y, (axis, _)| compose::unsqueeze(b, y, &[axis]))?])
+    }
+
     /// Each old axis finds its size by counting the old axes up to it. A new one looks at place 0.
     fn as_reshape(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let rank = b.fact(inputs[0]).rank()? + computed_count(Some(b.fact(inputs[1])))?;
@@ -125,7 +136,11 @@ impl Unsqueeze {
 
 impl Operator for Unsqueeze {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "a Reshape with the named axes", build: Self::as_reshape }]
+        &[
+            Expansion { name: "a Reshape with the named axes", build: Self::as_reshape },
+            Expansion { name: "a Reshape to the unsqueezed shape", build: ranks::as_reshape },
+            Expansion { name: "an Unsqueeze for each axis", build: Self::axis_by_axis },
+        ]
     }
 
     fn read(node: &mut Reader) -> Result<Self> {

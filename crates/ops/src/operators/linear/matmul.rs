@@ -2,8 +2,9 @@
 
 use super::product::{check_depth, stacked_product};
 use crate::operators::elementwise::broadcast::{check_stretches, merge};
+use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Slice};
+use crate::operators::{Arithmetic, Binary, Expand, Slice};
 
 #[derive(Clone, Copy, Debug)]
 pub struct MatMul;
@@ -35,7 +36,47 @@ fn as_matrices(a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
     Ok((a, b))
 }
 
+impl MatMul {
+    fn of_matrices(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let [left, right] = [b.fact(inputs[0]).rank()?, b.fact(inputs[1]).rank()?];
+        ensure!(left.min(right) == 1, Unsupported, "no operand is a vector");
+        let operands =
+            [ranks::raise(b, inputs[0], 2)?, b.append_axes(inputs[1], usize::from(right == 1))?];
+        let product = b.add(MatMul, operands)?;
+        if left == right {
+            return Ok(vec![compose::single(b, product)?]);
+        }
+        Ok(vec![compose::squeeze(b, product, if left == 1 { -2 } else { -1 })?])
+    }
+
+    fn of_equal_stacks(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (shape, mut operands) = (ranks::result_shape(b, self, inputs)?, [inputs[0], inputs[1]]);
+        for operand in &mut operands {
+            let [own @ .., _, _] = b.fact(*operand).dims()? else {
+                return Err(fault!(Unsupported, "an operand is a vector"));
+            };
+            let stack = &shape[..shape.len().saturating_sub(2)];
+            if own != stack {
+                let sizes: Option<Vec<_>> =
+                    stack.iter().map(Dim::number).chain([Some(1); 2]).collect();
+                let sizes =
+                    b.ints(&sizes.ok_or_else(|| fault!(Undecided, "it needs fixed stacks"))?);
+                *operand = b.add(Expand, [*operand, sizes])?;
+            }
+        }
+        ensure!(operands != [inputs[0], inputs[1]], Unsupported, "they are equal already");
+        b.add_all(MatMul, operands)
+    }
+}
+
 impl Operator for MatMul {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[
+            Expansion { name: "a MatMul with a matrix for each vector", build: Self::of_matrices },
+            Expansion { name: "a MatMul of equal stacks", build: Self::of_equal_stacks },
+        ]
+    }
+
     fn read(_: &mut Reader) -> Result<Self> {
         Ok(MatMul)
     }

@@ -1,6 +1,6 @@
 //! ArgMax and ArgMin. They can prefer the last of equal elements from opset 12.
 
-use crate::operators::layout::compose;
+use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Slice};
 
@@ -25,6 +25,19 @@ impl ArgExtreme {
         ArgExtreme { largest: false, ..ArgExtreme::max(axis) }
     }
 
+    fn to_a_matrix(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (shape, kept) =
+            (ranks::result_shape(b, self, inputs)?, ArgExtreme { keep_axis: true, ..*self });
+        if b.fact(inputs[0]).rank()? == 1 {
+            return ranks::on_one_row(b, self, inputs, |b, row| {
+                b.add(ArgExtreme { axis: 1, ..kept }, row)
+            });
+        }
+        ensure!(!self.keep_axis, Unsupported, "it keeps its axis already");
+        let found = b.add(kept, inputs)?;
+        Ok(vec![ranks::reshape_as(b, found, &shape)?])
+    }
+
     fn as_first_of_reversed(
         &self,
         b: &mut Builder,
@@ -47,7 +60,10 @@ impl Operator for ArgExtreme {
                 name: "the first extreme of the reversed axis",
                 build: Self::as_first_of_reversed,
             }],
-            false => &[],
+            false => &[Expansion {
+                name: "an extreme that keeps its axis, and a Reshape",
+                build: Self::to_a_matrix,
+            }],
         }
     }
 

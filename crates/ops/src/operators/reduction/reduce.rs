@@ -4,7 +4,7 @@ use super::combine::Reduction::{self, *};
 
 use crate::Contents;
 use crate::fact::chosen_axes;
-use crate::operators::layout::compose;
+use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Clip, Concat, Shape, Size, Squeeze, Unary, Where};
 
@@ -90,6 +90,37 @@ impl Reduce {
         Ok(vec![compose::reduce(b, self.reduction, x, 0)?])
     }
 
+    /// The result has two axes at least until it is reshaped. A whole tensor is reduced as one row.
+    fn to_a_matrix(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let shape = ranks::result_shape(b, self, inputs)?;
+        let is_reduced = self.reduced_axes(&inputs.map(|&value| b.fact(value)))?;
+        let reduced = if Dim::product(&shape) == Dim::ONE {
+            let operands = [compose::reshape_to(b, inputs[0], &[1, -1])?, b.ints(&[1])];
+            b.add(Reduce::new(self.reduction), operands)?
+        } else {
+            ensure!(!self.keep_axes && is_reduced.contains(&true), Unsupported, "it drops no axis");
+            b.add(Reduce { keep_axes: true, ..*self }, inputs)?
+        };
+        Ok(vec![ranks::reshape_as(b, reduced, &shape)?])
+    }
+
+    fn axis_by_axis(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let is_reduced = self.reduced_axes(&inputs.map(|&value| b.fact(value)))?;
+        let axes: Vec<_> = (0..).zip(is_reduced).filter(|it| it.1).map(|it| it.0).collect();
+        let is_precise = matches!(b.fact(inputs[0]).known_dtype()?, DType::F32 | DType::F64);
+        ensure!(
+            is_precise || matches!(self.reduction, Max | Min),
+            Unsupported,
+            "each step would round"
+        );
+        ensure!(axes.len() > 1, Unsupported, "it has no more than one");
+        let reduce = |y, &axis: &i64| {
+            let axis = b.ints(&[axis]);
+            b.add(*self, [y, axis])
+        };
+        Ok(vec![axes.iter().rev().try_fold(inputs[0], reduce)?])
+    }
+
     /// The extreme of no elements is the limit of the type, and must not wrap on the way back.
     fn as_extreme_of_int32(
         &self,
@@ -140,19 +171,29 @@ const COMPUTED_AXES: Expansion<Reduce> = Expansion {
 const NO_AXES: Expansion<Reduce> =
     Expansion { name: "a reduction over a new axis of size 1", build: Reduce::over_a_new_axis };
 
+const KEPT_AXES: Expansion<Reduce> = Expansion {
+    name: "a reduction that keeps its axes, and a Reshape",
+    build: Reduce::to_a_matrix,
+};
+
+const EACH_AXIS: Expansion<Reduce> =
+    Expansion { name: "a reduction for each axis", build: Reduce::axis_by_axis };
+
 impl Operator for Reduce {
     fn expansions(&self) -> &'static [Expansion<Self>] {
         match self.reduction {
             Max | Min => &[
                 COMPUTED_AXES,
                 Expansion { name: "an extreme of int32", build: Self::as_extreme_of_int32 },
+                KEPT_AXES,
+                EACH_AXIS,
             ],
             L1 | L2 | LogSum | SumSquare => &[
                 COMPUTED_AXES,
                 Expansion { name: "a formula around a ReduceSum", build: Self::around_a_sum },
                 NO_AXES,
             ],
-            _ => &[COMPUTED_AXES],
+            _ => &[COMPUTED_AXES, KEPT_AXES, EACH_AXIS],
         }
     }
 
@@ -168,10 +209,11 @@ impl Operator for Reduce {
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let name = word_for(self.reduction, NAMES);
         if b.opset() >= if self.reduction == Sum { 13 } else { 18 } {
+            let has_axes = inputs.get(1).is_some_and(|&axes| b.fact(axes).fixed_len() > Some(0));
             return b
                 .node(name, inputs)
                 .set("keepdims", self.keep_axes)
-                .set_flag("noop_with_empty_axes", self.empty_means_none)
+                .set_flag("noop_with_empty_axes", self.empty_means_none && !has_axes)
                 .finish();
         }
         let axes = inputs

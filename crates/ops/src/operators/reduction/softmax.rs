@@ -2,8 +2,9 @@
 //!
 //! Before opset 13, all axes from `axis` on form one row. From 13, only `axis` does.
 
+use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
-use crate::operators::{Flatten, Identity, Reshape, Shape, Transpose};
+use crate::operators::{ArgExtreme, Binary, Flatten, Identity, Reshape, Shape, Transpose};
 
 /// What the three have in common, which is all but the function of a row.
 trait OfRows: Operator + Copy {
@@ -30,6 +31,10 @@ trait OfRows: Operator + Copy {
         b.add_all(Reshape::default(), [normalised, shape])
     }
 
+    fn of_one_row(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        ranks::on_one_row(b, self, inputs, |b, row| b.add(Self::new(-1, false), row))
+    }
+
     fn over_transposed_axis(
         &self,
         b: &mut Builder,
@@ -44,7 +49,7 @@ trait OfRows: Operator + Copy {
 }
 
 macro_rules! operators_of_rows {
-    ($($name:ident: $apply:expr;)*) => {$(
+    ($($name:ident: $apply:expr $(, $formula:expr)?;)*) => {$(
         #[derive(Clone, Copy, Debug)]
         pub struct $name {
             pub axis: i64,
@@ -70,16 +75,27 @@ macro_rules! operators_of_rows {
 
         impl Operator for $name {
             fn expansions(&self) -> &'static [Expansion<Self>] {
+                const ONE_ROW: Expansion<$name> = Expansion {
+                    name: concat!("a ", stringify!($name), " of one row"),
+                    build: $name::of_one_row,
+                };
                 if self.flatten {
-                    &[Expansion {
-                        name: concat!("a ", stringify!($name), " of flattened rows"),
-                        build: Self::over_flattened_rows,
-                    }]
+                    &[
+                        Expansion {
+                            name: concat!("a ", stringify!($name), " of flattened rows"),
+                            build: Self::over_flattened_rows,
+                        },
+                        ONE_ROW,
+                    ]
                 } else {
-                    &[Expansion {
-                        name: concat!("a ", stringify!($name), " between two transposes"),
-                        build: Self::over_transposed_axis,
-                    }]
+                    &[
+                        Expansion {
+                            name: concat!("a ", stringify!($name), " between two transposes"),
+                            build: Self::over_transposed_axis,
+                        },
+                        ONE_ROW,
+                        $($formula)?
+                    ]
                 }
             }
 
@@ -107,7 +123,22 @@ macro_rules! operators_of_rows {
 operators_of_rows! {
     Softmax: softmax;
     LogSoftmax: log_softmax;
-    Hardmax: hardmax;
+    Hardmax: hardmax, Expansion { name: "a comparison with the ArgMax", build: Self::as_comparison };
+}
+
+impl Hardmax {
+    fn as_comparison(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (x, dtype) = (inputs[0], b.fact(inputs[0]).known_dtype()?);
+        if b.fact(x).fixed_len() == Some(0) {
+            return Ok(vec![x]);
+        }
+        let later_axes = b.fact(x).rank()? - 1 - b.fact(x).axis(self.axis)?;
+        let (winner, places) =
+            (b.add(ArgExtreme::max(self.axis), [x])?, compose::positions(b, x, self.axis)?);
+        let places = b.append_axes(places, later_axes)?;
+        let wins = b.add(Binary::EQUAL, [winner, places])?;
+        Ok(vec![b.cast(wins, dtype)?])
+    }
 }
 
 impl Softmax {

@@ -151,6 +151,8 @@ impl Operator for Resize {
             formula!("a Resize by constant scales", by_constant_scales),
             formula!("a Resize that lists every axis", over_all_axes),
             formula!("a Resize that shrinks and one that enlarges", shrink_then_enlarge),
+            formula!("an asymmetric Resize that rounds down", rounding_down),
+            formula!("a Resize to constant sizes", to_constant_sizes),
             formula!("weighted gathers along each axis", as_gathers),
         ]
     }

@@ -152,6 +152,39 @@ impl Resize {
         Ok(vec![x.call(&Resize { axes: Vec::new(), ..self.clone() }, &operands)])
     }
 
+    /// Rounding down from `asymmetric` coordinates is the one nearest Resize that is right everywhere.
+    pub(super) fn rounding_down<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        let facts = self.effective(inputs, Term::fact).map(|term| term.fact());
+        let (facts, interpolation) =
+            (facts.map(|fact| fact), Interpolation::Nearest(Rounding::Floor));
+        let plain = Resize { interpolation, coordinates: Coordinates::Asymmetric, ..self.clone() };
+        let is_nearest = matches!(self.interpolation, Interpolation::Nearest(_));
+        let is_alike = self.has_the_old_meaning(&facts) && self.never_shrinks(&facts);
+        ensure!(plain != *self && is_nearest && is_alike, Unsupported, "it takes other pixels");
+        Ok(vec![inputs[0].call(&plain, inputs)])
+    }
+
+    pub(super) fn to_constant_sizes<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        let (x, inputs) = (inputs[0], self.effective(inputs, Term::fact));
+        let facts = inputs.map(|term| term.fact());
+        let facts = facts.map(|fact| fact);
+        let mut sizes = Vec::new();
+        for (target, size) in self.targets(&facts)?.iter().zip(x.dims()?) {
+            let Some((from, to)) = size.number().zip(target.size.number()) else {
+                return Err(fault!(Undecided, "it needs fixed sizes"));
+            };
+            ensure!(
+                target.scale == Some(to as f32 / from as f32),
+                Unsupported,
+                "a size is rounded"
+            );
+            sizes.push(to);
+        }
+        let operands = vec![Some(x), self.region_of_all_axes(&inputs)?, None, Some(x.ints(&sizes))];
+        let resize = Resize { axes: Vec::new(), aspect: Aspect::Stretch, ..self.clone() };
+        Ok(vec![x.call(&resize, &Operands(operands))])
+    }
+
     /// Where each axis is found in a list for `axes` that is followed by one for all axes.
     fn positions_of_all_axes(&self, x: Term) -> Result<Vec<usize>> {
         let axes = self.listed_axes(&x.fact())?;
