@@ -5,14 +5,15 @@ use std::sync::{Arc, LazyLock};
 
 use onnxsmith_graph::{Node, ValueId};
 use onnxsmith_kernels::{Cpu, Isa};
-use onnxsmith_tensor::{DType, Tensor, Text, element_count};
+use onnxsmith_tensor::{DType, Tensor, Text};
 
 use crate::fact::{MOST_READ, MOST_SIZES};
 use crate::operator::Job;
+use crate::operators::checks::check_output_size;
 use crate::reader::Reader;
 use crate::{
     AnyOperator, Contents, Context, Dim, Fact, FaultKind, Interval, Operands, Operator, Result,
-    Signature, ensure, fault, operators,
+    Signature, fault, operators,
 };
 
 #[derive(Clone, Debug)]
@@ -100,15 +101,7 @@ impl dyn AnyOperator {
         let facts = facts.map(|fact| fact);
         let outputs = self.output_facts(&facts)?;
         for (fact, shape) in outputs.iter().filter_map(|fact| Some((fact, fact.fixed_shape()?))) {
-            let element_bytes =
-                fact.dtype.and_then(|dtype| dtype.byte_len(1)).unwrap_or(size_of::<Vec<u8>>());
-            let bytes = element_count(&shape).and_then(|count| count.checked_mul(element_bytes));
-            let limit = context.most_tensor_bytes;
-            ensure!(
-                bytes.is_some_and(|bytes| bytes <= limit),
-                Unsupported,
-                "the output {fact} is too large: the limit for a tensor is {limit} bytes"
-            );
+            check_output_size(&shape, fact.dtype.unwrap_or(DType::String), context)?;
         }
         permit(&facts, &outputs)?;
         // The other axes of an empty tensor may be of any size, so loops must not start on them.

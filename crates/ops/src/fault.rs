@@ -27,6 +27,8 @@ pub enum FaultKind {
     Operands,
     /// The node may be valid, but onnxsmith, the opset or the toolchain cannot do what is asked.
     Unsupported,
+    /// A result would pass the limit on the size of a tensor.
+    TooLarge,
     /// The Facts are too weak to say. Inference stops quietly at this.
     Undecided,
 }
@@ -56,7 +58,7 @@ impl Fault {
 
     /// Whether the model is wrong, as opposed to beyond us.
     pub fn is_invalid(&self) -> bool {
-        !matches!(self.kind, FaultKind::Unsupported | FaultKind::Undecided)
+        !matches!(self.kind, FaultKind::Unsupported | FaultKind::TooLarge | FaultKind::Undecided)
     }
 }
 

@@ -4,7 +4,7 @@ use onnxsmith_graph::Node;
 use onnxsmith_tensor::DType;
 
 use crate::signature::parameter_at;
-use crate::{Fact, Interval, Operands, Place, Reading, Signature, Toolchain, Written};
+use crate::{Dim, Fact, Interval, Operands, Place, Reading, Signature, Toolchain, Written};
 
 /// Operators that only move, choose or compare elements, so any type that holds them will do.
 const CHOOSERS: &[&str] = &[
@@ -165,10 +165,15 @@ pub(crate) fn accepted_types(
 /// Whether no other types of its operands can make the node compute the same.
 pub fn is_bound_to_types(node: &Node, inputs: &Operands<&Fact>) -> bool {
     // The largest element of nothing is the smallest number of the type.
-    let is_empty = inputs.iter().any(|fact| fact.fixed_len() == Some(0));
+    let may_be_empty = |x: &&Fact| {
+        let is_filled = |size: &Dim| size.is_named() && *size != Dim::ZERO;
+        !x.dtype.is_some_and(DType::is_float)
+            && !x.dims().is_ok_and(|dims| dims.iter().all(is_filled))
+    };
+    let is_extreme = node.is("ReduceMax") || node.is("ReduceMin");
     BOUND_TO_TYPE.contains(&node.op_type.as_str())
         || node.bodies().next().is_some()
-        || is_empty && node.op_type.starts_with("ReduceM")
+        || is_extreme && inputs.get(0).is_some_and(may_be_empty)
 }
 
 /// Whether an operator gives the same for integers that are held as floats, while those hold them.

@@ -42,8 +42,10 @@ pub(crate) fn fault(fault: &Fault, site: &Site) -> Diagnostic {
         }
         FaultKind::Operands => new(Severity::Warning, "operand-mismatch")
             .note("this subgraph may never run, but a runtime can refuse the model for it"),
-        FaultKind::Unsupported | FaultKind::Undecided => new(Severity::Warning, "unchecked-node")
-            .note("the shapes that follow from this node are not checked"),
+        FaultKind::Unsupported | FaultKind::TooLarge | FaultKind::Undecided => {
+            new(Severity::Warning, "unchecked-node")
+                .note("the shapes that follow from this node are not checked")
+        }
     };
     let mut diagnostic = diagnostic.at(site.graph, site.facts, site.id, &fault.labels);
     if fault.kind == FaultKind::Operands {

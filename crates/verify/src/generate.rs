@@ -38,12 +38,26 @@ const MOST_LONG_ELEMENTS: usize = 1 << 22;
 const SCALES: &[(f64, f64)] =
     &[(-2.0, 2.0), (0.0, 255.0), (-20.0, 20.0), (0.0, 1.0), (-0.1, 0.1), (0.0, 16.0)];
 
-/// What the graph does with an integer input.
+/// Operators with an operand that says how large their result is.
+const SIZED_BY_AN_OPERAND: &[(&str, &[usize])] = &[
+    ("AffineGrid", &[1]),
+    ("CenterCropPad", &[1]),
+    ("ConstantOfShape", &[0]),
+    ("Expand", &[1]),
+    ("Pad", &[1]),
+    ("Resize", &[2, 3]),
+    ("Tile", &[1]),
+    ("Upsample", &[1]),
+];
+
+/// What the graph does with an input.
 #[derive(Clone, Copy)]
 enum Role {
     /// It indexes an axis of this size.
     Index(usize),
     Mask,
+    /// It holds sizes or scales, of which large ones would only fill the memory.
+    Size,
     Other,
 }
 
@@ -56,11 +70,10 @@ pub struct Generator<'a> {
 impl<'a> Generator<'a> {
     pub fn new(graph: &'a Graph) -> Generator<'a> {
         let facts = Facts::of(graph);
-        let is_integer = |&value: &ValueId| facts[value].dtype.is_some_and(DType::is_integer);
+
         let roles = graph
             .required_inputs()
             .map(|port| port.value)
-            .filter(is_integer)
             .map(|value| (value, role(graph, &facts, value)))
             .collect();
         Generator { graph, facts, roles }
@@ -174,7 +187,8 @@ fn fill(
         return Tensor::new(shape, texts.collect()).ok();
     }
     if dtype.is_float() {
-        let (low, high) = SCALES[trial % SCALES.len()];
+        let (low, high) =
+            if let Role::Size = role { (0.4, 3.0) } else { SCALES[trial % SCALES.len()] };
         let values = (0..len).map(|_| low + (high - low) * random.f64());
         return match dtype {
             DType::F64 => Tensor::new(shape, values.collect()).ok(),
@@ -187,6 +201,7 @@ fn fill(
     let (low, high) = match role {
         Role::Index(size) => (0, size.max(1) as i128 - 1),
         Role::Mask => (0, 1),
+        Role::Size => [(1, 4), (0, 1), (-2, 3), (1, 8)][trial % 4],
         Role::Other if dtype.bits() == Some(8) => (lowest, highest),
         Role::Other => [(1, 4), (0, 1), (-8, 8), (0, 100)][trial % 4],
     };
@@ -194,11 +209,12 @@ fn fill(
     Tensor::new(shape, values.collect()).and_then(|tensor| tensor.cast(dtype)).ok()
 }
 
-/// Follows an integer input through the nodes that only move, cast or shift it.
+/// Follows an input through the nodes that only move, cast or shift it.
 fn role(graph: &Graph, facts: &Facts, input: ValueId) -> Role {
     let (mut pending, mut seen) = (vec![input], HashSet::from([input]));
     let (mut smallest_axis, mut is_mask) =
         (None::<usize>, graph[input].name.to_lowercase().contains("mask"));
+    let mut is_size = false;
     while let Some(value) = pending.pop() {
         for node in graph.consumers(value) {
             let Ok(call) = Call::read(&graph[node]) else { continue };
@@ -215,6 +231,9 @@ fn role(graph: &Graph, facts: &Facts, input: ValueId) -> Role {
                     .and_then(|axis| facts[data].dims().ok()?[axis].size());
                 smallest_axis = smallest_axis.into_iter().chain(size).min();
             }
+            is_size |= SIZED_BY_AN_OPERAND.iter().any(|(name, places)| {
+                graph[node].is(name) && places.iter().any(|&place| call.value(place) == Some(value))
+            });
             let cast_to = call.get::<Cast>().map(|cast| cast.to);
             is_mask |= cast_to == Some(DType::Bool);
             let is_moved = (0..call.operands.0.len()).any(|index| {
@@ -230,5 +249,10 @@ fn role(graph: &Graph, facts: &Facts, input: ValueId) -> Role {
             }
         }
     }
-    smallest_axis.map_or(if is_mask { Role::Mask } else { Role::Other }, Role::Index)
+    match smallest_axis {
+        Some(size) => Role::Index(size),
+        None if is_mask => Role::Mask,
+        None if is_size => Role::Size,
+        None => Role::Other,
+    }
 }

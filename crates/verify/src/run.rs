@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Interpreter, Values, Watch};
-use onnxsmith_ops::{AnyOperator, Context, Fact, Fault, Operands, Result, ensure};
+use onnxsmith_ops::{AnyOperator, Context, Fact, Fault, FaultKind, Operands, Result, ensure};
 use onnxsmith_tensor::Datum;
 
 use crate::stand_in::StandIns;
@@ -97,7 +97,9 @@ impl<'a> Run<'a> {
     pub(crate) fn outputs(&mut self, inputs: Values) -> Result<Vec<Datum>, Stop> {
         let outcome = self.interpreter(inputs).run();
         outcome.map_err(|error| match error.fault.is_invalid() {
-            _ if self.operations > MOST_OPERATIONS => Stop::OverBudget(error.to_string()),
+            _ if self.operations > MOST_OPERATIONS || error.fault.kind == FaultKind::TooLarge => {
+                Stop::OverBudget(error.to_string())
+            }
             true => Stop::Refused(error.to_string()),
             false => Stop::Unsupported(error.to_string()),
         })

@@ -57,7 +57,7 @@ pub(crate) fn position(index: i64, size: usize) -> Result<usize> {
     })
 }
 
-/// Checks the size of an output that the shape rule could not tell, before it is allocated.
+/// Checks the size of an output before it is allocated.
 pub(crate) fn check_output_size(
     shape: &[usize],
     dtype: DType,
@@ -69,7 +69,7 @@ pub(crate) fn check_output_size(
     let limit = context.most_tensor_bytes;
     ensure!(
         bytes.is_some_and(|bytes| bytes <= limit),
-        Unsupported,
+        TooLarge,
         "the output {dtype}{} is too large: the limit for a tensor is {limit} bytes",
         show_shape(shape)
     );

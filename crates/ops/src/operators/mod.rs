@@ -25,7 +25,7 @@ macro_rules! registry {
     ($($line:tt)*) => { registry!(in ""; $($line)*); };
 }
 
-mod checks;
+pub(crate) mod checks;
 mod data;
 
 mod attention;

@@ -36,7 +36,7 @@ impl Operator for StringConcat {
         let limit = job.context.most_tensor_bytes;
         ensure!(
             bytes <= limit,
-            Unsupported,
+            TooLarge,
             "the strings are too large: the limit for a tensor is {limit} bytes"
         );
         Ok(vec![Tensor::new(&shape, pairs.map(|pair| pair.concat()).collect())?])
