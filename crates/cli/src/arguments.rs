@@ -38,7 +38,7 @@ pub(crate) enum Command {
     /// Report every fault of a model, and every obstacle for a target
     Check(Check),
     /// Repair a model, lower it to what a target takes, and verify the result
-    Fix(Fix),
+    Fix(FixOrSplit),
     /// Write a model at another opset or precision, and verify the result
     #[command(group(ArgGroup::new("goal").args(["opset", "dtype"]).required(true).multiple(true)))]
     Convert(Fix),
@@ -61,6 +61,15 @@ pub(crate) enum Command {
     Explain(Explain),
     /// Check that the installed TensorRT, CUDA, cuDNN, GPU, ONNX Runtime, MNN and NumPy go together
     Doctor(Doctor),
+}
+
+#[derive(Args)]
+pub(crate) struct FixOrSplit {
+    #[command(flatten)]
+    pub(crate) fix: Fix,
+    /// Leave a head or a tail that the target cannot take to the host, in a file beside the result
+    #[arg(long, requires = "target", conflicts_with = "dtype")]
+    pub(crate) split: bool,
 }
 
 /// The hidden arguments are onnxsim's and onnxslim's.

@@ -20,7 +20,8 @@ fn main() -> ExitCode {
     let console = Console::new(arguments.format);
     let outcome = match &arguments.command {
         Command::Check(check) => commands::check(check, &console),
-        Command::Fix(fix) | Command::Convert(fix) => commands::fix(fix, &console),
+        Command::Fix(fix) => commands::fix(&fix.fix, fix.split, &console),
+        Command::Convert(fix) => commands::fix(fix, false, &console),
         Command::Simplify(simplify) => commands::simplify(simplify, &console),
         Command::Infer(infer) => commands::infer(infer, &console),
         Command::Ops(ops) => commands::ops(ops, &console),

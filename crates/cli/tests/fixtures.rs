@@ -13,7 +13,7 @@ use support::{Folder, is_updating, repository};
 const EXPECTED: &str = "--- expected\n";
 
 /// The rules that only tidy.
-const UNREPORTED: &[&str] = &["fold-constants", "negated-condition"];
+const UNREPORTED: &[&str] = &["fold-constants", "negated-condition", "rounded-coordinate"];
 
 fn main() {
     let root = repository().join("tests/fixtures");

@@ -114,6 +114,21 @@ impl Graph {
         self.bodies[0].outputs.push(Port { value, annotation: Annotation::default() });
     }
 
+    /// Makes the main body return nothing, and gives what it did return.
+    pub fn take_outputs(&mut self) -> Vec<Port> {
+        let ports = std::mem::take(&mut self.bodies[0].outputs);
+        for (index, port) in ports.iter().enumerate() {
+            self.values[port.value.index()].uses.remove(&Use::Output(BodyId::MAIN, index));
+        }
+        ports
+    }
+
+    /// Makes an input of the main body of a value whose node was removed.
+    pub fn add_input(&mut self, port: Port) {
+        self.values[port.value.index()].origin = Origin::Input;
+        self.bodies[0].inputs.push(port);
+    }
+
     /// Removes a weight that nothing uses.
     pub fn remove_value(&mut self, id: ValueId) {
         let value = &mut self.values[id.index()];

@@ -22,7 +22,7 @@ mod types;
 pub use attribute::{Attribute, AttributeValue};
 pub use extra::Extra;
 pub use files::{
-    DatumKind, ReadError, WriteError, encode_datum, encode_tensor, read_datum, read_tensor,
+    DatumKind, ReadError, Staged, WriteError, encode_datum, encode_tensor, read_datum, read_tensor,
 };
 pub use flaws::is_utf8;
 pub use graph::{Body, BodyId, Graph, Node, NodeId, Origin, Port, Use, Value, ValueId};

@@ -4,10 +4,14 @@ use std::path::Path;
 
 use onnxsmith_rewrite::{Profile, Rule};
 
+use crate::deliver::deliver;
 use crate::fallback::cpu_fallbacks;
 use crate::pipeline::{self, Outcome};
 use crate::verification::examine;
-use crate::{Diagnostic, Error, Model, Options, Outline, Report, input_shapes, inputs, precision};
+use crate::{
+    Diagnostic, Error, Model, Options, Outline, Report, cpu_list, input_shapes, inputs, precision,
+    split,
+};
 
 /// Finds every fault of a model, and every obstacle for the target if there is one.
 ///
@@ -16,6 +20,7 @@ pub fn check(model: &Model, options: &Options) -> Result<Report, Error> {
     let Outcome { diagnostics, mut change } =
         pipeline::run(&model.0, options, &pipeline::rules_for(options)?)?;
     let mut report = Report::new(&model.0, diagnostics);
+    split::advise(model, options, &mut report.diagnostics)?;
     if let Some(profile) = accelerator(options)
         && !report.diagnostics.iter().any(Diagnostic::blocks)
     {
@@ -38,6 +43,11 @@ pub fn fix(model: &Model, options: &Options) -> Result<(Model, Report), Error> {
     fix_by(&pipeline::rules_for(options)?, model, options)
 }
 
+/// Like [`fix`], without the advice on where to cut.
+pub(crate) fn fix_whole(model: &Model, options: &Options) -> Result<(Model, Report), Error> {
+    attempt(&pipeline::rules_for(options)?, model, options)
+}
+
 /// Like [`fix`], from one file to another. They may be the same file.
 pub fn fix_file(
     input: impl AsRef<Path>,
@@ -54,13 +64,19 @@ fn fix_file_by(
     options: &Options,
 ) -> Result<Report, Error> {
     let (fixed, mut report) = fix_by(rules, &Model::read(input)?, options)?;
-    fixed.write(output)?;
-    let command = options.validated_profile()?.and_then(|profile| profile.next_command.as_ref());
-    report.next_command = command.map(|command| command.replace("{model}", &shell_word(output)));
+    deliver((input, output), &fixed, &[], options, &mut report)?;
     Ok(report)
 }
 
 fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, Report), Error> {
+    attempt(rules, model, options).or_else(|error| {
+        let Some(mut report) = error.report().cloned() else { return Err(error) };
+        split::advise(model, options, &mut report.diagnostics)?;
+        Err(Error::refused(report))
+    })
+}
+
+fn attempt(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, Report), Error> {
     let Outcome { diagnostics, mut change } = pipeline::run(&model.0, options, rules)?;
     change.as_mut().map(|change| change.tidy(options)).transpose()?;
     if !options.inputs.is_empty() {
@@ -84,18 +100,22 @@ fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, R
     if report.diagnostics.iter().any(Diagnostic::blocks) {
         return Err(Error::refused(report));
     }
-    report.after = Some(Outline::of(&fixed.0));
-    if let Some(profile) = accelerator(options) {
-        report.cpu_fallbacks = cpu_fallbacks(&fixed.0.graph, profile);
-    }
+    describe_result(&mut fixed, options, &mut report)?;
     Ok((fixed, report))
 }
 
-/// A path that can be pasted into a shell.
-fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
-    if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+/// Completes the report with what the toolchain's user must know of the model that it gets.
+pub(crate) fn describe_result(
+    result: &mut Model,
+    options: &Options,
+    report: &mut Report,
+) -> Result<(), Error> {
+    cpu_list::add(&mut result.0.graph, options, report)?;
+    report.after = Some(Outline::of(&result.0));
+    if let Some(profile) = accelerator(options) {
+        report.cpu_fallbacks = cpu_fallbacks(&result.0.graph, profile);
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -21,6 +21,8 @@
 
 #![warn(missing_docs)]
 
+mod cpu_list;
+mod deliver;
 mod error;
 mod fallback;
 mod fix;
@@ -37,6 +39,7 @@ mod precision;
 mod report;
 mod resizing;
 mod session;
+mod split;
 mod target;
 mod verification;
 mod versions;
@@ -54,4 +57,5 @@ pub use onnxsmith_tensor::{DType, Datum, Element, Tensor, TensorError};
 pub use options::{Options, Verify};
 pub use report::{Outline, Report, Status, Verification};
 pub use session::{Session, SessionOptions, Traced};
+pub use split::{Part, Parts, Role, split, split_file};
 pub use target::{Target, targets};

@@ -15,6 +15,8 @@ use onnxsmith_rewrite::{
     Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, Severity, prune, settle,
 };
 
+use onnxsmith_verify::Rewrite;
+
 use crate::input_shapes::{Reshaping, apply_shapes};
 use crate::resizing::{Resizing, name_output_axes};
 use crate::{Error, Options, functions, versions};
@@ -42,6 +44,15 @@ pub(crate) struct Change {
 }
 
 impl Change {
+    pub(crate) fn rewrite(&self) -> Rewrite<'_> {
+        Rewrite {
+            original: &self.baseline,
+            result: &self.result.graph,
+            patches: &self.patches,
+            changed_bodies: &self.changed_bodies,
+        }
+    }
+
     /// Simplifies the result if that is asked for, and tidies one that was lowered.
     pub(crate) fn tidy(&mut self, options: &Options) -> Result<(), Error> {
         if !options.simplify && !self.is_lowered {
@@ -391,7 +402,7 @@ fn is_assumed(diagnostic: &Diagnostic) -> bool {
 }
 
 /// Makes constants of the weights that are listed as inputs, if they are that or need to be.
-fn freeze_weights(model: &mut Model, is_needed: bool) -> Option<Diagnostic> {
+pub(crate) fn freeze_weights(model: &mut Model, is_needed: bool) -> Option<Diagnostic> {
     let can_be_overridden = model.ir_version >= Some(versions::IR_WITH_CONSTANT_WEIGHTS);
     if can_be_overridden && !is_needed {
         return None;

@@ -3,7 +3,7 @@
 use onnxsmith_graph::{BodyId, Model};
 use serde::Serialize;
 
-use crate::{CpuFallback, Diagnostic, Severity};
+use crate::{CpuFallback, Diagnostic, Part, Severity};
 
 /// What [`check`](crate::check) or [`fix`](crate::fix()) found and did.
 #[derive(Clone, Debug, Serialize)]
@@ -21,6 +21,12 @@ pub struct Report {
     pub next_command: Option<String>,
     /// The nodes that will not run on the target's accelerator. It is empty while an error has no fix.
     pub cpu_fallbacks: Vec<CpuFallback>,
+    /// The parts into which the model was [`split`](crate::split()), in order. Empty if it is whole.
+    pub parts: Vec<Part>,
+    /// The nodes of the result that the toolchain must not quantise, by the names it knows them by.
+    pub run_on_cpu: Vec<String>,
+    /// What was written beside the result: the host's parts, and the list of those nodes.
+    pub other_files: Vec<String>,
 }
 
 impl Report {
@@ -38,6 +44,9 @@ impl Report {
             verification: None,
             next_command: None,
             cpu_fallbacks: Vec::new(),
+            parts: Vec::new(),
+            run_on_cpu: Vec::new(),
+            other_files: Vec::new(),
         }
     }
 }

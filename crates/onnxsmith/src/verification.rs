@@ -1,6 +1,6 @@
 //! Verifies a change as far as the options ask, and words the verdict.
 
-use onnxsmith_verify::{Agreement, Rewrite, Verdict, verify};
+use onnxsmith_verify::{Agreement, Verdict, verify};
 
 use crate::input_shapes::Reshaping;
 use crate::inputs;
@@ -48,14 +48,8 @@ fn compare(
     options: &Options,
 ) -> Result<(Verification, Option<Diagnostic>), Error> {
     let verification = |status, agreement: &Agreement| Verification {
-        status,
-        input_sets: agreement.input_sets,
-        skipped_input_sets: agreement.skipped_sets,
-        inputs_generated: options.inputs.is_empty(),
-        largest_difference: matches!(status, Status::Verified | Status::VerifiedPatchByPatch)
-            .then_some(agreement.largest_difference),
         after_assumed_repairs: change.is_some_and(|change| change.has_assumed_repairs),
-        nodes_not_run: agreement.stand_ins,
+        ..summary(status, agreement, options)
     };
     let bare = |status, diagnostic| Ok((verification(status, &Agreement::default()), diagnostic));
     let Some(change) = change else { return bare(Status::Unchanged, None) };
@@ -73,12 +67,6 @@ fn compare(
     let given = (!options.inputs.is_empty())
         .then(|| inputs::bind(&change.baseline, &options.inputs))
         .transpose()?;
-    let rewrite = Rewrite {
-        original: &change.baseline,
-        result: &change.result.graph,
-        patches: &change.patches,
-        changed_bodies: &change.changed_bodies,
-    };
     let not_verified = |reason: &str| {
         let doubt = "a fixed size was overridden, and the model may depend on it";
         let mut diagnostic = not_verified(reason, options);
@@ -87,14 +75,9 @@ fn compare(
             .extend((change.reshaping == Reshaping::Overridden).then(|| doubt.to_owned()));
         bare(Status::NotVerified, Some(diagnostic))
     };
-    match verify(rewrite, given, &session::cpu(0)?) {
+    match verify(change.rewrite(), given, &session::cpu(0)?) {
         Verdict::Agree(agreement) => {
-            let warning = agreement.amplified.as_ref().map(|detail| {
-                Diagnostic::warning(
-                    "amplified-rounding",
-                    format!("every patch agrees with what it replaced, but end to end {detail}"),
-                )
-            });
+            let warning = amplified_rounding(&agreement);
             let status = match warning {
                 Some(_) => Status::VerifiedPatchByPatch,
                 None if change.is_rewritten || change.resizing.is_rewritten() => Status::Verified,
@@ -120,9 +103,59 @@ fn compare(
         }
         Verdict::NotVerified(reason) => not_verified(&reason),
         Verdict::Differ { rule, detail } => {
-            let culprit =
-                rule.map_or("the rewrite".to_owned(), |rule| format!("the rule `{rule}`"));
-            bare(Status::Differs, Some(results_differ(&culprit, &detail)))
+            bare(Status::Differs, Some(blame(rule, "the rewrite", &detail)))
         }
     }
+}
+
+fn summary(status: Status, agreement: &Agreement, options: &Options) -> Verification {
+    Verification {
+        status,
+        input_sets: agreement.input_sets,
+        skipped_input_sets: agreement.skipped_sets,
+        inputs_generated: options.inputs.is_empty(),
+        largest_difference: matches!(status, Status::Verified | Status::VerifiedPatchByPatch)
+            .then_some(agreement.largest_difference),
+        after_assumed_repairs: false,
+        nodes_not_run: agreement.stand_ins,
+    }
+}
+
+fn amplified_rounding(agreement: &Agreement) -> Option<Diagnostic> {
+    let detail = agreement.amplified.as_ref()?;
+    let message = format!("every patch agrees with what it replaced, but end to end {detail}");
+    Some(Diagnostic::warning("amplified-rounding", message))
+}
+
+fn blame(rule: Option<&str>, otherwise: &str, detail: &str) -> Diagnostic {
+    results_differ(&rule.map_or(otherwise.to_owned(), |rule| format!("the rule `{rule}`")), detail)
+}
+
+/// Words the verdict on the parts of a model. `found` has what fell short in their own verification.
+pub(crate) fn of_chain(
+    verdict: Option<Verdict>,
+    found: &mut Vec<Diagnostic>,
+    options: &Options,
+) -> Verification {
+    let mut agreement = Agreement::default();
+    match verdict {
+        None => return summary(Status::Skipped, &agreement, options),
+        Some(Verdict::Agree(shown)) => {
+            found.extend(amplified_rounding(&shown));
+            agreement = shown;
+        }
+        Some(Verdict::NotVerified(reason) | Verdict::OriginalFails(reason)) => {
+            found.push(not_verified(&reason, options));
+        }
+        Some(Verdict::Differ { rule, detail }) => found.push(blame(rule, "the split", &detail)),
+    }
+    let worst_first = [
+        ("results-differ", Status::Differs),
+        ("result-fails", Status::NotVerified),
+        ("not-verified", Status::NotVerified),
+        ("amplified-rounding", Status::VerifiedPatchByPatch),
+    ];
+    let worst = worst_first.iter().find(|(code, _)| found.iter().any(|it| it.code == *code));
+    found.retain(|found| !options.ignores(&found.code));
+    summary(worst.map_or(Status::Verified, |it| it.1), &agreement, options)
 }

@@ -192,7 +192,7 @@ impl<'a> Builder<'a> {
         self.add_any(&operator, &inputs)
     }
 
-    pub(crate) fn add_any(
+    pub fn add_any(
         &mut self,
         operator: &dyn AnyOperator,
         inputs: &Operands<ValueId>,

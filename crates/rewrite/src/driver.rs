@@ -8,6 +8,7 @@ use onnxsmith_ops::{Facts, FaultKind, Reading};
 
 use crate::patch::{self, Edit};
 use crate::rule::Patch;
+use crate::rules::going_first;
 use crate::{Applied, Diagnostic, FixKind, Goal, Rule, Severity, Site, describe, prune};
 
 const MOST_SWEEPS: usize = 16;
@@ -42,18 +43,13 @@ pub struct Settled {
 pub fn settle(model: &mut Model, rules: &[&Rule], goal: &Goal, pass: Pass) -> Settled {
     let patches_left = MOST_PATCHES_PER_NODE * (model.graph.nodes_within(BodyId::MAIN).len() + 1);
     let (last_rule, settled) = (None, Settled::default());
-    let mut driver = Driver { model, rules, goal, pass, patches_left, last_rule, settled };
-    for _ in 0..MOST_SWEEPS {
-        driver.settled.remaining.clear();
-        driver.settled.follow_ons.clear();
-        driver.last_rule = None;
-        driver.sweep(BodyId::MAIN);
-        if driver.last_rule.is_none() || driver.patches_left == 0 {
-            break;
-        }
-        driver.settled.changed = true;
-        prune(&mut driver.model.graph);
+    let first = going_first(rules, &model.graph);
+    let mut driver = Driver { model, rules: &first, goal, pass, patches_left, last_rule, settled };
+    if !first.is_empty() {
+        driver.sweep_until_settled();
     }
+    driver.rules = rules;
+    driver.sweep_until_settled();
     if let Some(rule) = driver.last_rule {
         let message = format!("the rule `{rule}` does not settle; this is a bug in onnxsmith");
         driver.settled.remaining.push(Diagnostic::error("internal-error", message));
@@ -74,6 +70,23 @@ struct Driver<'a> {
 }
 
 impl Driver<'_> {
+    fn sweep_until_settled(&mut self) {
+        for _ in 0..MOST_SWEEPS {
+            if self.patches_left == 0 {
+                break;
+            }
+            self.settled.remaining.clear();
+            self.settled.follow_ons.clear();
+            self.last_rule = None;
+            self.sweep(BodyId::MAIN);
+            if self.last_rule.is_none() {
+                break;
+            }
+            self.settled.changed = true;
+            prune(&mut self.model.graph);
+        }
+    }
+
     fn sweep(&mut self, body: BodyId) {
         self.settled.facts.enter(&self.model.graph, body);
         let mut next = self.model.graph.first_node(body);

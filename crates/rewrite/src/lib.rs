@@ -4,6 +4,7 @@ mod describe;
 mod diagnostic;
 mod dissolve;
 mod driver;
+mod masking;
 mod origin;
 mod patch;
 pub mod precision;
@@ -18,6 +19,7 @@ mod target;
 
 pub use diagnostic::{Diagnostic, Excerpt, Fix, FixKind, Label, NodeName, Severity, merge_repeats};
 pub use driver::{Pass, Settled, settle};
+pub use masking::{coordinate_nodes, has_bounds_from_data};
 pub use patch::{Applied, Edit};
 pub use prune::prune;
 pub use rule::{Finding, Rule, Scope, Site};

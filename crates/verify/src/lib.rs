@@ -4,6 +4,8 @@
 //! sides. The verdict claims no more than was shown.
 
 mod batch;
+mod bounds;
+mod chain;
 mod compare;
 mod generate;
 mod replay;
@@ -20,6 +22,8 @@ use onnxsmith_ops::interpreter::{Values, describe_node};
 use onnxsmith_rewrite::Applied;
 
 pub use batch::batch_interaction;
+use bounds::{Bounds, Cuts, has_elements, slices_from_data};
+pub use chain::{Chain, verify_chain};
 use generate::FIRST_LONG_TRIAL;
 pub use generate::Generator;
 use run::{Detours, detours_to};
@@ -70,20 +74,17 @@ pub struct Agreement {
 /// Compares the two graphs on the given inputs, or else on generated ones.
 pub fn verify(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
     let generator = Generator::new(rewrite.original);
-    let input_sets: Box<dyn Iterator<Item = Result<Values, String>>> = match given {
-        Some(inputs) => Box::new(std::iter::once(Ok(inputs))),
-        None => Box::new(generator.trials()),
-    };
+    let bounds = Bounds::of(rewrite.original, cpu).filter(|_| given.is_none());
+    let mut cuts = HashSet::new();
     let (mut trials, mut obstacles, mut operations) = (Vec::new(), Vec::new(), 0);
     let mut sample = None;
-    for (seed, inputs) in (0..).zip(input_sets) {
-        let budget = TOTAL_OPERATIONS * if trials.len() < 2 { 20 } else { 1 };
-        let most = if seed < FIRST_LONG_TRIAL as u64 { MOST_INPUT_SETS } else { 1 };
-        if trials.len() >= most || operations >= budget {
+    for (seed, inputs) in (0..).zip(input_sets(given, &generator, bounds.as_ref())) {
+        if is_enough((trials.len(), MOST_INPUT_SETS), seed, operations, bounds.is_some()) {
             break;
         }
         let run = |inputs: Values| {
             let trial = Trial::run(rewrite, &inputs, (cpu, seed), Detours::new(), &mut operations)?;
+            cuts.extend(bounds.as_ref().and_then(|bounds| bounds.cuts(&inputs, &mut 0)));
             sample.get_or_insert(inputs);
             Ok(trial)
         };
@@ -100,7 +101,55 @@ pub fn verify(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
             .swap_remove(obstacles.iter().position(|obstacle| !is_proof(obstacle)).unwrap_or(0));
     };
     let shortfall = try_other_branches(rewrite, &trials, &sample, cpu).err();
+    let shortfall = shortfall.or_else(|| bounds.and_then(|_| unexercised_masks(rewrite, &cuts)));
     shortfall.unwrap_or_else(|| conclude(rewrite.original, &trials, obstacles.len()))
+}
+
+/// Whether no further set is tried, after so many have run and have been tried.
+fn is_enough((ran, most): (usize, usize), tried: u64, operations: u64, is_steered: bool) -> bool {
+    let is_late = tried >= FIRST_LONG_TRIAL as u64;
+    // The long sets are a last resort. The steered ones of that age are a search, which may not pay.
+    let most = if is_late && !is_steered { 1 } else { most };
+    let is_patient = ran < 2 && !(is_late && is_steered);
+    ran >= most || operations >= TOTAL_OPERATIONS * if is_patient { 20 } else { 1 }
+}
+
+fn input_sets<'a>(
+    given: Option<Values>,
+    generator: &'a Generator,
+    bounds: Option<&'a Bounds>,
+) -> Box<dyn Iterator<Item = Result<Values, String>> + 'a> {
+    match (given, bounds) {
+        (Some(inputs), _) => Box::new(std::iter::once(Ok(inputs))),
+        (None, Some(bounds)) => Box::new(steered_trials(generator, bounds)),
+        (None, None) => Box::new(generator.trials()),
+    }
+}
+
+/// Sets that give different slices with elements, then the usual ones, then more of the first.
+fn steered_trials<'a>(
+    generator: &'a Generator,
+    bounds: &'a Bounds,
+) -> impl Iterator<Item = Result<Values, String>> + 'a {
+    const FIRST_SETS: usize = 8;
+    const MOST_SETS: usize = 400;
+    let mut steered = generator.trials().flatten().take(1).flat_map(|first| bounds.steer(first));
+    let mut usual = generator.trials().take(FIRST_LONG_TRIAL);
+    let sets = (0..MOST_SETS).map_while(move |set| {
+        let early = if set < FIRST_SETS { steered.next() } else { None };
+        early.map(Ok).or_else(|| usual.next()).or_else(|| steered.next().map(Ok))
+    });
+    sets.chain(generator.trials().skip(FIRST_LONG_TRIAL))
+}
+
+/// Slices that the result no longer has must have been seen at more than one place.
+fn unexercised_masks(rewrite: Rewrite, cuts: &HashSet<Cuts>) -> Option<Verdict> {
+    let is_exercised = cuts.len() > 1 && cuts.iter().flatten().any(has_elements);
+    let count = |graph| slices_from_data(graph).len();
+    (!is_exercised && count(rewrite.result) < count(rewrite.original)).then(|| {
+        let cause = "the outputs agree, but no generated input moved the bounds of the slices";
+        Verdict::NotVerified(format!("{cause}; give real ones with --inputs"))
+    })
 }
 
 /// Leads both sides into each changed subgraph that no input has reached.

@@ -10,7 +10,7 @@ use onnxsmith_tensor::{DType, Datum, Tensor};
 
 use crate::compare::{Difference, compare, has_a_number};
 use crate::run::{Run, Stop};
-use crate::{Generator, TOTAL_OPERATIONS};
+use crate::{Bounds, Generator, input_sets, is_enough};
 
 /// One for each scale of the generated floats.
 const MOST_SAMPLES: usize = 6;
@@ -52,16 +52,11 @@ impl<'a> Survey<'a> {
     /// Runs the graph on the given inputs, or else on generated ones. Fails if none runs.
     pub fn of(graph: &'a Graph, given: Option<Values>, cpu: &'a Cpu) -> Result<Survey<'a>, String> {
         let generator = Generator::new(graph);
-        let input_sets: Box<dyn Iterator<Item = Result<Values, String>>> = match given {
-            Some(inputs) => Box::new(std::iter::once(Ok(inputs))),
-            None => Box::new(generator.trials()),
-        };
+        let bounds = Bounds::of(graph, cpu).filter(|_| given.is_none());
         let (mut samples, mut magnitudes) = (Vec::new(), HashMap::new());
         let (mut obstacles, mut operations) = (Vec::new(), 0u64);
-        for (seed, inputs) in (0..).zip(input_sets) {
-            let budget = TOTAL_OPERATIONS * if samples.len() < 2 { 20 } else { 1 };
-            let most = if seed < crate::FIRST_LONG_TRIAL as u64 { MOST_SAMPLES } else { 1 };
-            if samples.len() >= most || operations >= budget {
+        for (seed, inputs) in (0..).zip(input_sets(given, &generator, bounds.as_ref())) {
+            if is_enough((samples.len(), MOST_SAMPLES), seed, operations, bounds.is_some()) {
                 break;
             }
             let sample = inputs.and_then(|inputs| {

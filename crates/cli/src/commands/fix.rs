@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use onnxsmith::{Error, Model, Options, Report, Status, Verify};
+use onnxsmith::{Error, Model, Options, Port, Report, Status, Verify};
 
 use super::Outcome;
 use crate::arguments::{Check, Fix};
@@ -33,11 +33,13 @@ pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Err
     Ok(options)
 }
 
-pub(crate) fn fix(arguments: &Fix, console: &Console) -> Outcome {
+pub(crate) fn fix(arguments: &Fix, splits: bool, console: &Console) -> Outcome {
     let (model, options) = (&arguments.check.subject.model, options(arguments, console)?);
     let output = arguments.output.as_deref().filter(|_| !arguments.dry_run);
     let report = match output {
+        Some(output) if splits => onnxsmith::split_file(model, output, &options)?,
         Some(output) => onnxsmith::fix_file(model, output, &options)?,
+        None if splits => onnxsmith::split(&Model::read(model)?, &options)?.1,
         None => onnxsmith::fix(&Model::read(model)?, &options)?.1,
     };
     console.findings(
@@ -71,6 +73,14 @@ pub(super) fn closing(report: &Report, output: Option<&Path>) -> String {
         format!("wrote {}", render::plain(&output.to_string_lossy()))
     });
     let mut lines = vec![format!("{written}: {}", parts.join(" · "))];
+    lines.extend(report.other_files.iter().map(|file| format!("wrote {}", render::plain(file))));
+    let names = |ports: &[Port]| match ports {
+        [] => "nothing".to_owned(),
+        _ => ports.iter().map(|port| render::plain(&port.name)).collect::<Vec<_>>().join(", "),
+    };
+    lines.extend(report.parts.iter().map(|part| {
+        format!("{}: {} → {}", part.role.name(), names(&part.inputs), names(&part.outputs))
+    }));
     lines.extend(report.verification.as_ref().map(|verification| match verification.status {
         Status::Unchanged if output.is_none() => "the model needs no change".to_owned(),
         _ => render::verification(verification),

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use datum::{DatumKind, encode_datum, read_datum};
 pub use read::read_tensor;
-pub use write::encode_tensor;
+pub use write::{Staged, encode_tensor};
 
 macro_rules! errors {
     ($($name:ident $verb:literal),*) => {$(

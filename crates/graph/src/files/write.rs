@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use onnxsmith_tensor::Tensor;
 use onnxsmith_tensor::files::{AtomicFile, describe_io};
@@ -21,9 +21,17 @@ impl Model {
     ///
     /// A failure leaves an existing file as it was, and the path may be the one that was read.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), WriteError> {
+        self.stage(path)?.commit()
+    }
+
+    /// Does all of [`write`](Self::write) but put the files in place.
+    pub fn stage(&self, path: impl AsRef<Path>) -> Result<Staged, WriteError> {
         let path = path.as_ref();
-        let written = if is_text(path) { write_text(self, path) } else { write(self, path, LIMIT) };
-        written.map_err(|cause| WriteError { path: Some(path.to_owned()), cause })
+        let failure = |cause| WriteError { path: Some(path.to_owned()), cause };
+        match is_text(path) {
+            true => Staged::text(path, &text::print::model(self).map_err(failure)?),
+            false => stage(self, path, LIMIT).map_err(failure),
+        }
     }
 
     /// The binary form, with every tensor inline.
@@ -45,18 +53,47 @@ fn within(limit: u64, encoded: Rope) -> Result<Rope, String> {
     }
 }
 
-fn write_text(model: &Model, path: &Path) -> Result<(), String> {
-    let text = text::print::model(model)?;
-    write_single(path, |file| file.write_all(text.as_bytes())).map_err(describe_io)
+/// A complete file, with its weights file, beside its destination. Dropping it changes nothing, so
+/// several that belong together are all staged before the first is committed.
+pub struct Staged {
+    path: PathBuf,
+    file: AtomicFile,
+    weights: Option<(PathBuf, AtomicFile)>,
 }
 
-fn write_single(path: &Path, fill: impl Fn(&mut AtomicFile) -> io::Result<()>) -> io::Result<()> {
+impl Staged {
+    pub fn text(path: &Path, text: &str) -> Result<Staged, WriteError> {
+        stage_single(path, |file| file.write_all(text.as_bytes()))
+            .map_err(|error| WriteError { path: Some(path.to_owned()), cause: describe_io(error) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The model is renamed last, so it never names weights that are not there.
+    pub fn commit(self) -> Result<(), WriteError> {
+        let committed = match self.weights {
+            None => self.file.commit(),
+            Some((path, weights)) => weights
+                .commit_for(&self.file)
+                .and_then(|()| self.file.commit().inspect_err(|_| drop(fs::remove_file(path)))),
+        };
+        committed.map_err(|error| WriteError { path: Some(self.path), cause: describe_io(error) })
+    }
+}
+
+fn stage_single(
+    path: &Path,
+    fill: impl Fn(&mut AtomicFile) -> io::Result<()>,
+) -> io::Result<Staged> {
     let mut file = AtomicFile::create(path)?;
     fill(&mut file)?;
-    file.commit()
+    file.flush()?;
+    Ok(Staged { path: path.to_owned(), file, weights: None })
 }
 
-fn write(model: &Model, path: &Path, limit: u64) -> Result<(), String> {
+fn stage(model: &Model, path: &Path, limit: u64) -> Result<Staged, String> {
     // Nothing can lie beside a pipe or a device.
     let is_stream = fs::metadata(path).is_ok_and(|found| !found.is_file());
     let encode = |attempt, takes_inline| {
@@ -72,7 +109,7 @@ fn write(model: &Model, path: &Path, limit: u64) -> Result<(), String> {
     }
     if weights.len() == 0 {
         let encoded = within(limit, encoded)?;
-        return write_single(path, |file| encoded.write_to(file)).map_err(describe_io);
+        return stage_single(path, |file| encoded.write_to(file)).map_err(describe_io);
     }
     // Another model may use an existing weights file, so it is shared if equal and never replaced.
     let weights_path = |attempt| path.with_file_name(weights_name(path, attempt));
@@ -88,7 +125,7 @@ fn write(model: &Model, path: &Path, limit: u64) -> Result<(), String> {
         encoded = encode(attempt, is_oversized)?.0;
     }
     let encoded = within(limit, encoded)?;
-    write_pair(path, &encoded, &weights_path(attempt), &weights).map_err(describe_io)
+    stage_pair(path, &encoded, &weights_path(attempt), &weights).map_err(describe_io)
 }
 
 fn weights_name(model: &Path, attempt: usize) -> String {
@@ -103,20 +140,26 @@ fn holds(path: &Path, contents: &Rope) -> bool {
     })
 }
 
-/// The model is renamed last, so it never names weights that are not there.
-fn write_pair(path: &Path, model: &Rope, weights_path: &Path, weights: &Rope) -> io::Result<()> {
+fn stage_pair(
+    path: &Path,
+    model: &Rope,
+    weights_path: &Path,
+    weights: &Rope,
+) -> io::Result<Staged> {
     // Written through a link into another folder, the model would be parted from its weights.
     let folder = AtomicFile::folder_of(path).canonicalize()?;
     let stays = path.canonicalize().is_ok_and(|real| real.parent() == Some(&folder));
     let mut file = if stays { AtomicFile::create(path) } else { AtomicFile::replacing(path) }?;
     model.write_to(&mut file)?;
-    if holds(weights_path, weights) {
-        return file.commit();
+    file.flush()?;
+    let mut staged = Staged { path: path.to_owned(), file, weights: None };
+    if !holds(weights_path, weights) {
+        let mut file = AtomicFile::replacing(weights_path)?;
+        weights.write_to(&mut file)?;
+        file.flush()?;
+        staged.weights = Some((weights_path.to_owned(), file));
     }
-    let mut weights_file = AtomicFile::replacing(weights_path)?;
-    weights.write_to(&mut weights_file)?;
-    weights_file.commit_for(&file)?;
-    file.commit().inspect_err(|_| drop(fs::remove_file(weights_path)))
+    Ok(staged)
 }
 
 #[cfg(test)]
@@ -130,9 +173,9 @@ mod tests {
         let model = Model::parse(&text).unwrap();
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("m.onnx");
-        assert!(write(&model, &path, 10).unwrap_err().contains("limit"));
+        assert!(stage(&model, &path, 10).is_err_and(|cause| cause.contains("limit")));
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
-        write(&model, &path, 2000).unwrap();
+        stage(&model, &path, 2000).unwrap().commit().unwrap();
         let weights = fs::read(folder.path().join("m.onnx.data")).unwrap();
         assert_eq!(weights, 1f32.to_le_bytes().repeat(1000));
         assert_eq!(Model::read(&path).unwrap().to_text(), model.to_text());

@@ -1,12 +1,16 @@
 //! The rules that bring a valid model to a goal. Each file is one rule.
 
-use crate::Rule;
+use onnxsmith_graph::{BodyId, Graph};
+use onnxsmith_ops::Facts;
+
+use crate::{Rule, has_bounds_from_data};
 
 mod bool_input;
 mod branch_on_data;
 mod concatenated_input;
 mod constant_condition;
 mod counted_loop;
+mod data_bounded_slice;
 mod doubtful_node;
 mod floored_remainder;
 mod fold_constants;
@@ -19,6 +23,7 @@ mod low_rank_output;
 mod missing_float_type;
 mod missing_integer_type;
 mod negated_condition;
+mod rounded_coordinate;
 mod shape_depends_on_data;
 mod static_sequence;
 mod unsupported_node;
@@ -30,6 +35,8 @@ pub static RULES: &[&Rule] = &[
     &branch_on_data::RULE,
     &counted_loop::RULE,
     &fold_constants::RULE,
+    &data_bounded_slice::RULE,
+    &rounded_coordinate::RULE,
     &negated_condition::RULE,
     &static_sequence::RULE,
     &shape_depends_on_data::RULE,
@@ -49,3 +56,21 @@ pub static RULES: &[&Rule] = &[
     // Last, since a warning that stays hides the node from the rules after it.
     &doubtful_node::RULE,
 ];
+
+/// Those of the rules that must see the whole graph before any other lowers a node of it.
+///
+/// A slice with bounds from data is only mended where its last reader is reached.
+pub(crate) fn going_first<'a>(rules: &[&'a Rule], graph: &Graph) -> Vec<&'a Rule> {
+    let position = |wanted: &Rule| rules.iter().position(|rule| rule.name == wanted.name);
+    let Some(masking) = position(&data_bounded_slice::RULE) else { return Vec::new() };
+    let facts = Facts::of(graph);
+    let mut nodes = graph.nodes_within(BodyId::MAIN).into_iter();
+    if !nodes.any(|node| has_bounds_from_data(graph, &facts, node)) {
+        return Vec::new();
+    }
+    let mut first = rules[..=position(&rounded_coordinate::RULE).unwrap_or(masking)].to_vec();
+    if position(&fold_constants::RULE).is_none() {
+        first.insert(masking, &fold_constants::RULE);
+    }
+    first
+}

@@ -9,8 +9,8 @@ pub(super) static RULE: Rule = Rule {
 The target needs every size to be a number, and the size of this node's output depends on the values
 of an input: NonZero, say, or a Slice whose bounds are computed from data.
 
-There is no fix. Change the model so that it masks elements and does not select them, or cut it
-before this node and run the rest on the host.",
+A slice that is only assigned to or reduced becomes a [mask](masks.md). For the rest there is no fix:
+change the model so that it masks elements and does not select them, or [split](split.md) it.",
     elsewhere: &[],
     find,
 };

@@ -4,6 +4,7 @@ use onnxsmith_ops::{NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::cpu_list::CpuList;
 use super::limit::{Evidence, Limit};
 use super::names::{DomainName, OperatorName, RuleName, unknown};
 use super::profile::{Profile, Support};
@@ -40,6 +41,7 @@ pub(super) struct File {
     operators: Operators,
     #[serde(default)]
     limits: Vec<Limit>,
+    cpu_list: Option<CpuList>,
 }
 
 #[derive(Deserialize)]
@@ -90,6 +92,7 @@ impl File {
             next_command: self.next_command.take().or(base.next_command),
             fixed_shapes: self.fixed_shapes.unwrap_or(base.fixed_shapes),
             needs_native_node: self.needs_native_node.unwrap_or(base.needs_native_node),
+            cpu_list: self.cpu_list.take().or(base.cpu_list),
             ..base
         };
         let named = self.rules.iter().chain(&self.without_rules);

@@ -2,6 +2,7 @@
 
 mod comparison;
 mod condition;
+mod cpu_list;
 mod file;
 mod limit;
 mod load;

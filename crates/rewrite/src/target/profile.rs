@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use onnxsmith_ops::{Fault, NEWEST_OPSET, OLDEST_WRITTEN_OPSET, Place, Signature, Written, fault};
 
+use super::cpu_list::CpuList;
 use super::limit::{Effect, Evidence, Limit};
 use super::names::{DomainName, OperatorName};
 
@@ -30,6 +31,8 @@ pub struct Profile {
     pub(super) domains: Vec<DomainName>,
     pub(super) operators: BTreeMap<OperatorName, Support>,
     pub limits: Vec<Limit>,
+    /// Set for a toolchain that would quantise the arithmetic on coordinates.
+    pub cpu_list: Option<CpuList>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +73,7 @@ impl Profile {
             domains: Vec::new(),
             operators: BTreeMap::new(),
             limits: Vec::new(),
+            cpu_list: None,
         }
     }
 

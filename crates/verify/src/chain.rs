@@ -1,0 +1,158 @@
+//! Shows that the parts of a graph, run one after the other, compute what the whole does.
+
+use std::collections::HashMap;
+
+use onnxsmith_graph::{BodyId, Graph, ValueId, quote_name};
+use onnxsmith_kernels::Cpu;
+use onnxsmith_ops::interpreter::Values;
+use onnxsmith_tensor::Datum;
+
+use crate::compare::{compare, has_a_number};
+use crate::run::{Detours, Run};
+use crate::trial::Trial;
+use crate::{
+    Agreement, Bounds, Generator, MOST_INPUT_SETS, Rewrite, Verdict, input_sets, is_enough,
+};
+
+/// Tensors go from part to part by name, as they do between files.
+type Named = HashMap<String, Datum>;
+
+/// A graph, and the clones of it that were cut down to its parts.
+#[derive(Clone, Copy)]
+pub struct Chain<'a> {
+    pub whole: &'a Graph,
+    /// Each as it was cut, and as it was rewritten since.
+    pub parts: &'a [Rewrite<'a>],
+}
+
+/// Compares them on the given inputs, or else on generated ones.
+pub fn verify_chain(chain: Chain, given: Option<Values>, cpu: &Cpu) -> Verdict {
+    // The tensors at the cuts are compared too, since a tail may well discard most of them.
+    let mut whole = chain.whole.clone();
+    let names: Vec<_> = chain.parts.iter().flat_map(|part| output_names(part.original)).collect();
+    let is_cut = |&value: &ValueId| {
+        let is_main = chain.whole[value].body == BodyId::MAIN;
+        is_main && !chain.whole.is_output(value) && names.contains(&&chain.whole[value].name)
+    };
+    chain.whole.values().filter(is_cut).for_each(|value| whole.add_output(value));
+
+    let generator = Generator::new(chain.whole);
+    let bounds = Bounds::of(chain.whole, cpu).filter(|_| given.is_none());
+    let (mut agreement, mut obstacle, mut operations) = (Agreement::default(), None, 0u64);
+    for (seed, inputs) in (0..).zip(input_sets(given, &generator, bounds.as_ref())) {
+        if is_enough((agreement.input_sets, MOST_INPUT_SETS), seed, operations, bounds.is_some()) {
+            break;
+        }
+        let outcome = inputs.map_err(Verdict::NotVerified).and_then(|inputs| {
+            let mut run = Run::new(&whole, &inputs, cpu, seed);
+            let expected = run.outputs(inputs.clone());
+            operations = operations.saturating_add(run.operations);
+            let expected = expected.map_err(|stop| {
+                Verdict::NotVerified(format!("the original could not be run: {}", stop.cause()))
+            })?;
+            if !expected.iter().any(has_a_number) {
+                let cause = "every output of the original is NaN, infinite or empty";
+                return Err(Verdict::NotVerified(cause.to_owned()));
+            }
+            let inputs = inputs.into_iter().map(|(value, it)| (whole[value].name.clone(), it));
+            let expected = output_names(&whole).cloned().zip(expected).collect();
+            agreement.stand_ins = run.stand_ins.count();
+            chain.trial(&run, inputs.collect(), &expected, &mut agreement)
+        });
+        match outcome {
+            Ok(()) => agreement.input_sets += 1,
+            Err(difference @ Verdict::Differ { .. }) => return difference,
+            Err(verdict) => {
+                obstacle.get_or_insert(verdict);
+                agreement.skipped_sets += 1;
+            }
+        }
+    }
+    obstacle.filter(|_| agreement.input_sets == 0).unwrap_or(Verdict::Agree(agreement))
+}
+
+fn output_names(graph: &Graph) -> impl Iterator<Item = &String> {
+    graph.main().outputs.iter().map(|port| &graph[port.value].name)
+}
+
+impl<'a> Chain<'a> {
+    fn trial(
+        &self,
+        whole: &Run<'a>,
+        mut tensors: Named,
+        expected: &Named,
+        agreement: &mut Agreement,
+    ) -> Result<(), Verdict> {
+        let differ = |detail: String| Verdict::Differ { rule: None, detail };
+        for &part in self.parts {
+            let inputs = inputs_of(part.result, &tensors).map_err(differ)?;
+            let outputs = run_part(whole, part.result, inputs.clone()).map_err(differ)?;
+            if let Some(detail) = mismatch(&outputs, expected, agreement) {
+                // Rounding in one part can tip a choice in the next, such as which box is the best.
+                // So it is enough that the cut is right on the original's tensors, and the rewrite too.
+                let mut own = tensors.clone();
+                own.extend(expected.clone());
+                let own = inputs_of(part.original, &own).map_err(differ)?;
+                let as_cut = run_part(whole, part.original, own).map_err(differ)?;
+                if let Some(detail) = mismatch(&as_cut, expected, &mut Agreement::default()) {
+                    return Err(differ(detail));
+                }
+                let stream = (whole.context.cpu, whole.context.seed);
+                if let Err(difference @ Verdict::Differ { .. }) =
+                    Trial::run(part, &inputs, stream, Detours::new(), &mut 0)
+                {
+                    return Err(difference);
+                }
+                agreement.amplified.get_or_insert(detail);
+            }
+            tensors.extend(outputs);
+        }
+        match output_names(self.whole).find(|&name| !tensors.contains_key(name)) {
+            Some(name) => Err(differ(format!("no part gives the output {}", quote_name(name)))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn inputs_of(part: &Graph, tensors: &Named) -> Result<Values, String> {
+    let mut inputs = Values::new();
+    for port in &part.main().inputs {
+        let input = &part[port.value];
+        match tensors.get(&input.name) {
+            Some(datum) => inputs.extend([(port.value, datum.clone())]),
+            None if input.initializer.is_some() => {}
+            None => return Err(format!("no part gives the input {}", quote_name(&input.name))),
+        }
+    }
+    Ok(inputs)
+}
+
+fn run_part<'a>(
+    whole: &Run<'a>,
+    part: &'a Graph,
+    inputs: Values,
+) -> Result<Vec<(String, Datum)>, String> {
+    let outputs = whole.mirror(part).outputs(inputs);
+    let outputs = outputs.map_err(|stop| format!("a part fails at {}", stop.cause()))?;
+    Ok(output_names(part).cloned().zip(outputs).collect())
+}
+
+/// How the first output differs that does. Notes the largest difference.
+fn mismatch(
+    outputs: &[(String, Datum)],
+    expected: &Named,
+    agreement: &mut Agreement,
+) -> Option<String> {
+    let mut first = None;
+    for (name, actual) in outputs {
+        let Some(expected) = expected.get(name) else {
+            return Some(format!("the tensor {} has no counterpart", quote_name(name)));
+        };
+        let difference = compare(expected, actual, 0.0);
+        agreement.largest_difference = agreement.largest_difference.max(difference.share());
+        if !difference.is_within_tolerance() {
+            first.get_or_insert(format!("the tensor {} {difference}", quote_name(name)));
+        }
+    }
+    first
+}
