@@ -52,7 +52,7 @@ pub(crate) fn retype(
     })
 }
 
-fn source_of_cast(site: &Site, value: ValueId, dtype: DType) -> Option<ValueId> {
+pub(crate) fn source_of_cast(site: &Site, value: ValueId, dtype: DType) -> Option<ValueId> {
     let cast = &site.graph[site.graph.producer(value)?];
     cast.input(0).filter(|&source| cast.is("Cast") && site.facts[source].dtype == Some(dtype))
 }

@@ -17,11 +17,11 @@ pub(crate) enum Difference {
 }
 
 /// Masks hold huge numbers in place of infinity. Taken as the scale, they would hide every error.
-fn sentinel_threshold(dtype: DType) -> f64 {
+pub(crate) fn sentinel_threshold(dtype: DType) -> f64 {
     if dtype == DType::F16 { 6e4 } else { 1e9 }
 }
 
-fn tolerance(dtype: DType) -> f64 {
+pub(crate) fn tolerance(dtype: DType) -> f64 {
     match dtype {
         DType::F16 => 5e-3,
         DType::BF16 => 4e-2,

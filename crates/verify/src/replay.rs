@@ -4,9 +4,9 @@ use onnxsmith_graph::{BodyId, Graph, ValueId, quote_name};
 use onnxsmith_ops::interpreter::{Interpreter, Values, describe_node, look_up};
 use onnxsmith_ops::{Call, Context, Interval};
 use onnxsmith_rewrite::Applied;
-use onnxsmith_tensor::{Datum, Tensor};
+use onnxsmith_tensor::{DType, Datum, Tensor};
 
-use crate::compare::compare;
+use crate::compare::{compare, sentinel_threshold, tolerance};
 use crate::run::Run;
 use crate::{Rewrite, Verdict};
 
@@ -81,7 +81,10 @@ impl Replay<'_> {
         let slack = self.graph[patch.replaced]
             .input(0)
             .and_then(|input| self.tensors.get(&input)?.as_tensor())
-            .map_or(0.0, rounding_of);
+            .map_or(0.0, |input| match self.graph[patch.replaced].is("Cast") {
+                true => rounding_of(input).max(half_precision_of(input)),
+                false => rounding_of(input),
+            });
         for &(old, new) in &patch.outputs {
             self.agree(old, self.tensors.get(&old), self.tensors.get(&new), slack)?;
             if patch.nodes.iter().any(|node| node.outputs.contains(&Some(new))) {
@@ -143,4 +146,13 @@ fn rounding_of(input: &Tensor) -> f64 {
     const LARGEST_COUNTED: f64 = 16.0;
     let magnitude = Interval::of(input).map_or(0.0, |range| range.max.max(-range.min));
     2.0 * f64::from(f32::EPSILON) * magnitude.min(LARGEST_COUNTED)
+}
+
+/// A Cast cannot be held to more precision than its input has.
+fn half_precision_of(input: &Tensor) -> f64 {
+    let is_half = matches!(input.dtype(), DType::F16 | DType::BF16);
+    let elements = is_half.then(|| input.to_vec::<f64>().ok()).flatten().unwrap_or_default();
+    let ordinary =
+        elements.into_iter().map(f64::abs).filter(|&x| x < sentinel_threshold(input.dtype()));
+    tolerance(input.dtype()) * ordinary.fold(0.0, f64::max)
 }

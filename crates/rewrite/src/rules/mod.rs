@@ -9,11 +9,13 @@ mod bool_input;
 mod branch_on_data;
 mod concatenated_input;
 mod constant_condition;
+mod constant_output;
 mod counted_loop;
 mod data_bounded_slice;
 mod doubtful_node;
 mod floored_remainder;
 mod fold_constants;
+mod fusable_gate;
 mod fusable_gelu;
 mod fusable_layer_norm;
 mod implicit_default;
@@ -23,11 +25,14 @@ mod low_rank_output;
 mod missing_float_type;
 mod missing_integer_type;
 mod negated_condition;
+mod repeated_output;
 mod rounded_coordinate;
+mod scalar_port;
 mod shape_depends_on_data;
 mod static_sequence;
 mod unsupported_node;
 mod untruncated_integer;
+mod unused_input;
 
 /// In the order in which they see a node.
 pub static RULES: &[&Rule] = &[
@@ -46,12 +51,17 @@ pub static RULES: &[&Rule] = &[
     &untruncated_integer::RULE,
     &floored_remainder::RULE,
     &concatenated_input::RULE,
+    &fusable_gate::RULE,
     &fusable_gelu::RULE,
+    &repeated_output::RULE,
     &fusable_layer_norm::RULE,
     &implicit_default::RULE,
     &bool_input::RULE,
     &low_rank_output::RULE,
     &int64_cut_to_int32::RULE,
+    &constant_output::RULE,
+    &scalar_port::RULE,
+    &unused_input::RULE,
     &ineffective_nan_guard::RULE,
     // Last, since a warning that stays hides the node from the rules after it.
     &doubtful_node::RULE,

@@ -46,6 +46,12 @@ impl Cast {
         Cast { to, rounding: Rounding::default() }
     }
 
+    /// A float that is out of range has no defined result either way.
+    fn through_int64(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let wide = b.cast(inputs[0], DType::I64)?;
+        b.add_all(self.clone(), [wide])
+    }
+
     fn as_comparison(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         if b.fact(inputs[0]).known_dtype()? == DType::Bool {
             return Ok(vec![inputs[0]]);
@@ -59,6 +65,9 @@ impl Operator for Cast {
     fn expansions(&self) -> &'static [Expansion<Self>] {
         match self.to {
             DType::Bool => &[Expansion { name: "Not(Equal(x, 0))", build: Self::as_comparison }],
+            DType::I8 | DType::I32 => {
+                &[Expansion { name: "a Cast by way of int64", build: Self::through_int64 }]
+            }
             _ => &[],
         }
     }

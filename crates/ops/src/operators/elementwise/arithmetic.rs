@@ -202,8 +202,9 @@ impl Arithmetic {
             Sub if are_exact => corners(|a, b| a - b)?,
             Mul if are_exact => corners(|a, b| a * b)?,
             Div if are_exact && b.min > 0.0 => corners(|a, b| (a / b).trunc())?,
-            Max => corners(f64::max)?,
-            Min => corners(f64::min)?,
+            // These cannot wrap, however large they are.
+            Max => return corners(f64::max),
+            Min => return corners(f64::min),
             Mod if b.min > 0.0 => Interval { min: 0.0, max: b.max - 1.0 },
             _ => return None,
         };

@@ -94,6 +94,7 @@ impl Operator for Binary {
             Pow => power::WAYS,
             Mod | Rem => remainder::WAYS,
             BitwiseAnd | BitwiseOr | BitwiseXor => bitwise::WAYS,
+            Div => &[ONE_RANK, ONE_SHAPE, remainder::BY_SIGN],
             _ => &[ONE_RANK, ONE_SHAPE],
         }
     }

@@ -46,6 +46,11 @@ impl Unary {
             Cosh => formulas!("the mean of two exponentials" => cosh),
             Expm1 | Log1p => formulas!("a formula with a correction near 0" => corrected_near_zero),
             BitwiseNot => formulas!("-1 - x" => complement),
+            Neg => formulas!("x * -1" => negate),
+            Abs => formulas!("Max(x, -x)" => magnitude),
+            Ceil => formulas!("-Floor(-x)" => ceil),
+            Reciprocal => formulas!("1 / x" => reciprocal),
+            Not => formulas!("Equal(x, false)" => is_false),
             _ => &[],
         }
     }
@@ -266,4 +271,31 @@ fn corrected_near_zero(function: Unary, b: &mut Builder, x: ValueId) -> Result<V
 fn complement(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
     let all_bits = b.constant(Tensor::scalar(-1i64).cast(b.fact(x).known_dtype()?)?);
     b.add(Binary::SUB, [all_bits, x])
+}
+
+fn negate(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    b.with_scalar(Binary::MUL, x, -1)
+}
+
+fn magnitude(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    if b.fact(x).known_dtype()?.integer_range().is_some_and(|(lowest, _)| lowest == 0) {
+        return Ok(x);
+    }
+    let negated = b.add(Neg, [x])?;
+    b.add(Variadic::MAX, [x, negated])
+}
+
+fn ceil(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let negated = b.add(Neg, [x])?;
+    let floor = b.add(Floor, [negated])?;
+    b.add(Neg, [floor])
+}
+
+fn reciprocal(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let one = b.scalar(1, x)?;
+    b.add(Binary::DIV, [one, x])
+}
+
+fn is_false(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    b.with_scalar(Binary::EQUAL, x, 0)
 }

@@ -1,15 +1,42 @@
-//! Mod for opsets that lack it, or lack the divisor's sign for floats.
+//! Mod for opsets that lack it, or lack the divisor's sign for floats, and integer division.
 
 use super::binary::{ONE_RANK, ONE_SHAPE};
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Unary, Where};
+use crate::operators::{Arithmetic, Binary, Unary, Variadic, Where};
 
 pub(super) const WAYS: &[Expansion<Binary>] = &[
     Expansion { name: "a - a / b * b", build: by_division },
     Expansion { name: "a truncated remainder with its sign corrected", build: with_sign_corrected },
     ONE_RANK,
     ONE_SHAPE,
+    BY_SIGN,
 ];
+
+pub(super) const BY_SIGN: Expansion<Binary> =
+    Expansion { name: "the sum of one for each sign of the divisor", build: for_each_sign };
+
+/// No divisor can be 0, which matters to a compiler that tries the model out on zeros.
+fn for_each_sign(
+    operator: &Binary,
+    b: &mut Builder,
+    inputs: &Operands<ValueId>,
+) -> Result<Vec<ValueId>> {
+    let [x, divisor] = operator.aligned(b, inputs)?;
+    let is_signed = matches!(b.fact(x).known_dtype()?, DType::I32 | DType::I64);
+    ensure!(
+        is_signed && b.fact(divisor).tensor().is_none(),
+        Unsupported,
+        "the divisor is no computed integer"
+    );
+    let mut part = |has_sign: Binary, nearest: Variadic, unit: i32| {
+        let (applies, unit) = (b.with_scalar(has_sign, divisor, 0)?, b.scalar(unit, x)?);
+        let weight = b.cast(applies, b.fact(x).known_dtype()?)?;
+        let operands = [b.add(Binary::MUL, [x, weight])?, b.add(nearest, [divisor, unit])?];
+        b.add(Binary::new(operator.function), operands)
+    };
+    let parts = [part(Binary::GREATER, Variadic::MAX, 1)?, part(Binary::LESS, Variadic::MIN, -1)?];
+    b.add_all(Binary::ADD, parts)
+}
 
 fn by_division(
     operator: &Binary,

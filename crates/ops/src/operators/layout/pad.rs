@@ -5,7 +5,7 @@
 
 use super::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Concat, Gather, MatMul, Slice, Variadic};
+use crate::operators::{Binary, Concat, Expand, Gather, MatMul, Slice, Variadic};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum PadMode {
@@ -99,6 +99,28 @@ impl Pad {
         }
         let added = b.ints(&added);
         b.add_all(*self, Operands(vec![Some(y), Some(added), inputs.get(2).copied()]))
+    }
+
+    fn as_concats(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let amounts = Pad::fixed_amounts(&inputs.map(|&value| b.fact(value)))?;
+        let mut y = inputs[0];
+        let filler = match b.cast_like(inputs.get(2), y)? {
+            Some(filler) => compose::single(b, filler)?,
+            None => b.constant(walk::zeros(&[], b.fact(y).known_dtype()?)?),
+        };
+        for (axis, (before, after)) in amounts.into_iter().enumerate().filter(|it| it.1 != (0, 0)) {
+            ensure!(before.min(after) >= 0, Unsupported, "it cuts");
+            let sizes: Option<Vec<_>> = b.fact(y).dims()?.iter().map(Dim::number).collect();
+            let mut sizes = sizes.ok_or_else(|| fault!(Undecided, "it needs fixed sizes"))?;
+            let mut block = |amount: i64| {
+                sizes[axis] = amount;
+                let shape = b.ints(&sizes);
+                (amount > 0).then(|| b.add(Expand, [filler, shape])).transpose()
+            };
+            let parts = [block(before)?, Some(y), block(after)?].into_iter().flatten();
+            y = b.add(Concat { axis: axis as i64 }, Operands::from_iter(parts))?;
+        }
+        Ok(vec![y])
     }
 
     fn as_fixed_gathers(
@@ -212,7 +234,10 @@ impl Operator for Pad {
             build: Pad::in_plain_form,
         };
         match self.mode {
-            PadMode::Constant => &[PLAIN],
+            PadMode::Constant => &[
+                PLAIN,
+                Expansion { name: "a Concat with blocks of the filler", build: Self::as_concats },
+            ],
             PadMode::Wrap => &[WRAPPED, PLAIN],
             _ => &[
                 PLAIN,

@@ -4,7 +4,7 @@ use super::product::{check_depth, stacked_product};
 use crate::operators::elementwise::broadcast::{check_stretches, merge};
 use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Expand, Slice};
+use crate::operators::{Arithmetic, Binary, Concat, Expand, Slice};
 
 #[derive(Clone, Copy, Debug)]
 pub struct MatMul;
@@ -49,6 +49,22 @@ impl MatMul {
         Ok(vec![compose::squeeze(b, product, if left == 1 { -2 } else { -1 })?])
     }
 
+    fn in_pieces(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        /// Accelerators commonly take so many channels.
+        const WIDTH: usize = 8192;
+        let columns = match b.fact(inputs[1]).dims()? {
+            [_, .., columns] => columns.size().filter(|&size| (WIDTH + 1..1 << 24).contains(&size)),
+            _ => None,
+        };
+        let columns = columns.ok_or_else(|| fault!(Unsupported, "it is not known to be wide"))?;
+        let piece = |start: usize| {
+            let part = compose::slice(b, inputs[1], -1, start as i64, (start + WIDTH) as i64)?;
+            b.add(MatMul, [inputs[0], part])
+        };
+        let pieces = (0..columns).step_by(WIDTH).map(piece).collect::<Result<Operands<_>>>()?;
+        b.add_all(Concat { axis: -1 }, pieces)
+    }
+
     fn of_equal_stacks(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (shape, mut operands) = (ranks::result_shape(b, self, inputs)?, [inputs[0], inputs[1]]);
         for operand in &mut operands {
@@ -74,6 +90,7 @@ impl Operator for MatMul {
         &[
             Expansion { name: "a MatMul with a matrix for each vector", build: Self::of_matrices },
             Expansion { name: "a MatMul of equal stacks", build: Self::of_equal_stacks },
+            Expansion { name: "a MatMul for each piece of the columns", build: Self::in_pieces },
         ]
     }
 

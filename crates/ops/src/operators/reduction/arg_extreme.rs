@@ -2,7 +2,7 @@
 
 use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Slice};
+use crate::operators::{Binary, Slice, Unary};
 
 const NAMES: &[(&str, bool)] = &[("ArgMax", true), ("ArgMin", false)];
 
@@ -23,6 +23,12 @@ impl ArgExtreme {
 
     pub fn min(axis: i64) -> ArgExtreme {
         ArgExtreme { largest: false, ..ArgExtreme::max(axis) }
+    }
+
+    fn of_negated(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        ensure!(b.fact(inputs[0]).known_dtype()?.is_float(), Unsupported, "an integer could wrap");
+        let negated = b.add(Unary::Neg, inputs)?;
+        b.add_all(ArgExtreme { largest: !self.largest, ..*self }, [negated])
     }
 
     fn to_a_matrix(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
@@ -60,10 +66,16 @@ impl Operator for ArgExtreme {
                 name: "the first extreme of the reversed axis",
                 build: Self::as_first_of_reversed,
             }],
-            false => &[Expansion {
-                name: "an extreme that keeps its axis, and a Reshape",
-                build: Self::to_a_matrix,
-            }],
+            false => &[
+                Expansion {
+                    name: "an extreme that keeps its axis, and a Reshape",
+                    build: Self::to_a_matrix,
+                },
+                Expansion {
+                    name: "the opposite extreme of the negated elements",
+                    build: Self::of_negated,
+                },
+            ],
         }
     }
 
