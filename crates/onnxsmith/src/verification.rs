@@ -1,6 +1,6 @@
 //! Verifies a change as far as the options ask, and words the verdict.
 
-use onnxsmith_verify::{Agreement, Verdict, verify};
+use onnxsmith_verify::{Agreement, Verdict, try_out, verify};
 
 use crate::input_shapes::Reshaping;
 use crate::inputs;
@@ -75,7 +75,8 @@ fn compare(
             .extend((change.reshaping == Reshaping::Overridden).then(|| doubt.to_owned()));
         bare(Status::NotVerified, Some(diagnostic))
     };
-    match verify(change.rewrite(), given, &session::cpu(0)?) {
+    let method = if is_same { try_out } else { verify };
+    match method(change.rewrite(), given, &session::cpu(0)?) {
         Verdict::Agree(agreement) => {
             let warning = amplified_rounding(&agreement);
             let status = match warning {

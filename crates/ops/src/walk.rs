@@ -78,6 +78,9 @@ pub(crate) fn offsets(shape: &[usize], strides: &[isize]) -> Vec<usize> {
     all
 }
 
+/// Enough work to be worth handing to another thread.
+pub(crate) const ELEMENTS_PER_TASK: usize = 1 << 14;
+
 /// Copies out a strided view: a transpose, a slice or a broadcast.
 pub(crate) fn strided_copy(
     source: &Tensor,

@@ -99,7 +99,7 @@ impl<'a> Chain<'a> {
                 }
                 let stream = (whole.context.cpu, whole.context.seed);
                 if let Err(difference @ Verdict::Differ { .. }) =
-                    Trial::run(part, &inputs, stream, Detours::new(), &mut 0)
+                    Trial::run(part, &inputs, stream, Detours::new(), &mut Default::default())
                 {
                     return Err(difference);
                 }

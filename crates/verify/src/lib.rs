@@ -28,7 +28,7 @@ use generate::FIRST_LONG_TRIAL;
 pub use generate::Generator;
 use run::{Detours, detours_to};
 pub use survey::{Deviation, Survey};
-use trial::Trial;
+use trial::{Budget, Trial};
 
 /// Generated inputs are tried until this many sets have run, or two have and the budget is spent.
 const MOST_INPUT_SETS: usize = 12;
@@ -73,23 +73,44 @@ pub struct Agreement {
 
 /// Compares the two graphs on the given inputs, or else on generated ones.
 pub fn verify(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
+    compare_until(rewrite, given, cpu, |_| false)
+}
+
+/// Like [`verify`] where no node has changed, so that one set with numbers in every output will do.
+pub fn try_out(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
+    compare_until(rewrite, given, cpu, |trial| !trial.lacks_numbers.contains(&true))
+}
+
+fn compare_until(
+    rewrite: Rewrite,
+    given: Option<Values>,
+    cpu: &Cpu,
+    is_last: fn(&Trial) -> bool,
+) -> Verdict {
     let generator = Generator::new(rewrite.original);
     let bounds = Bounds::of(rewrite.original, cpu).filter(|_| given.is_none());
     let mut cuts = HashSet::new();
-    let (mut trials, mut obstacles, mut operations) = (Vec::new(), Vec::new(), 0);
+    let (mut trials, mut obstacles, mut budget) = (Vec::new(), Vec::new(), Budget::default());
     let mut sample = None;
     for (seed, inputs) in (0..).zip(input_sets(given, &generator, bounds.as_ref())) {
-        if is_enough((trials.len(), MOST_INPUT_SETS), seed, operations, bounds.is_some()) {
+        if is_enough((trials.len(), MOST_INPUT_SETS), seed, budget.spent, bounds.is_some())
+            || trials.last().is_some_and(is_last)
+        {
             break;
         }
+        let abandoned = budget.abandoned;
         let run = |inputs: Values| {
-            let trial = Trial::run(rewrite, &inputs, (cpu, seed), Detours::new(), &mut operations)?;
+            let trial = Trial::run(rewrite, &inputs, (cpu, seed), Detours::new(), &mut budget)?;
             cuts.extend(bounds.as_ref().and_then(|bounds| bounds.cuts(&inputs, &mut 0)));
             sample.get_or_insert(inputs);
             Ok(trial)
         };
         match inputs.map_err(Verdict::NotVerified).and_then(run) {
-            Ok(trial) => trials.push(trial),
+            Ok(trial) => {
+                budget.limit_later_runs();
+                trials.push(trial)
+            }
+            Err(_) if budget.abandoned > abandoned => {}
             Err(difference @ Verdict::Differ { .. }) => return difference,
             Err(obstacle) => obstacles.push(obstacle),
         }
@@ -162,10 +183,10 @@ fn try_other_branches(
     let graph = rewrite.original;
     let mut reached: HashSet<BodyId> =
         trials.iter().flat_map(|trial| &trial.reached).copied().collect();
-    let mut operations = 0;
+    let mut budget = Budget::default();
     for &body in rewrite.changed_bodies {
-        if !reached.contains(&body) && operations < 20 * TOTAL_OPERATIONS {
-            match Trial::run(rewrite, inputs, (cpu, 0), detours_to(graph, body), &mut operations) {
+        if !reached.contains(&body) && budget.spent < 20 * TOTAL_OPERATIONS {
+            match Trial::run(rewrite, inputs, (cpu, 0), detours_to(graph, body), &mut budget) {
                 Ok(trial) => reached.extend(trial.reached),
                 Err(difference @ Verdict::Differ { .. }) => return Err(difference),
                 Err(_) => {}

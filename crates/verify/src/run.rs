@@ -54,6 +54,7 @@ pub(crate) struct Run<'a> {
     graph: &'a Graph,
     pub(crate) context: Context<'a>,
     pub(crate) operations: u64,
+    pub(crate) most_operations: u64,
     bytes: usize,
     pub(crate) stand_ins: StandIns,
     /// The subgraphs that ran.
@@ -74,6 +75,7 @@ impl<'a> Run<'a> {
             graph,
             context,
             operations: 0,
+            most_operations: MOST_OPERATIONS,
             bytes: 0,
             stand_ins,
             reached: HashSet::new(),
@@ -97,7 +99,9 @@ impl<'a> Run<'a> {
     pub(crate) fn outputs(&mut self, inputs: Values) -> Result<Vec<Datum>, Stop> {
         let outcome = self.interpreter(inputs).run();
         outcome.map_err(|error| match error.fault.is_invalid() {
-            _ if self.operations > MOST_OPERATIONS || error.fault.kind == FaultKind::TooLarge => {
+            _ if self.operations > self.most_operations
+                || error.fault.kind == FaultKind::TooLarge =>
+            {
                 Stop::OverBudget(error.to_string())
             }
             true => Stop::Refused(error.to_string()),
@@ -117,9 +121,10 @@ impl<'a> Run<'a> {
     fn spend(&mut self, operations: u64) -> Result<()> {
         self.operations = self.operations.saturating_add(operations);
         ensure!(
-            self.operations <= MOST_OPERATIONS,
+            self.operations <= self.most_operations,
             Unsupported,
-            "it passes the budget of {MOST_OPERATIONS:e} operations"
+            "it passes the budget of {:e} operations",
+            self.most_operations
         );
         Ok(())
     }

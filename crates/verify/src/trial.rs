@@ -23,19 +23,44 @@ pub(crate) struct Trial {
     pub(crate) lacks_numbers: Vec<bool>,
 }
 
+/// The work of the original, in operations.
+#[derive(Default)]
+pub(crate) struct Budget {
+    pub(crate) spent: u64,
+    /// How many runs were given up at the limit.
+    pub(crate) abandoned: usize,
+    last_run: u64,
+    limit: Option<u64>,
+}
+
+impl Budget {
+    /// Once a set has run, one that costs far more is not worth it: a generated number may say how
+    /// long a speech lasts.
+    pub(crate) fn limit_later_runs(&mut self) {
+        const ALWAYS_ALLOWED: u64 = 30_000_000_000;
+        self.limit = self.limit.max(Some(ALWAYS_ALLOWED.max(self.last_run.saturating_mul(4))));
+    }
+
+    fn charge(&mut self, operations: u64) {
+        self.last_run = operations.min(self.limit.unwrap_or(u64::MAX));
+        self.abandoned += usize::from(self.last_run < operations);
+        self.spent = self.spent.saturating_add(self.last_run);
+    }
+}
+
 impl Trial {
-    /// Adds the work that the original took to `operations`.
     pub(crate) fn run(
         rewrite: Rewrite,
         inputs: &Values,
         (cpu, seed): (&Cpu, u64),
         detours: Detours,
-        operations: &mut u64,
+        budget: &mut Budget,
     ) -> Result<Trial, Verdict> {
         let mut original = Run::new(rewrite.original, inputs, cpu, seed);
         original.detours = detours;
+        original.most_operations = original.most_operations.min(budget.limit.unwrap_or(u64::MAX));
         let expected = original.outputs(inputs.clone());
-        *operations = operations.saturating_add(original.operations);
+        budget.charge(original.operations);
         let expected = expected.map_err(|stop| match stop {
             Stop::Refused(cause) => Verdict::OriginalFails(cause),
             Stop::Unsupported(cause) | Stop::OverBudget(cause) => {

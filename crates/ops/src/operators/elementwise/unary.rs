@@ -226,7 +226,7 @@ impl Operator for Unary {
         }])
     }
 
-    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         let (x, dtype) = (&inputs[0], inputs[0].dtype());
         let on_integers = |apply: fn(i64) -> i64| {
             Tensor::new(x.shape(), x.to_vec()?.into_iter().map(apply).collect())?.cast(dtype)
@@ -235,6 +235,13 @@ impl Operator for Unary {
             IsNaN | IsInf { .. } => {
                 let found = x.to_vec()?.into_iter().map(|x| self.of_float(x) != 0.0);
                 Tensor::new(x.shape(), found.collect())?
+            }
+            _ if dtype == DType::F32 => {
+                let mut values = x.read_once::<f32>()?.into_owned();
+                job.context.cpu.for_each_chunk(&mut values, walk::ELEMENTS_PER_TASK, |_, part| {
+                    part.iter_mut().for_each(|x| *x = self.of_float(f64::from(*x)) as f32);
+                });
+                Tensor::new(x.shape(), values)?
             }
             _ if dtype.is_float() => walk::map_floats(x, &|x| self.of_float(x))?,
             // Double precision would round large integers.

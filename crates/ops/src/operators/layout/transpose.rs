@@ -55,8 +55,17 @@ impl Operator for Transpose {
         )])
     }
 
-    fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
-        Ok(vec![self.apply(&inputs[0])?])
+    fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+        let x = &inputs[0];
+        let (&[rows, columns], DType::F32, [1, 0]) =
+            (x.shape(), x.dtype(), &self.order_for(x.rank())?[..])
+        else {
+            return Ok(vec![self.apply(x)?]);
+        };
+        // A language model turns its whole table of words.
+        let mut turned = vec![0.0; x.len()];
+        onnxsmith_kernels::transpose(job.context.cpu, x.as_slice()?, rows, columns, &mut turned);
+        Ok(vec![Tensor::new(&[columns, rows], turned)?])
     }
 
     fn moved_operands(&self) -> Positions<usize> {

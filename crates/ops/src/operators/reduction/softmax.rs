@@ -2,6 +2,9 @@
 //!
 //! Before opset 13, all axes from `axis` on form one row. From 13, only `axis` does.
 
+use onnxsmith_kernels::Cpu;
+use onnxsmith_tensor::Number;
+
 use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
 use crate::operators::{ArgExtreme, Binary, Flatten, Identity, Reshape, Shape, Transpose};
@@ -113,8 +116,8 @@ macro_rules! operators_of_rows {
                 Ok(vec![inputs[0].alike()])
             }
 
-            fn eval(&self, inputs: &Operands<Tensor>, _: &Job) -> Result<Vec<Tensor>> {
-                Ok(vec![self.rows().map_rows(&inputs[0], Self::apply)?])
+            fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
+                Ok(vec![self.rows().map_rows(&inputs[0], job.context.cpu, Self::apply)?])
             }
         }
     )*};
@@ -160,24 +163,41 @@ impl Softmax {
         b.node(name, [x]).set("axis", axis).finish()
     }
 
-    fn map_rows(&self, x: &Tensor, apply: fn(&mut [f64])) -> Result<Tensor> {
+    fn map_rows(&self, x: &Tensor, cpu: &Cpu, apply: fn(&mut [f64])) -> Result<Tensor> {
         let (_, len, inner) =
             walk::around(x.shape(), crate::fact::normalize_axis(self.axis, x.rank())?);
-        let (len, step) = if self.flatten { (len * inner, 1) } else { (len, inner) };
-        let (mut values, mut row) = (x.to_vec::<f64>()?, Vec::new());
-        for block in values.chunks_exact_mut(len * step) {
-            for first in 0..step {
-                row.extend(block[first..].iter().step_by(step));
-                apply(&mut row);
-                block[first..]
-                    .iter_mut()
-                    .step_by(step)
-                    .zip(row.drain(..))
-                    .for_each(|(x, y)| *x = y);
-            }
+        let sizes = if self.flatten { (len * inner, 1) } else { (len, inner) };
+        match x.dtype() {
+            DType::F32 => map_rows_as::<f32>(x, sizes, cpu, apply),
+            _ => map_rows_as::<f64>(x, sizes, cpu, apply),
         }
-        walk::narrowed(x.shape(), values, x.dtype())
     }
+}
+
+/// A row has `len` elements that lie `step` apart, and is computed in double precision.
+fn map_rows_as<T: Number>(
+    x: &Tensor,
+    (len, step): (usize, usize),
+    cpu: &Cpu,
+    apply: fn(&mut [f64]),
+) -> Result<Tensor> {
+    let (mut values, block) = (x.to_vec::<T>()?, len * step);
+    cpu.for_each_chunk(
+        &mut values,
+        walk::ELEMENTS_PER_TASK.next_multiple_of(block.max(1)),
+        |_, blocks| {
+            let mut row = Vec::new();
+            for block in blocks.chunks_exact_mut(block) {
+                for first in 0..step {
+                    row.extend(block[first..].iter().step_by(step).map(|x| x.to_f64()));
+                    apply(&mut row);
+                    let places = block[first..].iter_mut().step_by(step);
+                    places.zip(row.drain(..)).for_each(|(x, y)| *x = T::from_f64(y));
+                }
+            }
+        },
+    );
+    Ok(Tensor::new(x.shape(), values)?.cast(x.dtype())?)
 }
 
 fn largest(row: &[f64]) -> f64 {
