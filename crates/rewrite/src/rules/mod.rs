@@ -25,6 +25,7 @@ mod low_rank_output;
 mod missing_float_type;
 mod missing_integer_type;
 mod negated_condition;
+mod parallel_gathers;
 mod repeated_output;
 mod rounded_coordinate;
 mod scalar_port;
@@ -53,6 +54,7 @@ pub static RULES: &[&Rule] = &[
     &concatenated_input::RULE,
     &fusable_gate::RULE,
     &fusable_gelu::RULE,
+    &parallel_gathers::RULE,
     &repeated_output::RULE,
     &fusable_layer_norm::RULE,
     &implicit_default::RULE,
