@@ -15,9 +15,10 @@ mod data_bounded_slice;
 mod doubtful_node;
 mod floored_remainder;
 mod fold_constants;
+mod fusable_division;
 mod fusable_gate;
 mod fusable_gelu;
-mod fusable_layer_norm;
+mod fusable_hard_gate;
 mod implicit_default;
 mod ineffective_nan_guard;
 mod int64_cut_to_int32;
@@ -56,7 +57,8 @@ pub static RULES: &[&Rule] = &[
     &fusable_gelu::RULE,
     &parallel_gathers::RULE,
     &repeated_output::RULE,
-    &fusable_layer_norm::RULE,
+    &fusable_hard_gate::RULE,
+    &fusable_division::RULE,
     &implicit_default::RULE,
     &bool_input::RULE,
     &low_rank_output::RULE,

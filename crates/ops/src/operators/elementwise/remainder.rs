@@ -1,6 +1,6 @@
 //! Mod for opsets that lack it, or lack the divisor's sign for floats, and integer division.
 
-use super::binary::{ONE_RANK, ONE_SHAPE};
+use super::binary::ONE_RANK;
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Binary, Unary, Variadic, Where};
 
@@ -8,7 +8,6 @@ pub(super) const WAYS: &[Expansion<Binary>] = &[
     Expansion { name: "a - a / b * b", build: by_division },
     Expansion { name: "a truncated remainder with its sign corrected", build: with_sign_corrected },
     ONE_RANK,
-    ONE_SHAPE,
     BY_SIGN,
 ];
 

@@ -13,8 +13,8 @@ pub struct Gather {
 impl Gather {
     fn of_matrices(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (shape, data) = (ranks::result_shape(b, self, inputs)?, b.fact(inputs[0]));
-        let axis = data.axis(self.axis)?.max(usize::from(data.rank()? == 1)) as i64;
-        let raised = [ranks::raise(b, inputs[0], 2)?, ranks::raise(b, inputs[1], 2)?];
+        let (axis, is_vector) = (data.axis(self.axis)? as i64, data.rank()? == 1);
+        let raised = [b.append_axes(inputs[0], is_vector.into())?, ranks::raise(b, inputs[1], 2)?];
         ensure!(raised != [inputs[0], inputs[1]], Unsupported, "both have two axes already");
         let found = b.add(Gather { axis }, raised)?;
         Ok(vec![ranks::reshape_as(b, found, &shape)?])

@@ -51,7 +51,7 @@ pub(crate) fn on_one_row(
     Ok(vec![reshape_as(b, row, &shape)?])
 }
 
-/// Any operator that only adds or drops axes of size 1.
+/// Any operator that keeps the elements in their order.
 pub(crate) fn as_reshape(
     operator: &impl Operator,
     b: &mut Builder,

@@ -3,8 +3,9 @@
 //! Reshape's target is an attribute before opset 5. A 0 in it copies the input's size, unless
 //! `allowzero` (from 14) is set. Inference takes a symbolic size in a target not to be 0.
 
+use super::ranks;
 use crate::operators::prelude::*;
-use crate::operators::{Expand, Reduce, Reduction, Size, Slice};
+use crate::operators::{Binary, Expand, Reduce, Reduction, Size, Slice};
 
 /// The operands are the data and the target shape.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,6 +30,17 @@ impl Reshape {
         let x = if dtype == DType::Bool { b.cast(inputs[0], DType::F32)? } else { inputs[0] };
         let sum = b.add(Reduce { keep_axes: false, ..Reduce::new(Reduction::Sum) }, [x])?;
         Ok(vec![b.cast(sum, dtype)?])
+    }
+
+    fn as_product(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        ensure!(b.fact(inputs[0]).rank()? == 0, Unsupported, "the data is no scalar");
+        let (dtype, rank) = (b.fact(inputs[0]).known_dtype()?, b.fact(inputs[1]).ints()?.len());
+        let x = if dtype == DType::Bool { b.cast(inputs[0], DType::F32)? } else { inputs[0] };
+        let one = Tensor::new(&vec![1; rank.max(2)], vec![1i32])?.cast(b.fact(x).known_dtype()?)?;
+        let one = b.constant(one);
+        let product = b.add(Binary::MUL, [x, one])?;
+        let y = if rank < 2 { b.add(*self, [product, inputs[1]])? } else { product };
+        Ok(vec![b.cast(y, dtype)?])
     }
 
     /// A 0 that copies is as good as a literal one if the size that it copies is 0. So each axis is
@@ -63,7 +75,10 @@ impl Operator for Reshape {
                 name: "a Reshape whose zeros copy zeros",
                 build: Self::with_zeros_to_copy,
             }],
-            false => &[Expansion { name: "the sum of the only element", build: Self::as_sum }],
+            false => &[
+                Expansion { name: "the sum of the only element", build: Self::as_sum },
+                Expansion { name: "a product of the scalar with a one", build: Self::as_product },
+            ],
         }
     }
 
@@ -141,6 +156,10 @@ pub struct Flatten {
 }
 
 impl Operator for Flatten {
+    fn expansions(&self) -> &'static [Expansion<Self>] {
+        &[Expansion { name: "a Reshape to the flattened shape", build: ranks::as_reshape }]
+    }
+
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(Flatten { axis: node.int("axis").unwrap_or(1) })
     }

@@ -4,6 +4,7 @@ use super::combine::Reduction::{self, *};
 
 use crate::Contents;
 use crate::fact::chosen_axes;
+use crate::formula::{Term, Terms, formula};
 use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Clip, Concat, Shape, Size, Squeeze, Unary, Where};
@@ -143,6 +144,22 @@ impl Reduce {
         Ok(vec![b.cast(clipped, dtype)?])
     }
 
+    /// The largest term is taken out first, so that no exponential overflows.
+    fn of_shifted_terms<'f>(&self, inputs: &Terms<'f>) -> Result<Vec<Term<'f>>> {
+        let x = inputs[0];
+        let limit = match x.dtype()? {
+            DType::F32 => f32::MAX.into(),
+            DType::F64 => f64::MAX,
+            dtype => return Err(walk::unsupported(dtype)),
+        };
+        let reduce = |reduction, keep_axes, x: Term<'f>| {
+            x.call(&Reduce { reduction, keep_axes, ..*self }, &inputs.clone().with(0, Some(x)))
+        };
+        let shift = reduce(Max, true, x).clamp(-limit, limit);
+        let y = reduce(Sum, true, (x - shift).map(Unary::Exp)).map(Unary::Log) + shift;
+        Ok(vec![if self.keep_axes { y } else { reduce(Sum, false, y) }])
+    }
+
     fn around_a_sum(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (x, dtype) = (inputs[0], b.fact(inputs[0]).known_dtype()?);
         ensure!(
@@ -192,6 +209,12 @@ impl Operator for Reduce {
                 COMPUTED_AXES,
                 Expansion { name: "a formula around a ReduceSum", build: Self::around_a_sum },
                 NO_AXES,
+            ],
+            LogSumExp => &[
+                COMPUTED_AXES,
+                KEPT_AXES,
+                EACH_AXIS,
+                formula!("the logarithm of a ReduceSum of exponentials", of_shifted_terms),
             ],
             _ => &[COMPUTED_AXES, KEPT_AXES, EACH_AXIS],
         }
