@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import onnx
 
 from .toolchains.kernels import OLDEST_OPSET, TYPES, Release, Typing, all_probes
+from .toolchains.quirks import QUIRKS
 
 TARGETS = Path(__file__).parent.parent / "crates/rewrite/targets"
 MINORS = range(2, 33)
@@ -28,18 +29,8 @@ ML_OPERATORS = sorted(
 class Limit(NamedTuple):
     when: tuple[str, ...]
     reason: str
+    effect: str = ""
 
-
-class Quirk(NamedTuple):
-    """What a release loads, and then fails to run or computes wrongly."""
-
-    minors: range
-    operators: str
-    when: tuple[str, ...]
-    reason: str
-
-
-QUIRKS: list[Quirk] = []
 
 FIRST = """\
 evidence = "measured"
@@ -117,7 +108,7 @@ def limits_of(minor: int, facts: dict[str, Any]) -> dict[str, set[Limit]]:
         limits[name] = {Limit((f"{{ opset = {{ above = {facts['ml']} }} }}",), reason)}
     for quirk in (quirk for quirk in QUIRKS if minor in quirk.minors):
         for name in quirk.operators.split():
-            limits[name].add(Limit(quirk.when, quirk.reason))
+            limits[name].add(Limit(quirk.when, quirk.reason, quirk.effect))
     return limits
 
 
@@ -157,7 +148,7 @@ def profile(minor: int, before: dict[str, set[Limit]]) -> tuple[str, dict[str, s
     for limit, operators in sharing.items():
         lines += ["\n[[limits]]", names("operators", operators)]
         lines += [array("when", limit.when, one_a_line=True)] if limit.when else []
-        lines += [f'reason = "{limit.reason}"']
+        lines += [limit.effect and f'effect = "{limit.effect}"', f'reason = "{limit.reason}"']
     return "".join(f"{line}\n" for line in lines if line), limits
 
 

@@ -17,7 +17,7 @@ import numpy
 
 from . import adapters
 
-PATIENCE_SECONDS = 900
+PATIENCE_SECONDS = 300
 TROUBLE = re.compile(r"error|fail|not? ?support|unsupport|can'?t|cannot|invalid|^E ", re.I)
 
 

@@ -17,6 +17,12 @@ fn each_message_gets_one_cause_and_commands_that_exist() {
         assert_eq!(report["explanations"].as_array().unwrap().len(), 1, "{report}");
         let explanation = &report["explanations"][0];
         assert!(explanation["code"].as_str().is_none_or(|code| onnxsmith::explain(code).is_ok()));
+        for command in explanation["commands"].as_array().unwrap() {
+            let mut words = command.as_str().unwrap().split(' ').skip_while(|&it| it != "--target");
+            let is_target =
+                |name: &str| name.ends_with("X.Y") || onnxsmith::targets().contains(&name);
+            assert!(words.nth(1).is_none_or(is_target), "{command}");
+        }
     }
 }
 

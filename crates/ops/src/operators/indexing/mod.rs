@@ -6,6 +6,7 @@ mod entries;
 mod gather;
 mod non_zero;
 mod one_hot;
+mod overwrite;
 mod scatter;
 mod tensor_scatter;
 mod unique;

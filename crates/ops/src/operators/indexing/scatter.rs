@@ -1,6 +1,7 @@
 //! ScatterND and ScatterElements. In each, the operands are the data, the indices and the updates.
 
 use super::addresses::Addresses;
+use super::overwrite;
 use crate::fact::shapes_differ;
 use crate::operators::layout::compose;
 use crate::operators::prelude::*;
@@ -47,6 +48,16 @@ pub struct ScatterND {
 }
 
 impl ScatterND {
+    fn as_gather(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        ensure!(
+            self.update == Update::Replace,
+            Unsupported,
+            "it combines the updates with the data"
+        );
+        let (shape, indices) = overwrite::known_places(b, inputs)?;
+        overwrite::as_gather(b, inputs, &shape, GatherND::default().blocks(&shape, &indices)?)
+    }
+
     fn as_rows(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         by_rows(self.update, Addresses::of_blocks(b, inputs[0], inputs[1], 0)?, b, inputs)
     }
@@ -54,7 +65,10 @@ impl ScatterND {
 
 impl Operator for ScatterND {
     fn expansions(&self) -> &'static [Expansion<Self>] {
-        &[Expansion { name: "a plain scatter of the data's blocks", build: Self::as_rows }]
+        &[
+            Expansion { name: "a plain scatter of the data's blocks", build: Self::as_rows },
+            Expansion { name: "a Gather from the data and the updates", build: Self::as_gather },
+        ]
     }
 
     fn read(node: &mut Reader) -> Result<Self> {
@@ -87,6 +101,12 @@ pub struct ScatterElements {
 }
 
 impl ScatterElements {
+    fn as_gather(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let (shape, indices) = overwrite::known_places(b, inputs)?;
+        let offsets = GatherElements { axis: self.axis }.offsets(&shape, &indices)?;
+        overwrite::as_gather(b, inputs, &shape, (offsets, 1))
+    }
+
     fn as_rows(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         by_rows(self.update, Addresses::of_elements(b, inputs[0], inputs[1], self.axis)?, b, inputs)
     }
@@ -95,7 +115,10 @@ impl ScatterElements {
 impl Operator for ScatterElements {
     fn expansions(&self) -> &'static [Expansion<Self>] {
         match self.update {
-            Update::Replace => &[],
+            Update::Replace => &[Expansion {
+                name: "a Gather from the elements and the updates",
+                build: Self::as_gather,
+            }],
             _ => &[Expansion { name: "a plain scatter of combined updates", build: Self::as_rows }],
         }
     }
