@@ -1,6 +1,6 @@
 """What a release of ONNX Runtime loads, and then fails to run or computes wrongly.
 
-ONNX's node tests showed each, and the failing test was then run on the other releases.
+Small models showed each, most of them ONNX's node tests, and were then run on other releases.
 """
 
 from typing import NamedTuple
@@ -25,6 +25,12 @@ OVERHANG = (
     '{ attribute = "count_include_pad", not_in = [0] }',
 )
 COUNTS_OVERHANG = "counts the overhang of `ceil_mode` as padding"
+INTERPOLATES = (
+    '{ attribute = "mode", in = ["linear", "cubic"] }',
+    "{ input = 0, rank = { above = 3 } }",
+    "{ input = 2, length = { above = 3 } }",
+)
+ON_IMAGES = "interpolates only along the axes of an image"
 SUMS = "L1 L2 LogSum LogSumExp Mean Prod Sum SumSquare"
 
 # fmt: off
@@ -44,11 +50,16 @@ QUIRKS = [
           "ignores `storage_order`"),
     Quirk(EVERY, "MaxUnpool", ("{ input = 0, rank = { above = 5 } }",),
           "has MaxUnpool on up to three spatial axes"),
+    Quirk(until(15), "MeanVarianceNormalization", ('{ attribute = "axes", given = true }',),
+          "fails on other `axes` than the default ones"),
     Quirk(until(2), "QuantizeLinear", ('{ output = 0, type_in = ["int8"] }',),
           "never quantises to -128"),
     Quirk(until(16), " ".join(f"Reduce{name}" for name in SUMS.split()), EMPTY,
           "reduces an empty tensor wrongly"),
     Quirk(until(20), "ReduceMax ReduceMin", EMPTY, "reduces an empty tensor wrongly"),
+    Quirk(EVERY, "Resize", (*INTERPOLATES, "{ input = 2, at = [0], not_in = [1] }"), ON_IMAGES),
+    Quirk(EVERY, "Resize", (*INTERPOLATES, "{ input = 2, at = [1], not_in = [1] }",
+                            "{ input = 2, at = [-1], not_in = [1] }"), ON_IMAGES),
     Quirk(until(27), "ReverseSequence", ("{ input = 1, in = [0] }",),
           "zeroes a sequence of length 0"),
     Quirk(until(2), "Split", ('{ attribute = "split", in = [0] }',), "has no empty parts in Split"),
