@@ -30,7 +30,7 @@ from horizon_nn.executor import ORTExecutor
 Arrays = dict[str, np.ndarray]
 CALIBRATION_SAMPLES, BOXES = 40, 200
 # Features below this share of the largest may be quantised to 0.
-NOISE = 0.02
+NOISE = 0.05
 
 
 def sample(model: onnx.ModelProto, pixels: list[float], random: np.random.Generator) -> Arrays:

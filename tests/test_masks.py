@@ -7,12 +7,14 @@ import onnx
 import onnxruntime
 import pytest
 from exporters import WHOLE, Dynamo, Tracing
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from oracle import run_in_onnxruntime
 from sketch import FLOAT, INT64, codes
 
 SHAPE = (2, 3, 6, 7)
 INT32 = onnx.TensorProto.INT32
 HORIZON = ("--target", "horizon-x3")
+FAILURES = (errors.Fail, errors.InvalidArgument, errors.RuntimeException)
 
 # The index from four bounds, and what is assigned there.
 INDICES = {
@@ -58,7 +60,8 @@ def start(ops, shape=SHAPE, code=INT64):
 
 def finish(ops, *outputs, rank=4):
     ports = [onnx.helper.make_tensor_value_info(name, FLOAT, [None] * rank) for name in outputs]
-    graph = onnx.helper.make_graph(ops.nodes, "masks", ops.inputs, ports, ops.weights)
+    inputs = [port for port in ops.inputs if any(port.name in node.input for node in ops.nodes)]
+    graph = onnx.helper.make_graph(ops.nodes, "masks", inputs, ports, ops.weights)
     opsets = [onnx.helper.make_opsetid("", ops.opset)]
     return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
@@ -79,7 +82,7 @@ def runner(model):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return lambda feeds: session.run(None, feeds)
+    return lambda feeds: session.run(None, {it.name: feeds[it.name] for it in model.graph.input})
 
 
 def masked(onnxsmith, model, flags=HORIZON):
@@ -95,14 +98,15 @@ def masked(onnxsmith, model, flags=HORIZON):
 
 
 def assert_agrees(model, fixed, meant, shape=SHAPE):
-    """The export may fail, or be invalid. Where `meant` gives None, it alone is the judge."""
+    """The export may fail, or be invalid. Where `meant` gives None, nothing is meant."""
     result, export, answers = runner(fixed), None, set()
-    with contextlib.suppress(onnxruntime.capi.onnxruntime_pybind11_state.Fail):
+    with contextlib.suppress(*FAILURES):
         export = runner(model)
     for feeds in samples(shape=shape):
         expected = [meant(feeds["x"], feeds["z"], *cells(feeds["box"]))]
-        with contextlib.suppress(Exception):
-            expected += export(feeds) if expected[0] is not None else []
+        if export and expected[0] is not None:
+            with contextlib.suppress(*FAILURES):
+                expected += export(feeds)
         for wanted in expected:
             if wanted is not None:
                 np.testing.assert_allclose(result(feeds)[0], wanted, atol=1e-5)
@@ -180,6 +184,15 @@ def test_a_patch_is_moved_to_its_place(onnxsmith, form, source):
     x, z, bounds = start(ops)
     model = finish(ops, assigned(ops, x, z, *bounds))
     assert_agrees(model, masked(onnxsmith, model), meant)
+
+
+def test_a_toolchain_of_half_precision_gets_no_constant_that_it_would_round(onnxsmith):
+    ops = Tracing(11)
+    x, _, (a, b, *_) = start(ops)
+    model = finish(ops, ops.assign(x, 4, (WHOLE, WHOLE, slice(a, b)), 9.0))
+    weights = masked(onnxsmith, model, ("--target", "rknn")).graph.initializer
+    for weight in map(onnx.numpy_helper.to_array, weights):
+        np.testing.assert_array_equal(weight.astype(np.float16), weight)
 
 
 def test_an_index_from_data_beside_a_slice(onnxsmith):

@@ -18,10 +18,11 @@ use crate::TOTAL_OPERATIONS;
 use crate::run::Run;
 
 const MOST_STEERED_ELEMENTS: usize = 256;
+const CAREFUL_SETS: usize = 12;
 /// The size that a dynamic axis is taken to have.
 const USUAL_SIZE: i64 = 8;
 
-/// The first and the last place but one of each cut, counted from the front.
+/// The start and the end of each cut, counted from the front.
 pub(crate) type Cuts = Vec<[i64; 2]>;
 
 /// The slices of a graph whose bounds come from data.
@@ -85,22 +86,29 @@ impl<'a> Bounds<'a> {
         };
         let steered: Vec<_> =
             self.probe.required_inputs().map(|port| port.value).filter(is_steered).collect();
+        let elements: usize =
+            steered.iter().filter_map(|it| Some(inputs[it].as_tensor()?.len())).sum();
         let (mut random, mut seen, mut operations) = (Rng::with_seed(0), HashSet::new(), 0);
         (0..).map_while(move |round| {
             (!steered.is_empty() && operations < TOTAL_OPERATIONS).then_some(())?;
             let (mut best, mut cuts) = (None, Cuts::new());
             // The first sets are chosen with care. More are only asked for if the model fails on those.
-            let changes = if round < 12 { 40 + 40 * self.sizes.len().min(8) } else { 8 };
+            let is_early = round < CAREFUL_SETS;
+            let changes = if is_early {
+                (12 * elements).clamp(32, 256) * if round == 0 { 4 } else { 1 }
+            } else {
+                8
+            };
             for change in 0..changes {
                 let mut candidate = inputs.clone();
                 let value = steered[random.usize(..steered.len())];
-                if change > 0 || round >= 12 {
+                if change > 0 || !is_early {
                     let tensor = changed(candidate[&value].as_tensor()?, &mut random)?;
                     candidate.insert(value, tensor.into());
                 }
                 let found = self.cuts(&candidate, &mut operations);
                 let merit = found.as_ref().map(|cuts| merit(cuts, &seen));
-                if merit.is_some_and(|it| round < 12 || it.0 >= self.sizes.len()) && merit >= best {
+                if merit.is_some_and(|it| is_early || it.0 >= self.sizes.len()) && merit >= best {
                     (inputs, best, cuts) = (candidate, merit, found?);
                 }
                 if operations >= TOTAL_OPERATIONS {

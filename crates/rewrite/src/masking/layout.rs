@@ -8,6 +8,7 @@ use onnxsmith_ops::{Call, Dim, Operands, Result, ensure, fault};
 use onnxsmith_tensor::{DType, Tensor};
 
 use super::Padded;
+use super::masks::Along;
 use super::window::Bound;
 
 /// No larger constant is searched for whether all its elements are one.
@@ -70,7 +71,8 @@ impl Padded<'_, '_> {
                 }
                 _ => {
                     ensure!(self.regions.window(size).is_some(), Undecided, "a size is not known");
-                    let length = self.length(size)?;
+                    let length = self.length(size, Along::ROW)?;
+                    let length = self.reshaped(length, &[Dim::ONE])?;
                     self.b.cast(length, DType::I64)?
                 }
             });

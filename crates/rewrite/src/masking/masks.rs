@@ -19,7 +19,8 @@ pub(super) struct Along {
 }
 
 impl Along {
-    const LIST: Along = Along { axis: 0, rank: 1 };
+    /// Some toolchains mistreat tensors of one axis.
+    pub(super) const ROW: Along = Along { axis: 1, rank: 2 };
 
     pub(super) fn shape(self, size: usize) -> Vec<usize> {
         (0..self.rank).map(|axis| if axis == self.axis { size } else { 1 }).collect()
@@ -59,7 +60,7 @@ impl<'r> Padded<'r, '_> {
                 self.all(masks, along.rank)
             }
             Extent::Broadcast(..) => {
-                let (places, length) = (self.ramp(0, size, along)?, self.length(dim)?);
+                let (places, length) = (self.ramp(0, size, along)?, self.length(dim, along)?);
                 self.b.add(Binary::LESS, [places, length])
             }
             Extent::Flattened(parts) => {
@@ -157,43 +158,44 @@ impl<'r> Padded<'r, '_> {
         self.b.add(Binary::OR, either)
     }
 
-    /// How many elements of a list are true, in a list of one.
-    fn count(&mut self, mask: ValueId) -> Result<ValueId> {
-        let (ones, axes) = (self.b.cast(mask, DType::F32)?, self.b.ints(&[0]));
+    /// How many places a mask has.
+    fn count(&mut self, mask: ValueId, along: Along) -> Result<ValueId> {
+        let (ones, axes) = (self.b.cast(mask, DType::F32)?, self.b.ints(&[along.axis as i64]));
         self.b.add(Reduce::new(Reduction::Sum), [ones, axes])
     }
 
-    /// The real size of an axis, in a list of one.
-    pub(super) fn length(&mut self, dim: &Dim) -> Result<ValueId> {
+    /// The real size of an axis, as one float.
+    pub(super) fn length(&mut self, dim: &Dim, along: Along) -> Result<ValueId> {
         match self.regions.window(dim).map(|window| &window.extent) {
             None => {
                 let size = self.sizes(std::slice::from_ref(dim))?;
-                self.b.cast(size, DType::F32)
+                let size = self.b.cast(size, DType::F32)?;
+                self.with_rank(size, along.rank)
             }
             Some(Extent::Broadcast(a, b)) => {
-                let (a, b) = (self.length(a)?, self.length(b)?);
+                let (a, b) = (self.length(a, along)?, self.length(b, along)?);
                 let stretches = self.b.with_scalar(Binary::EQUAL, a, 1)?;
                 self.b.add(Where, [stretches, b, a])
             }
             Some(_) => {
-                let mask = self.mask(dim, Along::LIST)?;
-                self.count(mask)
+                let mask = self.mask(dim, along)?;
+                self.count(mask, along)
             }
         }
     }
 
-    /// The place of an axis's first element, in a list of one, and the step to the next.
-    fn first_and_step(&mut self, dim: &Dim) -> Result<(ValueId, usize)> {
+    /// The place of an axis's first element, as one float, and the step to the next.
+    fn first_and_step(&mut self, dim: &Dim, along: Along) -> Result<(ValueId, usize)> {
         match self.regions.window(dim) {
             Some(&Window { size, extent: Extent::Range { ref start, step, .. }, .. }) => {
-                let reached = self.is_reached(start, size, Along::LIST)?;
+                let reached = self.is_reached(start, size, along)?;
                 let before = self.b.add(Unary::Not, [reached])?;
-                Ok((self.count(before)?, step))
+                Ok((self.count(before, along)?, step))
             }
             Some(Window { extent: Extent::Flattened(_), .. }) => {
                 Err(fault!(Unsupported, "a flattened slice meets a tensor of another shape"))
             }
-            _ => Ok((self.ramp(0, 1, Along::LIST)?, 1)),
+            _ => Ok((self.ramp(0, 1, along)?, 1)),
         }
     }
 
@@ -203,7 +205,7 @@ impl<'r> Padded<'r, '_> {
 
     /// How many steps lie between the first element and the middle of each place.
     fn strides_taken(&mut self, dim: &Dim, along: Along) -> Result<ValueId> {
-        let (first, step) = self.first_and_step(dim)?;
+        let (first, step) = self.first_and_step(dim, along)?;
         let places = self.ramp(0, self.padded_size(dim)?, along)?;
         let middles = self.b.with_scalar(Binary::ADD, places, 0.5)?;
         let distances = self.b.add(Binary::SUB, [middles, first])?;
@@ -216,10 +218,11 @@ impl<'r> Padded<'r, '_> {
 
     /// For each place of one axis, the place in another of the element that broadcasts to it.
     pub(super) fn sources(&mut self, from: &Dim, to: &Dim) -> Result<ValueId> {
-        let strides = self.strides_taken(to, Along::LIST)?;
+        let strides = self.strides_taken(to, Along::ROW)?;
         let mut places = self.b.add(Unary::Floor, [strides])?;
         if self.regions.window(from).is_some() {
-            let ((first, step), length) = (self.first_and_step(from)?, self.length(from)?);
+            let (first, step) = self.first_and_step(from, Along::ROW)?;
+            let length = self.length(from, Along::ROW)?;
             let last = self.b.with_scalar(Binary::SUB, length, 1)?;
             places = self.b.add(Variadic::MIN, [places, last])?;
             if step > 1 {
@@ -230,7 +233,8 @@ impl<'r> Padded<'r, '_> {
         let last = self.padded_size(from)? as f64 - 1.0;
         let limits = [self.b.scalar(0, places)?, self.b.scalar(last, places)?];
         let places = self.b.add(Clip, [places, limits[0], limits[1]])?;
-        self.b.cast(places, DType::I32)
+        let places = self.b.cast(places, DType::I32)?;
+        self.rearranged(places, &[Some(Along::ROW.axis)])
     }
 
     /// `inside` where the mask holds, and `outside` elsewhere.

@@ -22,7 +22,7 @@ const MOST_LEVELS: usize = 128;
 pub(crate) struct Padded<'r, 'a> {
     pub(super) regions: &'r Regions<'r>,
     pub(super) b: &'r mut Builder<'a>,
-    built: HashMap<ValueId, ValueId>,
+    built: HashMap<ValueId, Result<ValueId>>,
     level: usize,
 }
 
@@ -62,23 +62,21 @@ impl<'r, 'a> Padded<'r, 'a> {
                 _ => Ok(value),
             };
         }
-        if let Some(&built) = self.built.get(&value) {
-            return Ok(built);
+        if let Some(built) = self.built.get(&value) {
+            return built.clone();
         }
         ensure!(self.level < MOST_LEVELS, Unsupported, "over {MOST_LEVELS} nodes follow the slice");
         let node = &self.regions.graph[node];
         ensure!(node.bodies().next().is_none(), Unsupported, "the slice goes into a subgraph");
+        let position = node.outputs.iter().position(|&output| output == Some(value));
         self.level += 1;
-        let built = match self.known_contents(value)? {
-            Some(known) => known,
-            None => {
-                let position = node.outputs.iter().position(|&output| output == Some(value));
-                self.apply(&Call::read(node)?, value, position.unwrap_or(0))?
-            }
-        };
+        let built = self
+            .known_contents(value)
+            .transpose()
+            .unwrap_or_else(|| self.apply(&Call::read(node)?, value, position.unwrap_or(0)));
         self.level -= 1;
-        self.built.insert(value, built);
-        Ok(built)
+        self.built.insert(value, built.clone());
+        built
     }
 
     /// A constant, or a list of sizes.
@@ -101,13 +99,18 @@ impl<'r, 'a> Padded<'r, 'a> {
     }
 
     fn apply(&mut self, call: &Call, output: ValueId, position: usize) -> Result<ValueId> {
-        let regions = self.regions;
         let mut values = (0..call.operands.0.len()).filter_map(|index| call.value(index));
-        let is_whole = |value| regions.has_whole_shape(value);
-        if values.all(is_whole) && is_whole(output) && call.get::<Expand>().is_none() {
-            let operands = self.operands(call, Self::exact)?;
-            return self.repeat(call, &operands, position);
-        }
+        let is_whole = |value| self.regions.has_whole_shape(value);
+        let has_no_window = values.all(is_whole) && is_whole(output);
+        self.apply_to_padded(call, output).or_else(|fault| {
+            let operands =
+                if has_no_window { self.operands(call, Self::exact)? } else { Err(fault)? };
+            self.repeat(call, &operands, position)
+        })
+    }
+
+    fn apply_to_padded(&mut self, call: &Call, output: ValueId) -> Result<ValueId> {
+        let regions = self.regions;
         let refusal = || fault!(Unsupported, "{}", self.obstacle(output));
         let (dims, data) = (self.dims(output)?, call.value(0).ok_or_else(refusal)?);
         if !dims.iter().all(|dim| regions.is_whole(dim) || regions.window(dim).is_some()) {

@@ -6,6 +6,7 @@ use onnxsmith_ops::{Dim, Result, ensure};
 use onnxsmith_tensor::DType;
 
 use super::Padded;
+use super::masks::Along;
 
 impl Padded<'_, '_> {
     pub(super) fn reduce(
@@ -17,15 +18,14 @@ impl Padded<'_, '_> {
         let (mut x, dims) = (self.padded(data)?, self.dims(data)?);
         let (dtype, axes) =
             (self.b.fact(x).known_dtype()?, (0..dims.len()).filter(|&it| is_reduced[it]));
-        let reduced: Vec<_> = axes.clone().map(|axis| dims[axis].clone()).collect();
-        if reduced.iter().any(|dim| self.regions.window(dim).is_some()) {
+        if axes.clone().any(|axis| self.regions.window(&dims[axis]).is_some()) {
             let mask = self.joint_mask(dims, |axis| is_reduced[axis])?;
             let neutral = self.b.scalar(neutral(reduce.reduction, dtype), x)?;
             x = self.choose(mask, x, neutral)?;
             if reduce.reduction == Reduction::Mean {
                 ensure!(dtype.is_float(), Unsupported, "it is a mean of integers");
                 // Dividing first keeps the sum within range where a toolchain computes in float16.
-                let count = self.element_count(&reduced)?;
+                let count = self.element_count(dims, axes.clone())?;
                 let (wide, count) = match dtype {
                     DType::F64 => (x, self.b.cast(count, dtype)?),
                     _ => (self.b.cast(x, DType::F32)?, count),
@@ -40,13 +40,17 @@ impl Padded<'_, '_> {
         self.b.cast(y, dtype)
     }
 
-    fn element_count(&mut self, dims: &[Dim]) -> Result<ValueId> {
-        let mut count = self.length(&dims[0])?;
-        for dim in dims[1..].iter().filter(|&dim| *dim != Dim::ONE) {
-            let length = self.length(dim)?;
-            count = self.b.add(Binary::MUL, [count, length])?;
+    fn element_count(
+        &mut self,
+        dims: &[Dim],
+        axes: impl Iterator<Item = usize>,
+    ) -> Result<ValueId> {
+        let mut count = None;
+        for axis in axes.filter(|&axis| dims[axis] != Dim::ONE) {
+            let length = self.length(&dims[axis], Along { axis, rank: dims.len() })?;
+            count = Some(count.map_or(Ok(length), |it| self.b.add(Binary::MUL, [it, length]))?);
         }
-        Ok(count)
+        Ok(count.expect("one of the axes has a window"))
     }
 }
 

@@ -1,7 +1,9 @@
 //! A scatter into a grid of places: a choice between the updates and the data.
 
 use onnxsmith_graph::ValueId;
-use onnxsmith_ops::operators::{Binary, Gather, ScatterElements, ScatterND, Update, Variadic};
+use onnxsmith_ops::operators::{
+    Binary, Gather, ScatterElements, ScatterND, Transpose, Update, Variadic,
+};
 use onnxsmith_ops::{Call, Dim, Result, ensure, fault};
 use onnxsmith_tensor::Tensor;
 
@@ -52,6 +54,12 @@ impl Padded<'_, '_> {
                 (shape, placements, call.get::<ScatterND>().map_or(Update::Replace, |it| it.update))
             }
         };
+        // An exporter transposes the data to scatter along its first axis, which a mask need not.
+        let (data, order) = self.before_transpose(data)?;
+        let mut placements: Vec<_> = order.iter().zip(placements).collect();
+        placements.sort_by_key(|it| it.0);
+        let placements: Vec<_> = placements.into_iter().map(|it| it.1).collect();
+        let dims = self.dims(data)?;
         let (old, new) = (self.aligned(data, dims)?, self.aligned(updates, &shape)?);
         let (mask, new) = self.place(new, &shape, &placements, dims)?;
         let new = match update {
@@ -62,7 +70,20 @@ impl Padded<'_, '_> {
             Update::Min => self.b.add(Variadic::MIN, [old, new])?,
             Update::Mean => return Err(fault!(Unsupported, "the scatter takes means")),
         };
-        self.choose(mask, new, old)
+        let written = self.choose(mask, new, old)?;
+        self.rearranged(written, &order.into_iter().map(Some).collect::<Vec<_>>())
+    }
+
+    /// What was transposed to give the value, and its axis for each of the value's.
+    fn before_transpose(&self, value: ValueId) -> Result<(ValueId, Vec<usize>)> {
+        let graph = self.regions.graph;
+        let transposed = || {
+            let call = Call::read(&graph[graph.producer(value)?]).ok()?;
+            let (source, order) = (call.value(0)?, call.get::<Transpose>()?.order.as_ref()?);
+            let axes = order.iter().map(|&axis| self.regions.fact(source).axis(axis).ok());
+            Some((source, axes.collect::<Option<_>>()?))
+        };
+        Ok(transposed().unwrap_or((value, (0..self.dims(value)?.len()).collect())))
     }
 
     /// The values that hold the index into each axis.

@@ -1,5 +1,5 @@
-use onnxsmith_graph::{NodeId, ValueId};
-use onnxsmith_ops::{Contents, Dim, Fact};
+use onnxsmith_graph::{Graph, Node, NodeId, ValueId};
+use onnxsmith_ops::{Contents, Dim, Fact, Facts, Place};
 
 use crate::masking::{Padded, Regions};
 use crate::{Finding, FixKind, Goal, Rule, Scope, Site};
@@ -19,7 +19,15 @@ place. Where the original fails, as exports do on an empty slice, the result ans
 };
 
 fn find(site: &Site) -> Option<Finding> {
-    site.valid_call().filter(|_| may_end_a_window(site) && !awaits_reshape(site))?;
+    site.valid_call()?;
+    let ends = may_end_a_window(site.facts, site.node, site.reading.outputs.first()?);
+    let continues = follows_assignment(site);
+    if !(ends || continues)
+        || awaits_reshape(site)
+        || (continues || is_scatter(site.node)) && passes_on(site.graph, site.id)
+    {
+        return None;
+    }
     let regions = Regions::before(site.graph, site.facts, site.id)?;
     let outputs: Vec<_> = site.node.outputs.iter().copied().collect::<Option<_>>()?;
     let is_end = |&output: &ValueId| {
@@ -38,10 +46,11 @@ fn find(site: &Site) -> Option<Finding> {
         Err(_) if !site.goal.needs_fixed_shapes() => None,
         Ok(edit) if site.reading.outputs.iter().all(is_known) => Some(Finding::tidy(edit)),
         edit => {
-            let (target, operator) = (site.goal.name(), &site.node.op_type);
             let message =
-                format!("{target} takes no slice bounds from data, and this {operator} needs some");
-            let finding = Finding::error(message).unseen_elsewhere();
+                format!("{} takes no slice whose bounds come from data", site.goal.name());
+            let finding = Finding::error(message)
+                .unseen_elsewhere()
+                .label(Place::Operator, "the work on such a slice ends here");
             Some(finding.patch(FixKind::Exact, "rewritten with a mask of fixed shape", edit))
         }
     }
@@ -52,12 +61,42 @@ fn is_known(fact: &Fact) -> bool {
 }
 
 /// A quick test: some unknown size goes into the node, and does not come out as an axis.
-fn may_end_a_window(site: &Site) -> bool {
-    let Some(Ok(kept)) = site.reading.outputs.first().map(Fact::dims) else { return false };
+fn may_end_a_window(facts: &Facts, node: &Node, output: &Fact) -> bool {
+    let Ok(kept) = output.dims() else { return false };
     let ends = |dim: &Dim| !dim.is_named() && dim.is_from_sizes() && !kept.contains(dim);
-    site.written().inputs.iter().any(|fact| {
+    node.inputs.iter().flatten().map(|&input| &facts[input]).any(|fact| {
         fact.dims().map_or(true, |dims| dims.iter().any(ends))
             || matches!(&fact.contents, Contents::Sizes(sizes) if sizes.iter().any(ends))
+    })
+}
+
+fn is_scatter(node: &Node) -> bool {
+    node.is("ScatterND") || node.is("ScatterElements")
+}
+
+/// The operand through which a node takes an assignment to a view on towards the whole tensor.
+fn link(node: &Node) -> Option<ValueId> {
+    let shapes = node.is("Transpose") || node.is("Unsqueeze");
+    if is_scatter(node) { node.input(2) } else { node.input(0).filter(|_| shapes) }
+}
+
+/// Such a chain is rewritten at its end, where the mask need not be as large as the view.
+fn passes_on(graph: &Graph, id: NodeId) -> bool {
+    let output = graph[id].output(0);
+    let reader = output.and_then(|output| graph.sole_consumer(output));
+    reader.is_some_and(|it| link(&graph[it]) == output && graph.body_of(it) == graph.body_of(id))
+}
+
+/// Whether the node is in such a chain, after a scatter that may end a window.
+fn follows_assignment(site: &Site) -> bool {
+    const MOST_LINKS: usize = 64;
+    let Site { graph, facts, .. } = *site;
+    let before =
+        |&id: &NodeId| graph.producer(link(&graph[id])?).filter(|&it| passes_on(graph, it));
+    let chain = std::iter::successors(before(&site.id), before).take(MOST_LINKS);
+    chain.map(|id| &graph[id]).any(|node| {
+        is_scatter(node)
+            && node.output(0).is_some_and(|it| may_end_a_window(facts, node, &facts[it]))
     })
 }
 
