@@ -157,7 +157,13 @@ impl Operator for Conv {
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let window =
             self.window.with_kernel_of(b.fact(inputs[1])).unwrap_or_else(|_| self.window.clone());
-        window.write(b.node("Conv", inputs)).set("group", self.groups as i64).finish()
+        // Some toolchains have a default only for two spatial axes.
+        let is_plain_volume =
+            window.kernel.len() == 3 && (0..3).all(|axis| window.dilation(axis) == 1);
+        let node = window
+            .write(b.node("Conv", inputs))
+            .set_some("dilations", is_plain_volume.then(|| vec![1i64; 3]));
+        node.set("group", self.groups as i64).finish()
     }
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
