@@ -48,9 +48,10 @@ fn find(site: &Site) -> Option<Finding> {
 }
 
 fn truncated(b: &mut Builder, x: ValueId, to: DType) -> Result<Vec<ValueId>> {
-    let magnitude = b.add(Unary::Abs, [x])?;
-    let factors = [b.add(Unary::Floor, [magnitude])?, b.add(Unary::Sign, [x])?];
-    let whole = b.add(Binary::MUL, factors)?;
+    let negated = b.add(Unary::Neg, [x])?;
+    let (above, below) = (b.add(Unary::Relu, [x])?, b.add(Unary::Relu, [negated])?);
+    let parts = [b.add(Unary::Floor, [above])?, b.add(Unary::Floor, [below])?];
+    let whole = b.add(Binary::SUB, parts)?;
     Ok(vec![b.cast(whole, to)?])
 }
 

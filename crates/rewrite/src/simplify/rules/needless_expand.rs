@@ -30,7 +30,8 @@ fn find(spot: &Spot) -> Option<Step> {
         spot.rewrite(Gain::NoLoss, |b| {
             let mut operands = b.operands(spot.call);
             operands.0[index] = number.map(|number| b.constant(number)).or(unexpanded);
-            let outputs = b.search(&*spot.call.operator, &operands)?.0;
+            // An expansion could put the Expand back.
+            let outputs = spot.call.operator.build(None, b, &operands)?;
             ensure!(
                 b.fact(outputs[0]).dims()? == shape,
                 Undecided,
