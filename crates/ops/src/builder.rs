@@ -71,6 +71,9 @@ pub struct Builder<'a> {
     toolchain: &'a dyn Toolchain,
     draft: Draft,
     price: u32,
+    /// The price of the best attempt so far. One that reaches it is given up, or the search would
+    /// take exponential time where nodes cost more than 1.
+    ceiling: Option<u32>,
     /// The expansions in progress. None is entered twice, so the search ends.
     expanding: Vec<&'static str>,
 }
@@ -94,6 +97,7 @@ impl<'a> Builder<'a> {
             toolchain,
             draft: Draft::default(),
             price: 0,
+            ceiling: None,
             expanding: Vec::new(),
         }
     }
@@ -294,7 +298,10 @@ impl<'a> Builder<'a> {
                 continue;
             }
             self.expanding.push(name);
+            let outer = self.ceiling;
+            self.ceiling = best.as_ref().ok().map(|(lowest, ..)| *lowest).or(outer);
             let outcome = operator.build(Some(index), self, inputs);
+            self.ceiling = outer;
             self.expanding.pop();
             let (attempt, price) = take_attempt(self);
             match (outcome, &mut best) {
@@ -440,7 +447,9 @@ impl Builder<'_> {
     fn push(&mut self, node: Node, facts: Vec<Fact>) -> Result<Vec<ValueId>> {
         let inputs = Operands(node.inputs.clone()).map(|&value| self.fact(value));
         let price = self.toolchain.price(&Written { node: &node, inputs, outputs: &facts })?;
-        self.price = self.price.saturating_add(price);
+        let price = self.price.saturating_add(price);
+        ensure!(self.ceiling.is_none_or(|it| price < it), Unsupported, "another form is cheaper");
+        self.price = price;
         let outputs: Vec<_> = node.outputs.iter().flatten().copied().collect();
         for (value, fact) in outputs.iter().zip(facts) {
             self.draft.values[value.index() - self.first_new_value].fact = fact;
