@@ -19,7 +19,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-
 import numpy as np
 import onnx
 import yaml
