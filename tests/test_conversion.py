@@ -163,7 +163,7 @@ def test_the_result_is_valid_and_computes_the_same(onnxsmith, opset, target):
     assert_same(onnxsmith, accepted, result, inputs)
 
 
-@pytest.mark.parametrize("target", ["horizon-x3", "mnn", "opencv-4", "tvm"])
+@pytest.mark.parametrize("target", ["horizon-x3", "mnn", "opencv-4", "rknn", "tensorrt-7.2", "tvm"])
 def test_a_target_s_expansions_compute_the_same(onnxsmith, target):
     """Some expansions are never needed for an opset alone."""
     accepted_count = 0

@@ -76,6 +76,7 @@ pub struct Builder<'a> {
     ceiling: Option<u32>,
     /// The expansions in progress. None is entered twice, so the search ends.
     expanding: Vec<&'static str>,
+    has_expanded: bool,
 }
 
 /// The outputs of an operator, and the expansion that was taken for it, if any.
@@ -99,6 +100,7 @@ impl<'a> Builder<'a> {
             price: 0,
             ceiling: None,
             expanding: Vec::new(),
+            has_expanded: false,
         }
     }
 
@@ -117,6 +119,11 @@ impl<'a> Builder<'a> {
     /// Whether operators become nodes, and are not inferred or computed.
     pub(crate) fn writes(&self) -> bool {
         matches!(self.mode, Mode::Write)
+    }
+
+    /// Whether an operator was added as one of its expansions.
+    pub fn has_expanded(&self) -> bool {
+        self.has_expanded
     }
 
     pub fn finish(self) -> Draft {
@@ -292,6 +299,7 @@ impl<'a> Builder<'a> {
         {
             return Err(fault);
         }
+        let had_expanded = self.has_expanded;
         let mut best = direct.map(|outputs| (price, attempt, (outputs, None)));
         for (index, name) in operator.expansion_names().into_iter().enumerate() {
             if self.expanding.contains(&name) {
@@ -315,6 +323,7 @@ impl<'a> Builder<'a> {
         self.draft.values.extend(attempt.values);
         self.draft.nodes.extend(attempt.nodes);
         self.price = price;
+        self.has_expanded = had_expanded || choice.1.is_some();
         Ok(choice)
     }
 

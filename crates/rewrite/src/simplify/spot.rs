@@ -150,6 +150,8 @@ impl Spot<'_> {
             heirs.insert(new);
             outputs.push((old, new));
         }
+        // An expansion may put back the very nodes that were there, and that would never end.
+        let gain = if b.has_expanded() { Gain::Some } else { gain };
         let replacement = Replacement { draft: b.finish(), outputs };
         let removed = self.removed_by(&replacement, replaced);
         let is_enough = match gain {

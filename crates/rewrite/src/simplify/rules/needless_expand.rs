@@ -30,8 +30,7 @@ fn find(spot: &Spot) -> Option<Step> {
         spot.rewrite(Gain::NoLoss, |b| {
             let mut operands = b.operands(spot.call);
             operands.0[index] = number.map(|number| b.constant(number)).or(unexpanded);
-            // An expansion could put the Expand back.
-            let outputs = spot.call.operator.build(None, b, &operands)?;
+            let outputs = b.search(&*spot.call.operator, &operands)?.0;
             ensure!(
                 b.fact(outputs[0]).dims()? == shape,
                 Undecided,

@@ -1,4 +1,3 @@
-use onnxsmith_ops::Operator;
 use onnxsmith_ops::operators::{Conv, Pad, PadMode, Pool, Pooling};
 
 use crate::simplify::rules::prelude::*;
@@ -20,15 +19,14 @@ fn find(spot: &Spot) -> Option<Step> {
         let operands = b.operands(spot.call).with(0, Some(x));
         if let Some(conv) = spot.call.get::<Conv>() {
             let window = conv.window.with_kernel_of(b.fact(operands[1]))?.padded_by(spatial)?;
-            // It is written as it is, since an expansion could put the Pad back.
-            return Conv { window, ..*conv }.write(b, &operands);
+            return b.add_all(Conv { window, ..*conv }, operands);
         }
         let pool = spot.call.get::<Pool>().expect("the node is a pool");
         let counts_all = matches!(pool.pooling, Pooling::Average { count_padding: true });
         ensure!(counts_all || !pool.window.has_pads(), Unsupported, "only some zeros count");
         let window = pool.window.padded_by(spatial)?;
         ensure!(window.has_short_pads(), Unsupported, "runtimes refuse so long a pad");
-        Pool { pooling: Pooling::Average { count_padding: true }, window }.write(b, &operands)
+        b.add_all(Pool { pooling: Pooling::Average { count_padding: true }, window }, operands)
     })
 }
 
