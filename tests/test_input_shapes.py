@@ -173,11 +173,26 @@ def test_a_size_that_a_weight_fixes_is_refused(onnxsmith):
 
 
 @pytest.mark.parametrize(
+    "node",
+    [lambda s, x: s.Add(x, s.weight(8)), lambda s, x: s.Slice(x, [4], [6], [1])],
+    ids=["stretched", "emptied"],
+)
+def test_a_size_that_fits_only_by_accident_is_refused(onnxsmith, node):
+    s = Sketch()
+    model = s.model(node(s, s.input("x", [2, 8])))
+    result, report = onnxsmith.fix_with_report(model, "--input-shape=2x1")
+    assert result is None
+    assert codes(report) == ["baked-size"]
+
+
+@pytest.mark.parametrize(
     ("operator", "operands", "first_reading"),
     [
         ("Reshape", [[4, 2]], lambda x: x.reshape(-1, 2)),
         ("Gather", [7], lambda x: x[:, -1]),
         ("Slice", [[0], [8], [1]], lambda x: x),
+        ("Slice", [[-1], [-9], [1], [-1]], lambda x: x[:, ::-1]),
+        ("Slice", [[7], [-9], [1], [-1]], lambda x: x[:, ::-1]),
     ],
 )
 def test_two_readings_are_refused(onnxsmith, operator, operands, first_reading):

@@ -31,3 +31,13 @@ def test_fix_restores_what_a_damaged_model_computed(onnxsmith, seed):
     for x in inputs:
         (actual,), (expected,) = (run_in_onnxruntime(model, [x]) for model in (fixed, intended))
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
+
+
+def test_a_prelu_that_may_be_valid_is_left_as_it_is(onnxsmith):
+    model = onnx.parser.parse_model(
+        """<ir_version: 6, opset_import: ["" : 11]>
+        g (float[n,2,c] x) => (float[n,2,c] y) <float[2] slope = {2, 3}> { y = PRelu (x, slope) }"""
+    )
+    result, report = onnxsmith.fix_with_report(model)
+    assert [found["code"] for found in report["diagnostics"]] == ["prelu-channel-slope"]
+    assert result.graph.initializer[0].dims == [2]

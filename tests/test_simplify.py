@@ -238,3 +238,56 @@ def test_a_model_that_takes_only_long_inputs_is_verified(onnxsmith):
           copy = Identity (x) y = MaxPool <kernel_shape = [2000]> (copy) }"""
     )
     assert operators(onnxsmith.simplify(model, "--strict")) == {"MaxPool": 1}
+
+
+def assert_same_in_onnxruntime(result, model, shapes):
+    for shape in shapes:
+        inputs = [np.random.default_rng(0).normal(size=shape).astype(np.float32)]
+        assert_none(
+            [difference(run_in_onnxruntime(result, inputs), run_in_onnxruntime(model, inputs))]
+        )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        # A computed 0 copies the axis.
+        """s = Shape (x) n = Gather (s, zero) half = Div (n, two) t = Concat <axis = 0> (half, last)
+           r = Reshape (x, t) u = Shape (r) y = Cast <to = 1> (u)""",
+        # A -1 has no meaning beside an empty axis.
+        """rest = Slice (x, one, end) a = Unsqueeze (rest, two) b = Concat <axis = 2> (a, a)
+           f = Flatten (b) c = Unsqueeze (f, one) u = Shape (c) y = Cast <to = 1> (u)""",
+        # The scale stretches a row of one element.
+        """m = ReduceMean <axes = [-1]> (x) d = Sub (x, m) q = Mul (d, d)
+           v = ReduceMean <axes = [-1]> (q) p = Add (v, tiny) r = Sqrt (p) n = Div (d, r)
+           g = Mul (n, scale) y = ReduceSum <keepdims = 0> (g, zero)""",
+    ],
+    ids=["zero", "empty", "row"],
+)
+def test_a_size_of_one_is_not_overlooked(onnxsmith, body):
+    weights = "int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] last = {-1}"
+    weights += ", int64[1] end = {99}, float tiny = {0.01}, float[2] scale = {2, 3}"
+    model = parse(f"(float[n,k] x) => (float[?] y) <{weights}> {{ {body} }}", 17)
+    assert_same_in_onnxruntime(onnxsmith.simplify(model), model, [(1, 1), (1, 2), (4, 2)])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Slice (w, last, end, last, last)",
+        'MaxPool <kernel_shape = [2], strides = [2], auto_pad = "VALID", ceil_mode = 1> (w)',
+        'MaxPool <kernel_shape = [2], dilations = [2], auto_pad = "SAME_UPPER"> (w)',
+        'Conv <strides = [5], auto_pad = "SAME_UPPER"> (w, k)',
+        'ConvTranspose <strides = [3], auto_pad = "SAME_UPPER"> (w, k)',
+        "Cast <to = 6> (w)",
+    ],
+)
+def test_what_runtimes_disagree_on_is_reported_and_not_folded(onnxsmith, node):
+    weights = "float[1,1,5] w = {1, 2, 3, 4, 1e20}, float[1,1,1] k = {2}, int64[1] last = {-1}"
+    weights += ", int64[1] end = {9223372036854775807}"
+    model = parse(
+        f"""(float[1] x) => (float[1,1,?] y, int64[3] s) <{weights}> {{
+          t = {node} f = Cast <to = 1> (t) y = Add (f, x) s = Shape (t) }}"""
+    )
+    assert "disputed-node" in [found["code"] for found in onnxsmith.diagnostics(model)]
+    assert_same_in_onnxruntime(onnxsmith.simplify(model), model, [(1,)])

@@ -12,7 +12,8 @@ use onnxsmith_repair::{
 };
 use onnxsmith_rewrite::simplify::{SIMPLIFICATIONS, Simplification, simplify};
 use onnxsmith_rewrite::{
-    Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, Severity, prune, settle,
+    Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, Severity, disputed_nodes,
+    prune, settle,
 };
 
 use onnxsmith_verify::Rewrite;
@@ -223,6 +224,7 @@ impl Stages<'_> {
         let (after, facts) = (&change.result.graph, &assumed.facts);
         change.has_assumed_repairs |= assumed.mended.iter().any(is_assumed);
         self.diagnostics.extend(assumed.mended);
+        self.diagnostics.extend(disputed_nodes(after, facts));
         if assumed.changed && self.options.assume_opset.is_none() {
             // One repair may hide that a node is of another opset, and another may bring it out.
             let doubts = [&before, after].map(|graph| second_reading(graph, self.stamp, facts));

@@ -48,6 +48,20 @@ impl Atom {
             Atom::Max(a, b) => a.is_non_negative() || b.is_non_negative(),
         }
     }
+
+    fn least(&self) -> Option<i64> {
+        let least = match self {
+            Atom::Symbol(_) => Some(1),
+            Atom::UnknownSize(_) | Atom::UnknownInteger(_) => None,
+            Atom::FloorDiv(a, b) => match b.number() {
+                Some(divisor @ 1..) => a.least().map(|least| least.div_euclid(divisor)),
+                _ => None,
+            },
+            Atom::Min(a, b) => a.least().min(b.least()),
+            Atom::Max(a, b) => a.least().max(b.least()),
+        };
+        least.max(self.is_non_negative().then_some(0))
+    }
 }
 
 impl Dim {
@@ -102,14 +116,25 @@ impl Dim {
 
     /// Whether it is not negative as long as no named axis is empty, like `length - 1`.
     pub(crate) fn is_non_negative_unless_empty(&self) -> bool {
-        let least = |(atoms, times): (Vec<Atom>, i64)| match atoms
-            .iter()
-            .all(|atom| matches!(atom, Atom::Symbol(_)))
-        {
-            true => (times > 0 || atoms.is_empty()).then_some(i128::from(times)),
-            false => (times > 0 && atoms.iter().all(Atom::is_non_negative)).then_some(0),
+        self.least().is_some_and(|least| least >= 0)
+    }
+
+    /// Whether it is above 0 as long as no named axis is empty, like `(length + 1) // 2`.
+    pub fn is_positive(&self) -> bool {
+        self.least().is_some_and(|least| least > 0)
+    }
+
+    /// A lower bound, if no named axis is empty.
+    fn least(&self) -> Option<i64> {
+        let of_term = |(atoms, times): (Vec<Atom>, i64)| match &atoms[..] {
+            [] => Some(times),
+            _ if times < 0 => None,
+            [atom] => atom.least()?.checked_mul(times),
+            _ => atoms.iter().try_fold(times, |product, atom| {
+                product.checked_mul(atom.least().filter(|&least| least >= 0)?)
+            }),
         };
-        self.terms().into_iter().map(least).sum::<Option<i128>>().is_some_and(|least| least >= 0)
+        self.terms().into_iter().try_fold(0i64, |sum, term| sum.checked_add(of_term(term)?))
     }
 
     pub fn differs(&self, other: &Dim) -> bool {
@@ -453,6 +478,7 @@ mod tests {
                 if dim.is_named() {
                     assert_eq!(value(&dim, a, b), expected, "{dim} at a={a}, b={b}");
                     assert!(!dim.is_non_negative() || expected >= 0);
+                    assert!(a.min(b) == 0 || dim.least() <= Some(expected), "{dim}");
                     pool.push((dim, expected));
                 }
             }

@@ -72,6 +72,12 @@ pub trait Operator: Any + Debug + Send + Sync + Sized {
         !Self::ON_DATA
     }
 
+    /// The corner that the node is in, if ONNX Runtime departs from the standard there, or the
+    /// standard leaves the result open. It completes "runtimes disagree on …".
+    fn dispute(&self, _inputs: &Operands<&Fact>) -> Option<&'static str> {
+        None
+    }
+
     /// The multiply-adds of a matrix product or a convolution.
     fn multiply_adds(&self, _inputs: &Operands<&Fact>, _output: &Fact) -> Result<Dim> {
         Ok(Dim::ZERO)
@@ -156,6 +162,7 @@ pub trait AnyOperator: Any + Debug + Send + Sync {
     fn compute_data(&self, inputs: &Operands<Datum>, scope: &mut dyn Scope) -> Result<Vec<Datum>>;
     fn moves(&self) -> Range<usize>;
     fn may_fold(&self) -> bool;
+    fn disputed(&self, inputs: &Operands<&Fact>) -> Option<&'static str>;
     fn count_multiply_adds(&self, inputs: &Operands<&Fact>, output: &Fact) -> Result<Dim>;
 }
 
@@ -198,6 +205,9 @@ impl<O: Operator> AnyOperator for O {
     }
     fn may_fold(&self) -> bool {
         self.folds()
+    }
+    fn disputed(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        self.dispute(inputs)
     }
     fn count_multiply_adds(&self, inputs: &Operands<&Fact>, output: &Fact) -> Result<Dim> {
         self.multiply_adds(inputs, output)

@@ -2,6 +2,7 @@
 
 mod describe;
 mod diagnostic;
+mod dispute;
 mod dissolve;
 mod driver;
 mod masking;
@@ -18,6 +19,7 @@ pub mod simplify;
 mod target;
 
 pub use diagnostic::{Diagnostic, Excerpt, Fix, FixKind, Label, NodeName, Severity, merge_repeats};
+pub use dispute::disputed_nodes;
 pub use driver::{Pass, Settled, settle};
 pub use masking::{coordinate_nodes, has_bounds_from_data};
 pub use patch::{Applied, Edit};

@@ -4,6 +4,8 @@ use onnxsmith_graph::{Attribute, AttributeValue};
 use onnxsmith_ops::{Dim, Result, ensure};
 use onnxsmith_rewrite::{Edit, Site};
 
+use super::channels::follows_a_conv;
+
 pub(super) const LAST_LEGACY_OPSET: i64 = 6;
 
 pub(super) fn has_flag(site: &Site) -> bool {
@@ -33,7 +35,7 @@ pub(super) fn reading(site: &Site) -> (String, Result<Edit>) {
 }
 
 /// NumPy's rule, where that is no guess: it could also stretch both operands into an outer sum, or
-/// lay a bias for the channels along a dynamic last axis.
+/// lay a bias for the channels along the last axis.
 fn as_numpy(site: &Site) -> Result<Edit> {
     if let Some((a, b)) = shapes(site) {
         let stretches = |part: &[Dim], whole: &[Dim]| {
@@ -43,6 +45,12 @@ fn as_numpy(site: &Site) -> Result<Edit> {
         let may_be_equal = a.len() == b.len() && a.iter().zip(b).all(|(a, b)| !a.differs(b));
         let is_plain = may_be_equal || stretches(b, a) || stretches(a, b);
         ensure!(is_plain, Operands, "neither operand is known to fit the last axes of the other");
+        let is_bias = a.len() > 2 && b == &a[1..2] && b[0] != Dim::ONE && follows_a_conv(site);
+        ensure!(
+            !is_bias,
+            Operands,
+            "the second operand fits the channels as well as the last axis"
+        );
     }
     let opset = site.node.opset.unwrap_or_default().max(LAST_LEGACY_OPSET + 1);
     site.restate(opset, site.attributes_without(&["broadcast", "consumed_inputs"]))

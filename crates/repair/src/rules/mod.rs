@@ -7,6 +7,7 @@ mod attribute_spelling;
 mod attribute_type;
 mod batchnorm_spatial;
 mod blank_operand;
+mod channels;
 mod conflicting_padding;
 mod early_constant_type;
 mod empty_operand;

@@ -2,6 +2,8 @@ use onnxsmith_ops::operators::Reshape;
 use onnxsmith_ops::{Dim, Place};
 use onnxsmith_rewrite::{Finding, FixKind, Rule, Scope, Site};
 
+use super::channels::follows_a_conv;
+
 pub(super) static RULE: Rule = Rule {
     name: "prelu-channel-slope",
     scope: Scope::Always,
@@ -10,9 +12,9 @@ From opset 7, the slope of a PRelu is lined up with the last axes of the data. M
 one slope for each channel as a flat list, which then meets the image's width.
 
 The fix is assumed: a slope with as many elements as there are channels, which does not fit as it is,
-is laid along the channels. It is a warning if the last axis is a dynamic size of an image. A node
-whose width equals its number of channels is valid, and is changed only if another PRelu of the model
-has the fault.",
+is laid along the channels. Where the width is dynamic or equals the number of channels, the node may
+be valid, and this is a warning. It is then changed only if a dynamic image comes from a Conv or a
+normalisation, or if another PRelu of the model has the fault.",
     elsewhere: &[],
     find: |site| find(site, false),
 };
@@ -41,10 +43,13 @@ fn find(site: &Site, is_exporter_s_habit: bool) -> Option<Finding> {
         "the slope of PRelu has one element for each channel, and is lined up with another axis";
     let finding = match met {
         Some(met) if !met.differs(len) => {
-            let is_dynamic_image =
-                met.number().is_none() && (met.is_named() || follows_a_conv(site));
-            (slope.len() == 1 && (is_dynamic_image || is_exporter_s_habit))
-                .then(|| Finding::warning(message))?
+            let warning = (slope.len() == 1).then(|| Finding::warning(message))?;
+            let is_dynamic = met.number().is_none();
+            if !(is_exporter_s_habit || is_dynamic && follows_a_conv(site)) {
+                let doubt = warning.label(Place::Input(1), "").label(Place::Input(0), "");
+                return (is_dynamic && met.is_named()).then_some(doubt);
+            }
+            warning
         }
         _ => Finding::error(message),
     };
@@ -56,11 +61,4 @@ fn find(site: &Site, is_exporter_s_habit: bool) -> Option<Finding> {
     });
     let finding = finding.label(Place::Input(1), "").label(Place::Input(0), "");
     Some(finding.patch(FixKind::Assumed, "the slope is meant for the channels", edit))
-}
-
-/// Whether the data is known to have its channels on the second axis.
-fn follows_a_conv(site: &Site) -> bool {
-    let producer = site.node.input(0).and_then(|x| site.graph.producer(x));
-    let layers = ["Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization"];
-    producer.is_some_and(|node| layers.iter().any(|layer| site.graph[node].is(layer)))
 }

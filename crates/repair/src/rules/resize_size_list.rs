@@ -2,6 +2,8 @@ use onnxsmith_graph::Attribute;
 use onnxsmith_ops::{Dim, FaultKind, Place};
 use onnxsmith_rewrite::{Finding, FixKind, Rule, Scope, Site};
 
+use super::channels::seems_channels_last;
+
 pub(super) static RULE: Rule = Rule {
     name: "resize-size-list",
     scope: Scope::Always,
@@ -10,7 +12,8 @@ Resize takes either `scales` or `sizes`, with one entry for each axis of the dat
 lists only the axes of the image, as frameworks do.
 
 If both are given and say the same, the scales are dropped, which is exact. For a list that is two
-entries short, it is assumed that the batch and the channels come first and stay as they are.",
+entries short, it is assumed that the batch and the channels come first and stay as they are. There is
+no fix if the data looks as if its channels came last.",
     elsewhere: &[],
     find,
 };
@@ -54,5 +57,8 @@ fn find(site: &Site) -> Option<Finding> {
         Ok(())
     });
     let finding = Finding::error(&fault.message).label(Place::Input(index), "");
+    if seems_channels_last(site, dims) {
+        return Some(finding.note("the channels may come first or last, so list every axis"));
+    }
     Some(finding.patch(FixKind::Assumed, "the entries are for the axes after the first two", edit))
 }

@@ -2,7 +2,7 @@
 
 use onnxsmith_graph::{Graph, Node, Origin};
 use onnxsmith_ops::operators::{Binary, Concat};
-use onnxsmith_ops::{Dim, Facts};
+use onnxsmith_ops::{Call, Dim, Facts};
 use onnxsmith_tensor::Tensor;
 
 use super::combinations;
@@ -19,11 +19,15 @@ pub(super) enum Pattern {
     Count { first: i64 },
 }
 
+pub(super) fn broadcasts(node: &Node, call: &Call) -> bool {
+    call.get::<Binary>().is_some() || ["Where", "Sum", "Max", "Min"].iter().any(|it| node.is(it))
+}
+
 /// The changes for the operands that must keep pace with an axis of another operand.
 pub(super) fn stretched(subject: &Subject) -> Option<Vec<(usize, Change)>> {
     let Subject { node, call, .. } = subject;
     let is_any = |names: &[&str]| names.iter().any(|name| node.is(name));
-    let broadcasts = call.get::<Binary>().is_some() || is_any(&["Where", "Sum", "Max", "Min"]);
+    let broadcasts = broadcasts(node, call);
     let (is_recurrent, joined) = (is_any(&["RNN", "GRU", "LSTM"]), call.get::<Concat>());
     if !broadcasts && !is_recurrent && joined.is_none() {
         return None;

@@ -218,20 +218,44 @@ impl Subject<'_> {
     fn slice(&self) -> Option<Readings> {
         let (own, starts) = (self.shape(0)?, self.entries(self.sizes.old, 1)?);
         let axes = self.entries(self.sizes.old, 3);
-        self.list(2, |index, end| {
+        let steps = self.entries(self.sizes.old, 4).unwrap_or_default();
+        let size_at = |index: usize| {
             let axis = axes.as_ref().map_or(Some(index as i64), |axes| axes.get(index)?.number());
-            let (whole, is_from_start) = (Some(Size::number(i64::MAX)), starts[index] == Dim::ZERO);
-            match axis.and_then(|axis| at(&own, axis)) {
-                Some(size) if size.varies() && size.old == end.into() => {
-                    let shrinks = (&size.old - &size.new).is_non_negative();
-                    if shrinks || size.has_batch() { vec![whole] } else { vec![whole, None] }
+            at(&own, axis?)
+        };
+        let runs_back =
+            |index: usize| steps.get(index).and_then(Dim::number).is_some_and(i64::is_negative);
+        // A bound at the edge of the old axis may have meant the edge.
+        let edge = |size: &Size, bound: i64| {
+            let (edge, shrinks) =
+                (Some(Size::number(bound)), (&size.old - &size.new).is_non_negative());
+            if shrinks || size.has_batch() { vec![edge] } else { vec![edge, None] }
+        };
+        let ends = self.list(2, |index, end| match size_at(index) {
+            Some(size) if runs_back(index) => {
+                match size.varies() && &size.old + 1 + end == Dim::ZERO {
+                    true => edge(size, -i64::MAX),
+                    false => vec![None],
                 }
-                Some(size) if !size.varies() && is_from_start && !self.is_data(0) => {
-                    self.any_size(end)
-                }
-                _ => vec![None],
             }
-        })
+            Some(size) if size.varies() && size.old == end.into() => edge(size, i64::MAX),
+            Some(size) if !size.varies() && starts[index] == Dim::ZERO && !self.is_data(0) => {
+                self.any_size(end)
+            }
+            _ => vec![None],
+        })?;
+        let starts = self.list(1, |index, start| match size_at(index) {
+            Some(size) if runs_back(index) && size.varies() && &size.old - 1 == start.into() => {
+                edge(size, -1)
+            }
+            _ => vec![None],
+        })?;
+        let joined = |both: Vec<Reading>| Reading {
+            changes: both.into_iter().flat_map(|reading| reading.changes).collect(),
+            layout: Layout::new(),
+        };
+        let all = combinations(&[starts.all, ends.all]).into_iter().map(joined).collect();
+        Some(Readings { all, is_open: true })
     }
 
     /// A lookup of all positions, which is how a mask is indexed by `arange`.

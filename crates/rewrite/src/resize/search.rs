@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use onnxsmith_graph::{BodyId, Graph, NodeId};
+use onnxsmith_graph::{BodyId, Graph, Node, NodeId, ValueId};
 use onnxsmith_ops::{Call, Contents, Dim, Fact, Facts, Fault, Operands, Place, fault, show_shape};
 use onnxsmith_tensor::{DType, Tensor};
 
 use super::BATCH_MARK;
-use super::constants::{Pattern, positional};
+use super::constants::{Pattern, broadcasts, positional};
 use super::readings::{Change, Reading, Readings, Subject, operator};
 use super::sizes::{Sizes, divided};
 use crate::Diagnostic;
@@ -182,9 +182,34 @@ impl<'a> Search<'a> {
         if self.has_batch && outputs.iter().any(is_square) {
             return Err(fault!(Operands, "it would mix the items of the batch"));
         }
+        for (output, new) in node.outputs.iter().zip(&outputs) {
+            let Some(old) = output.map(|output| &self.sizes.old[output]) else { continue };
+            if new.fixed_len() == Some(0) && old.fixed_len().is_some_and(|len| len > 0) {
+                return Err(fault!(Operands, "its result would be empty"));
+            }
+            if call.as_ref().is_some_and(|call| broadcasts(node, call)) {
+                self.check_stretching(node, new)?;
+            }
+        }
         self.sizes.new.record(node, outputs);
         for &output in node.outputs.iter().flatten() {
             self.sizes.learn(output, reading.map_or(&[], |reading| &reading.layout));
+        }
+        Ok(())
+    }
+
+    /// An axis that shrinks to 1 fits a constant of the old size, but only by being stretched to it.
+    fn check_stretching(&self, node: &Node, result: &Fact) -> Result<(), Fault> {
+        let is_data = |value: &&ValueId| self.sizes.data.contains(value);
+        let data: Vec<_> =
+            node.inputs.iter().flatten().filter(is_data).map(|&it| self.sizes.of(it)).collect();
+        let Some(data) = data.into_iter().collect::<Option<Vec<_>>>() else { return Ok(()) };
+        for (from_back, size) in result.dims().unwrap_or_default().iter().rev().enumerate() {
+            let own = || data.iter().filter_map(|shape| shape.iter().rev().nth(from_back));
+            if own().all(|it| it.new == Dim::ONE) && own().any(|it| it.varies() && it.old == *size)
+            {
+                return Err(fault!(Operands, "a constant would stretch an axis back to {size}"));
+            }
         }
         Ok(())
     }

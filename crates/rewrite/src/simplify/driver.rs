@@ -5,10 +5,11 @@
 use std::cell::Cell;
 
 use onnxsmith_graph::{BodyId, Graph, NodeId, Origin, ValueId};
-use onnxsmith_ops::{Facts, Reading};
+use onnxsmith_ops::{Dim, Fact, Facts, Reading};
 
 use super::seen::Seen;
 use super::{Simplification, Spot, Step, weights};
+use crate::dispute::dispute;
 use crate::{Applied, Goal, Site, patch, prune};
 
 const MOST_SWEEPS: usize = 16;
@@ -82,8 +83,15 @@ impl Driver<'_> {
             let next =
                 kept.last().map_or(self.graph.first_node(body), |&last| self.graph.next_node(last));
             let Some(id) = next else { break };
-            let reading = self.facts.infer(self.graph, id);
-            if let Some((rule, step)) = self.find(id, &reading) {
+            let mut reading = self.facts.infer(self.graph, id);
+            let call = reading.call.as_ref().filter(|_| reading.fault.is_none());
+            if call.is_some_and(|call| dispute(call, &self.facts).is_some()) {
+                // Nothing may rest on one runtime's result, nor on its shape.
+                for fact in &mut reading.outputs {
+                    let sizes = |dims: &Vec<Dim>| dims.iter().map(|_| Dim::unknown()).collect();
+                    *fact = Fact::new(fact.dtype, fact.shape.as_ref().map(sizes));
+                }
+            } else if let Some((rule, step)) = self.find(id, &reading) {
                 self.take(rule, id, step);
                 continue;
             }

@@ -109,6 +109,13 @@ impl Operator for Cast {
             (_, to) => x.cast_rounding(to, self.rounding)?,
         }])
     }
+
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        let (min, max) = self.to.integer_range()?;
+        let floats = inputs[0].tensor().filter(|x| x.dtype().is_float())?.to_vec::<f64>().ok()?;
+        let fits = |x: &f64| (min as f64..(max + 1) as f64).contains(&x.trunc());
+        (!floats.iter().all(fits)).then_some("a float that the integer type does not hold")
+    }
 }
 
 /// Casts the first operand to the element type of the second.

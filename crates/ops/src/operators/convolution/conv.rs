@@ -178,4 +178,8 @@ impl Operator for Conv {
     fn multiply_adds(&self, inputs: &Operands<&Fact>, output: &Fact) -> Result<Dim> {
         Ok(Dim::product(output.dims()?.iter().chain(inputs[1].dims()?.iter().skip(1))))
     }
+
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        self.window.with_kernel_of(inputs[1]).ok()?.dispute(inputs[0], false)
+    }
 }

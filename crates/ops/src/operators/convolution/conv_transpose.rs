@@ -184,4 +184,12 @@ impl Operator for ConvTranspose {
     fn multiply_adds(&self, inputs: &Operands<&Fact>, _: &Fact) -> Result<Dim> {
         self.forward.multiply_adds(inputs, inputs[0])
     }
+
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        let window = self.forward.window.with_kernel_of(inputs[1]).ok()?;
+        let mut sizes = window.spatial(inputs[0]).ok()?.iter().enumerate();
+        let is_padded_by_rule = window.is_same() && self.output_shape.is_none();
+        (is_padded_by_rule && sizes.any(|(axis, size)| self.cut(&window, axis, size).is_none()))
+            .then_some("`auto_pad` with a stride above the kernel")
+    }
 }

@@ -70,6 +70,10 @@ impl Operator for LpPool {
         }
         Ok(vec![walk::narrowed(&shape, out, x.dtype())?])
     }
+
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        self.window.dispute(inputs[0], true)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

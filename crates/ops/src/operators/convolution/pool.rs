@@ -161,6 +161,10 @@ impl Operator for Pool {
         }
         Ok(outputs)
     }
+
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        self.window.dispute(inputs[0], true)
+    }
 }
 
 fn to_column_major(mut offset: usize, sizes: &[usize]) -> usize {

@@ -237,6 +237,27 @@ impl Window {
         Ok(Window { ceil: false, ..self.with_pads(|axis| (pads_begin[axis], pads_end[axis])) })
     }
 
+    /// See [`Operator::dispute`].
+    pub(crate) fn dispute(&self, x: &Fact, is_pool: bool) -> Option<&'static str> {
+        let mut sizes = self.spatial(x).ok()?.iter().enumerate();
+        sizes.find_map(|(axis, size)| {
+            let stride = self.stride(axis);
+            if self.padding == Padding::Valid && self.ceil {
+                let is_even = self.slack(axis, size).number().is_some_and(|it| it % stride == 0);
+                return (stride > 1 && !is_even).then_some("`auto_pad = VALID` with `ceil_mode`");
+            }
+            // A dynamic size is taken at its worst.
+            let size = size.size().unwrap_or(stride as usize);
+            match self.is_same() {
+                true if is_pool && self.dilation(axis) > 1 => Some("`auto_pad` of a dilated pool"),
+                true if self.excess(axis, size, size.div_ceil(stride as usize)) < -1 => {
+                    Some("`auto_pad` with a stride well above the kernel")
+                }
+                _ => None,
+            }
+        })
+    }
+
     /// Whether rounding up is known to give a window that begins in the end padding.
     pub(crate) fn drops_a_window(&self, x: &Fact) -> bool {
         let drops = |(axis, size): (usize, &Dim)| {

@@ -1,7 +1,7 @@
 //! Reshape and Flatten.
 //!
 //! Reshape's target is an attribute before opset 5. A 0 in it copies the input's size, unless
-//! `allowzero` (from 14) is set. Inference takes a symbolic size in a target not to be 0.
+//! `allowzero` (from 14) is set. Inference takes the data not to be empty where a size is symbolic.
 
 use super::ranks;
 use crate::operators::prelude::*;
@@ -15,6 +15,12 @@ pub struct Reshape {
 }
 
 impl Reshape {
+    /// Whether a size in a target is 0 only if the data is empty.
+    pub fn is_nonzero(size: &Dim, data: &Fact) -> bool {
+        let divides = |total: Dim| size.number().is_none() && total.floor_div(size) * size == total;
+        size.is_positive() || data.dims().map(Dim::product).is_ok_and(divides)
+    }
+
     fn with_zeros_to_copy(
         &self,
         b: &mut Builder,
@@ -90,7 +96,8 @@ impl Operator for Reshape {
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let is_not_zero = |size: &Dim| size.is_named() && *size != Dim::ZERO;
+        let is_not_zero =
+            |size: &Dim| size.is_named() && Reshape::is_nonzero(size, b.fact(inputs[0]));
         let has_no_zero = b.fact(inputs[0]).fixed_len().is_some_and(|len| len > 0)
             || b.fact(inputs[1]).sizes().is_ok_and(|sizes| sizes.iter().all(is_not_zero));
         let needs_flag = self.literal_zero && (b.opset() >= 14 || !has_no_zero);
@@ -119,6 +126,12 @@ impl Operator for Reshape {
                     dims.get(axis).ok_or_else(|| misfit("a 0 has no axis to copy"))?.clone()
                 }
                 (Some(0), None) if !self.literal_zero => Dim::unknown(),
+                // Like `n // 2`, it may come to 0, and then copies.
+                (None, _)
+                    if !self.literal_zero && size.is_named() && !Reshape::is_nonzero(size, x) =>
+                {
+                    Dim::unknown()
+                }
                 _ => size.clone().into_size(),
             });
         }

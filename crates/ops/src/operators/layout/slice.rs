@@ -201,4 +201,12 @@ impl Operator for Slice {
     fn moved_operands(&self) -> Positions<usize> {
         0..1
     }
+
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        let steps = inputs.get(4)?.ints().ok()?;
+        let is_largest = |end: &Dim| [i64::MAX, i32::MAX.into()].map(Some).contains(&end.number());
+        let mut cuts = inputs[2].sizes().ok()?.into_iter().zip(steps);
+        cuts.any(|(end, step)| step < 0 && is_largest(&end))
+            .then_some("a negative step towards the largest end")
+    }
 }

@@ -7,8 +7,7 @@ pub(super) static RULE: Simplification = Simplification {
     name: "computed-shape",
     manual: "\
 A computed operand becomes a constant that means the same for every size: Reshape's target with 0 and
--1, Expand's shape with 1, and Slice's bounds counted from the end. Dynamic axes stay dynamic. Where
-the original took an empty tensor, a -1 beside the empty axis is an error in a run.",
+-1, Expand's shape with 1, and Slice's bounds counted from the end. Dynamic axes stay dynamic.",
     fuses: false,
     find,
 };

@@ -21,9 +21,8 @@ pub(super) fn constant_target(from: &[Dim], to: &[Dim]) -> Option<Vec<i64>> {
         None => Some(-1),
     };
     let target: Vec<i64> = to.iter().enumerate().map(size).collect::<Option<_>>()?;
-    // A size that depends on data may well be 0, and then leaves -1 open.
-    let may_be_empty =
-        |(&given, size): (&i64, &Dim)| given == 0 && (!size.is_named() || *size == Dim::ZERO);
+    // A size like `n - 1`, or one that depends on data, may well be 0, and then leaves -1 open.
+    let may_be_empty = |(&given, size): (&i64, &Dim)| given == 0 && !size.is_positive();
     match target.iter().filter(|&&size| size == -1).count() {
         0 => Some(target),
         1 if !target.iter().zip(to).any(may_be_empty) => Some(target),
@@ -86,7 +85,7 @@ fn finished(spot: &Spot, b: &mut Builder, x: ValueId) -> Result<Vec<ValueId>> {
     let (&reshape, target) =
         spot.call.get::<Reshape>().zip(spot.call.value(1)).ok_or(fault.clone())?;
     // A 0 would copy from another input now.
-    let is_no_copy = |size: &Dim| size.is_named() && *size != Dim::ZERO;
+    let is_no_copy = |size: &Dim| size.is_named() && Reshape::is_nonzero(size, b.fact(x));
     let stands_alone = reshape.literal_zero || spot.facts[target].sizes()?.iter().all(is_no_copy);
     if stands_alone { b.add_all(reshape, [x, target]) } else { Err(fault) }
 }

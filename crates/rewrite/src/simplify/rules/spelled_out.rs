@@ -61,6 +61,8 @@ fn ones(b: &mut Builder, x: ValueId) -> Result<ValueId> {
 
 fn layer_norm(spot: &Spot) -> Option<Step> {
     let found = recognise::LayerNorm::ending_at(spot.graph, spot.facts, spot.id)?.operator;
+    // A dynamic row may have one element, which the scale would stretch.
+    spot.dims(found.input)?.last()?.size()?;
     let norm =
         LayerNormalization { axis: -1, epsilon: found.epsilon, stash: DType::F32, outputs: 1 };
     spot.rewrite(Gain::Some, |b| {
