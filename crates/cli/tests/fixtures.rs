@@ -41,7 +41,7 @@ fn check_fixture(path: &Path) {
     folder.write("model.onnxtxt", source.split("--- intended\n").next().unwrap());
 
     let profile: Vec<_> = source.lines().filter_map(|it| it.strip_prefix("# chip.toml:")).collect();
-    folder.write("chip.toml", &profile.join("\n"));
+    folder.write("chip.toml", profile.join("\n"));
 
     // Portable kernels give the same last bits on every machine.
     let fix = |input: &str, output: &str| {

@@ -191,7 +191,7 @@ impl Driver<'_> {
                 facts.enter(graph, branch);
                 graph.hoist(id, branch)
             }
-            Edit::Amend { draft, node } => Some(patch::amend(graph, facts, id, draft, node)),
+            Edit::Amend { draft, node } => Some(patch::amend(graph, facts, id, draft, *node)),
             Edit::Replace { draft, outputs } => {
                 let has_bodies = |node: &Node| node.bodies().next().is_some();
                 if has_bodies(&graph[id]) && !draft.nodes.iter().any(has_bodies) {

@@ -23,7 +23,7 @@ pub enum Edit {
     /// outputs and subgraphs stay.
     Amend {
         draft: Draft,
-        node: Node,
+        node: Box<Node>,
     },
 }
 

@@ -119,7 +119,7 @@ impl Site<'_> {
         let mut builder = Builder::new(self.graph, self.facts, opset, self.goal);
         let mut node = self.node.clone();
         change(&mut builder, &mut node)?;
-        Ok(Edit::Amend { draft: builder.finish(), node })
+        Ok(Edit::Amend { draft: builder.finish(), node: Box::new(node) })
     }
 
     /// The node's fault, if it makes the model invalid.

@@ -16,6 +16,9 @@ use onnxsmith_tensor::{DType, Tensor};
 
 use crate::{Edit, Site};
 
+/// The inputs or the outputs of a node.
+type Slots = Vec<Option<ValueId>>;
+
 /// All passes together, with those of inner loops, may visit so many nodes.
 const MOST_NODES: usize = 20_000;
 
@@ -27,7 +30,7 @@ struct Dissolver<'b, 'a> {
     b: &'b mut Builder<'a>,
     copies: Copies,
     /// The outputs of each node for the inputs that it has had, so that no pass repeats another's.
-    repeats: HashMap<(NodeId, Vec<Option<ValueId>>), Vec<Option<ValueId>>>,
+    repeats: HashMap<(NodeId, Slots), Slots>,
     nodes_left: usize,
     /// The nodes being written now might not have run in the original.
     is_speculative: bool,

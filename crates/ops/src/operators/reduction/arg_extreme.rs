@@ -31,7 +31,7 @@ impl ArgExtreme {
         b.add_all(ArgExtreme { largest: !self.largest, ..*self }, [negated])
     }
 
-    fn to_a_matrix(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+    fn giving_a_matrix(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (shape, kept) =
             (ranks::result_shape(b, self, inputs)?, ArgExtreme { keep_axis: true, ..*self });
         if b.fact(inputs[0]).rank()? == 1 {
@@ -69,7 +69,7 @@ impl Operator for ArgExtreme {
             false => &[
                 Expansion {
                     name: "an extreme that keeps its axis, and a Reshape",
-                    build: Self::to_a_matrix,
+                    build: Self::giving_a_matrix,
                 },
                 Expansion {
                     name: "the opposite extreme of the negated elements",

@@ -92,7 +92,7 @@ impl Reduce {
     }
 
     /// The result has two axes at least until it is reshaped. A whole tensor is reduced as one row.
-    fn to_a_matrix(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+    fn giving_a_matrix(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let shape = ranks::result_shape(b, self, inputs)?;
         let is_reduced = self.reduced_axes(&inputs.map(|&value| b.fact(value)))?;
         let reduced = if Dim::product(&shape) == Dim::ONE {
@@ -190,7 +190,7 @@ const NO_AXES: Expansion<Reduce> =
 
 const KEPT_AXES: Expansion<Reduce> = Expansion {
     name: "a reduction that keeps its axes, and a Reshape",
-    build: Reduce::to_a_matrix,
+    build: Reduce::giving_a_matrix,
 };
 
 const EACH_AXIS: Expansion<Reduce> =
