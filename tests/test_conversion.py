@@ -163,22 +163,39 @@ def test_the_result_is_valid_and_computes_the_same(onnxsmith, opset, target):
     assert_same(onnxsmith, accepted, result, inputs)
 
 
+def within_assumptions(onnxsmith, judged, flags):
+    """Leaves out the cases with a wide integer, where `fix` reports that it assumes narrow ones."""
+
+    def is_wide(x):
+        return (
+            x is not None and x.dtype.kind == "i" and np.abs(x.astype(float)).max(initial=0) > 2**24
+        )
+
+    wide = [each for each in judged if any(map(is_wide, each.case.operands))]
+    narrowed = {
+        "_".join(node["name"].split("_")[:3])
+        for error in (onnxsmith.check(batch_of(wide)[0], *flags) if wide else [])
+        if error["code"] == "missing-integer-type" and (error["fix"] or {}).get("kind") == "assumed"
+        for node in [error["node"], *error["other_nodes"]]
+    }
+    return [each for each in judged if each.case.name not in narrowed]
+
+
 @pytest.mark.parametrize("target", ["horizon-x3", "mnn", "opencv-4", "rknn", "tensorrt-7.2", "tvm"])
 def test_a_target_s_expansions_compute_the_same(onnxsmith, target):
     """Some expansions are never needed for an opset alone."""
     accepted_count = 0
+    # This one is about the whole model, and names no case.
+    flags = ["--target", target, "--ignore", "unused-input"]
     for opset in OPSETS_WITH_CHANGES:
-        judged = checkable_at(opset)[len(target) % 3 :: 3]
-        accepted = judged
+        accepted = within_assumptions(onnxsmith, checkable_at(opset)[len(target) % 3 :: 3], flags)
         # Some refusals show only once the others are gone, and name a part of an expansion.
-        while accepted and (
-            refused := refusals(onnxsmith, batch_of(accepted)[0], "--target", target)
-        ):
+        while accepted and (refused := refusals(onnxsmith, batch_of(accepted)[0], *flags)):
             cases = {"_".join(name.split("_")[:3]) for name in refused}
             assert cases & {each.case.name for each in accepted}
             accepted = [each for each in accepted if each.case.name not in cases]
         if accepted:
             model, inputs = batch_of(accepted)
-            assert_same(onnxsmith, accepted, onnxsmith.fix(model, "--target", target), inputs)
+            assert_same(onnxsmith, accepted, onnxsmith.fix(model, *flags), inputs)
             accepted_count += len(accepted)
     assert accepted_count > 400

@@ -17,8 +17,18 @@ There is no fix that keeps the model's interface. Export it without that input."
 fn find(site: &Site) -> Option<Finding> {
     let graph = site.graph;
     (graph.body_of(site.id) == BodyId::MAIN && graph.next_node(site.id).is_none()).then_some(())?;
-    let port = graph.required_inputs().find(|port| graph[port.value].uses.is_empty())?;
-    let (name, input) = (site.goal.name(), quote_name(&graph[port.value].name));
-    let message = format!("{name} fails on the input {input}, whose values are not used");
-    Some(Finding::error(message).unseen_elsewhere().note("export the model without it"))
+    let unused = graph.required_inputs().filter(|port| graph[port.value].uses.is_empty());
+    let names: Vec<_> = unused.map(|port| quote_name(&graph[port.value].name)).collect();
+    let (noun, pronoun) = match names.len() {
+        0 => return None,
+        1 => ("input", "it"),
+        _ => ("inputs", "them"),
+    };
+    let (target, names) = (site.goal.name(), names.join(", "));
+    let message = format!("{target} fails on the {noun} {names}, whose values are not used");
+    Some(
+        Finding::error(message)
+            .unseen_elsewhere()
+            .note(format!("export the model without {pronoun}")),
+    )
 }
