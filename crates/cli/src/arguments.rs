@@ -314,6 +314,12 @@ pub(crate) struct Bench {
     /// The number of timed runs
     #[arg(long, value_name = "N", default_value = "20")]
     pub(crate) runs: NonZeroUsize,
+    /// Also show the time, the GFLOP/s and the share of the processor's peak of each step
+    #[arg(long)]
+    pub(crate) profile: bool,
+    /// Write the profile as a trace that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
 }
 
 pub(crate) fn parse() -> Arguments {

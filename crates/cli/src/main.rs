@@ -6,6 +6,7 @@ mod console;
 mod describe;
 mod doctor;
 mod messages;
+mod profile;
 mod render;
 mod safetensors;
 mod tensors;

@@ -25,7 +25,7 @@ fn kind_of(port: Option<&Port>) -> DatumKind {
     }
 }
 
-fn file_error(error: impl ToString) -> Error {
+pub(crate) fn file_error(error: impl ToString) -> Error {
     Error::new(ErrorKind::File, error)
 }
 

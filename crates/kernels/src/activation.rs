@@ -3,11 +3,12 @@
 use crate::Cpu;
 use crate::buffer::assert_len;
 use crate::math;
+use crate::quantize::ROUNDER;
 use crate::simd::{Arithmetic, Backend, Interleaved, Simd, vectorized};
 
-/// An element-wise function. NaN passes through each.
+/// An element-wise function. NaN passes through each but `Quantize`.
 ///
-/// Infinities give what the plain formula gives, so `HardSwish`, `Gelu` and `GeluTanh` turn minus
+/// Infinities give what the plain formula gives, so `HardSwish`, `Swish`, `Gelu` and `GeluTanh` turn minus
 /// infinity, which they multiply by zero, into NaN.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Activation {
@@ -29,12 +30,20 @@ pub enum Activation {
     },
     HardSwish,
     Sigmoid,
+    /// `x * sigmoid(x)`.
+    Swish,
     Tanh,
     Erf,
     Exp,
     Gelu,
     /// GELU's approximation by tanh.
     GeluTanh,
+    /// The nearest multiple of `step`, from `min` to `max` times it. NaN gives the least.
+    Quantize {
+        step: f32,
+        min: f32,
+        max: f32,
+    },
 }
 
 /// Applies `activation` to each value of `input`.
@@ -143,11 +152,16 @@ impl Activation {
             Self::HardSigmoid { alpha, beta } => map!(|s, x| hard_sigmoid(s, x, alpha, beta)),
             Self::HardSwish => map!(|s, x| s.mul(x, hard_sigmoid(s, x, 1.0 / 6.0, 0.5))),
             Self::Sigmoid => map!(|s, x| math::sigmoid(s, x)),
+            Self::Swish => map!(|s, x| s.mul(x, math::sigmoid(s, x))),
             Self::Tanh => map!(|s, x| math::tanh(s, x)),
             Self::Erf => map!(|s, x| math::erf(s, x)),
             Self::Exp => map!(|s, x| math::exp(s, x)),
             Self::Gelu => map!(|s, x| math::gelu(s, x)),
             Self::GeluTanh => map!(|s, x| math::gelu_tanh(s, x)),
+            Self::Quantize { step, min, max } => map!(|s, x| {
+                let count = s.min(s.max(s.div(x, s.splat(step)), s.splat(min)), s.splat(max));
+                s.mul(s.sub(s.add(count, s.splat(ROUNDER)), s.splat(ROUNDER)), s.splat(step))
+            }),
         }
     }
 }

@@ -15,19 +15,21 @@ const VALUES_PER_TASK: usize = 16 * 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Isa {
     Portable,
+    Neon,
     /// AVX2 with FMA.
     Avx2,
-    /// AVX-512F.
+    /// AVX-512F and BW.
     Avx512,
 }
 
 impl Isa {
-    const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Avx512];
+    const ALL: [Self; 4] = [Self::Portable, Self::Neon, Self::Avx2, Self::Avx512];
 
     /// The name that `ONNXSMITH_ISA` takes.
     pub fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",
+            Self::Neon => "neon",
             Self::Avx2 => "avx2",
             Self::Avx512 => "avx512",
         }
@@ -52,8 +54,9 @@ impl Isa {
             Self::Avx2 => Avx2::detect().map(Backend::Avx2),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => Avx512::detect().map(Backend::Avx512),
-            #[cfg(not(target_arch = "x86_64"))]
-            Self::Avx2 | Self::Avx512 => None,
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => crate::simd::Neon::detect().map(Backend::Neon),
+            _ => None,
         }
     }
 }
@@ -61,7 +64,7 @@ impl Isa {
 /// Why a [`Cpu`] could not be made.
 #[derive(Debug, thiserror::Error)]
 pub enum CpuError {
-    #[error("ONNXSMITH_ISA is {0:?}; the choices are portable, avx2 and avx512")]
+    #[error("ONNXSMITH_ISA is {0:?}; the choices are portable, neon, avx2 and avx512")]
     UnknownIsa(String),
     #[error("this processor does not support {}", .0.name())]
     Unavailable(Isa),

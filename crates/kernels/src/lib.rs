@@ -15,7 +15,9 @@ mod gemm;
 mod math;
 mod matrix;
 mod normalize;
+mod peak;
 mod pooling;
+mod quantize;
 mod simd;
 #[cfg(test)]
 mod tests;
@@ -24,12 +26,17 @@ mod transpose;
 mod window;
 
 pub use activation::{Activation, activate};
-pub use conv::{PackedFilter, conv2d};
+pub use conv::{
+    IntegerFilter, PackedFilter, WinogradFilter, WinogradTile, conv2d, integer_conv2d,
+    winograd_conv2d,
+};
 pub use cpu::{Cpu, CpuError, Isa};
 pub use epilogue::Epilogue;
 pub use gemm::{PackedMatrix, matmul, matmul_packed};
 pub use matrix::Matrix;
 pub use normalize::{layer_norm, softmax};
+pub use peak::peak_flops;
 pub use pooling::{average_pool2d, global_average_pool, max_pool2d};
+pub use quantize::{bytes_to_pairs, floats_to_pairs, quantize_over_range};
 pub use transpose::transpose;
 pub use window::{Sizes2d, Window2d};

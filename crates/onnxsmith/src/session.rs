@@ -7,7 +7,7 @@ use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{self, Interpreter, Values, Watch};
 use onnxsmith_ops::{Context, NEWEST_OPSET};
 use onnxsmith_rewrite::{Diagnostic, Goal, Pass, settle};
-use onnxsmith_runtime::{MOST_TENSOR_BYTES, Runtime};
+use onnxsmith_runtime::{MOST_TENSOR_BYTES, Runtime, StepTime};
 use onnxsmith_verify::Generator;
 
 use crate::input_shapes::apply_shapes;
@@ -145,6 +145,20 @@ impl Session {
         Ok(self.named(outputs.map_err(Error::run)?))
     }
 
+    /// Times each step of a run, for `bench --profile`.
+    #[doc(hidden)]
+    pub fn profile(&self, inputs: &[(String, Datum)]) -> Result<Vec<StepTime>, Error> {
+        let values = inputs::bind(&self.graph, inputs)?;
+        let required = self.graph.required_inputs().map(|port| values[&port.value].clone());
+        self.runtime.profile(required.collect()).map_err(Error::run)
+    }
+
+    /// The floating-point operations per second that its threads can reach.
+    #[doc(hidden)]
+    pub fn peak_flops(&self) -> f64 {
+        onnxsmith_kernels::peak_flops(self.runtime.cpu())
+    }
+
     /// Seeded random inputs that suit their use. `shapes` gives sizes to dynamic axes; for the
     /// others, the first sizes on which the model runs are taken.
     pub fn generate_inputs(&self, shapes: &[InputShape]) -> Result<Vec<(String, Datum)>, Error> {
@@ -186,7 +200,7 @@ impl Session {
         self.runtime.cpu().threads()
     }
 
-    /// The instruction set of the kernels: `avx512`, `avx2` or `portable`.
+    /// The instruction set of the kernels: `avx512`, `avx2`, `neon` or `portable`.
     pub fn instruction_set(&self) -> &'static str {
         self.runtime.cpu().isa().name()
     }

@@ -33,14 +33,7 @@ impl<'a> Job<'a> {
     /// large.
     pub(crate) fn admit(&mut self, members: &'a [Member]) -> Option<()> {
         for member in members {
-            let mut inputs = Operands(Vec::new());
-            for operand in &member.call.operands.0 {
-                inputs.0.push(if let Some(operand) = operand {
-                    Some(self.fact(operand)?)
-                } else {
-                    None
-                });
-            }
+            let inputs = self.operand_facts(member)?;
             let outputs = member.call.operator.output_facts(&inputs.map(|fact| fact)).ok()?;
             let fits = |fact: &Fact| {
                 let len = fact.fixed_shape().and_then(|shape| element_count(&shape));
@@ -54,6 +47,22 @@ impl<'a> Job<'a> {
             self.results.push((member, outputs));
         }
         Some(())
+    }
+
+    /// Those of the matrix products and convolutions among the admitted nodes.
+    pub(crate) fn multiply_adds(&self) -> usize {
+        let count = |(member, outputs): &(&Member, Vec<Fact>)| {
+            let (inputs, operator) = (self.operand_facts(member)?, &member.call.operator);
+            operator.count_multiply_adds(&inputs.map(|fact| fact), outputs.first()?).ok()?.size()
+        };
+        self.results.iter().filter_map(count).fold(0, usize::saturating_add)
+    }
+
+    fn operand_facts(&self, member: &Member) -> Option<Operands<Fact>> {
+        let fact = |operand: &Option<Operand>| {
+            operand.as_ref().map_or(Some(None), |it| self.fact(it).map(Some))
+        };
+        member.call.operands.0.iter().map(fact).collect::<Option<_>>().map(Operands)
     }
 
     fn fact(&self, operand: &Operand) -> Option<Fact> {
@@ -99,6 +108,14 @@ impl<'a> Job<'a> {
             Operand::Constant(tensor) => tensor.clone().into(),
         };
         (view.storage.dtype() == DType::F32 && view.len() > 0).then_some(view)
+    }
+
+    /// An operand of another type than float.
+    pub(crate) fn tensor(&self, operand: &Operand) -> Option<Tensor> {
+        match operand {
+            Operand::Value(value) => self.values[value.index()].as_ref()?.as_tensor(),
+            Operand::Constant(tensor) => Some(tensor.clone()),
+        }
     }
 
     /// An optional operand, as `convert` makes it. The outer `None` declines the step.

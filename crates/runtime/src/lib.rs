@@ -7,6 +7,7 @@
 mod buffers;
 mod job;
 mod plan;
+mod profile;
 mod run;
 mod steps;
 #[cfg(test)]
@@ -22,7 +23,8 @@ pub use onnxsmith_ops::interpreter::RunError;
 use onnxsmith_tensor::Datum;
 
 use buffers::Buffers;
-use plan::Plan;
+use plan::{Plan, Step};
+pub use profile::StepTime;
 use run::Run;
 use steps::Kernel;
 
@@ -50,11 +52,20 @@ impl Runtime {
 
     /// Computes the graph's outputs from its inputs, both in the graph's order.
     pub fn run(&self, inputs: Vec<Datum>, seed: u64) -> Result<Vec<Datum>, RunError> {
+        self.run_by(inputs, seed, |run, step, kernel| run.step(step, kernel).map(drop))
+    }
+
+    fn run_by(
+        &self,
+        inputs: Vec<Datum>,
+        seed: u64,
+        mut take: impl FnMut(&mut Run, &Step, Option<&dyn Kernel>) -> Result<(), RunError>,
+    ) -> Result<Vec<Datum>, RunError> {
         let idle_buffers = || self.idle_buffers.lock().unwrap_or_else(PoisonError::into_inner);
         let buffers = idle_buffers().pop().unwrap_or_default();
         let mut run = Run::new(&self.graph, &self.cpu, &buffers, inputs, seed);
         for (step, kernel) in self.plan.steps.iter().zip(&self.kernels) {
-            run.step(step, kernel.as_deref())?;
+            take(&mut run, step, kernel.as_deref())?;
         }
         let outputs = run.finish(&self.plan.outputs);
         buffers.drop_unused();

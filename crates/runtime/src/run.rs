@@ -38,12 +38,21 @@ impl<'a> Run<'a> {
         run
     }
 
+    pub(crate) fn multiply_adds(&self, step: &Step) -> usize {
+        let mut job = self.job();
+        job.admit(&step.members);
+        job.multiply_adds()
+    }
+
+    /// Returns whether the kernel has done the work.
     pub(crate) fn step(
         &mut self,
         step: &Step,
         kernel: Option<&dyn Kernel>,
-    ) -> Result<(), RunError> {
-        match kernel.and_then(|kernel| self.offer(step, kernel)) {
+    ) -> Result<bool, RunError> {
+        let outputs = kernel.and_then(|kernel| self.offer(step, kernel));
+        let is_accepted = outputs.is_some();
+        match outputs {
             Some(outputs) => self.store(step.last(), outputs),
             None => step.members.iter().try_for_each(|member| self.evaluate(member))?,
         }
@@ -53,7 +62,7 @@ impl<'a> Run<'a> {
         if !self.containers.is_empty() {
             step.frees.iter().for_each(|value| _ = self.containers.remove(value));
         }
-        Ok(())
+        Ok(is_accepted)
     }
 
     /// The step's outputs, unless its kernel declines.

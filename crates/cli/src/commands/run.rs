@@ -11,6 +11,7 @@ use super::Outcome;
 use crate::arguments::{Bench, Execution, Run};
 use crate::console::Console;
 use crate::describe::{self, Spread};
+use crate::profile::Profile;
 use crate::render;
 use crate::tensors::{self, Named};
 
@@ -129,15 +130,25 @@ pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
     let (runs, threads, isa) = (times.len(), session.threads(), session.instruction_set());
     let (min_ms, median_ms, max_ms) =
         (times[0], times[(runs - 1) / 2].midpoint(times[runs / 2]), times[runs - 1]);
-    let text = format!(
+    let mut text = format!(
         "load {load_ms:.1} ms, first run {first_ms:.2} ms\n{} on {} with {isa}: min {min_ms:.2} ms, median {median_ms:.2} ms, max {max_ms:.2} ms",
         render::count(runs, "run"),
         render::count(threads, "thread"),
     );
-    let figures = json!({
+    let mut figures = json!({
         "load_ms": load_ms, "first_ms": first_ms, "min_ms": min_ms, "median_ms": median_ms, "max_ms": max_ms,
         "runs": runs, "threads": threads, "instruction_set": isa,
     });
+    if arguments.profile || arguments.trace.is_some() {
+        let profile = Profile::measure(&session, &inputs, runs)?;
+        if let Some(path) = &arguments.trace {
+            profile.write_trace(path)?;
+        }
+        if arguments.profile {
+            profile.add_to(&mut figures);
+            text = profile.text() + &text;
+        }
+    }
     console.result(figures, &text);
     Ok(ExitCode::SUCCESS)
 }

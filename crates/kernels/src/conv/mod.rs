@@ -1,7 +1,12 @@
 //! Convolution of channels-last images.
 
 mod depthwise;
+mod integer;
 mod patches;
+mod winograd;
+
+pub use integer::{IntegerFilter, integer_conv2d};
+pub use winograd::{WinogradFilter, WinogradTile, winograd_conv2d};
 
 use crate::buffer::{assert_len, volume};
 use crate::gemm::multiply;
@@ -131,6 +136,7 @@ pub fn conv2d(
                     weights,
                     out,
                     (group * weights.cols(), out_channels),
+                    None,
                     epilogue,
                 );
             }

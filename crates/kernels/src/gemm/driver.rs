@@ -55,13 +55,14 @@ fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
 }
 
 /// Writes `a * b` to the columns of `out` from `first_col` on. The epilogue spans all of `out`,
-/// whose rows hold `stride` values.
+/// whose rows hold `stride` values. With a `scale` for each column, the factors are pairs of `i16`.
 pub(crate) fn multiply(
     cpu: &Cpu,
     a: &dyn Rows,
     b: &PackedMatrix,
     out: &mut [f32],
     (first_col, stride): (usize, usize),
+    scale: Option<&[f32]>,
     epilogue: &Epilogue,
 ) {
     let (rows, depth, cols) = (a.count(), b.rows, b.cols);
@@ -69,6 +70,7 @@ pub(crate) fn multiply(
     assert!(volume(&[a.runs(), a.run_len()]) == depth && first_col + cols <= stride);
     assert_len("the output", out, &[rows, stride]);
     epilogue.assert_fits(rows, stride);
+    scale.inspect(|scale| assert_len("the scale", scale, &[cols]));
     if rows == 0 || cols == 0 {
         return;
     }
@@ -93,7 +95,7 @@ pub(crate) fn multiply(
     }
 
     let out = SharedOutput::new(out);
-    let product = Product { b, out, first_col, stride, epilogue };
+    let product = Product { b, out, first_col, stride, scale, epilogue };
     cpu.for_each(row_tasks * col_tasks, |task| {
         let own_tiles = share(tiles, row_tasks, task % row_tasks);
         let own_rows =
@@ -125,6 +127,7 @@ struct Product<'a> {
     out: SharedOutput<f32>,
     first_col: usize,
     stride: usize,
+    scale: Option<&'a [f32]>,
     epilogue: &'a Epilogue<'a>,
 }
 
@@ -195,6 +198,7 @@ impl Product<'_> {
                             residual
                                 .map_or(ptr::null(), |start| start.wrapping_add(row_offset + left)),
                         ],
+                        scale: self.scale.map_or(ptr::null(), |scale| scale[left..].as_ptr()),
                         bias: bias
                             .map_or(ptr::null(), |start| start.wrapping_add(first_col + left)),
                         bounds,

@@ -23,9 +23,21 @@ thread_local! {
 
 /// Writes `a * b`, through the epilogue, to the row-major `out`.
 pub fn matmul_packed(cpu: &Cpu, a: Matrix, b: &PackedMatrix, out: &mut [f32], epilogue: &Epilogue) {
+    multiply_matrix(cpu, a, b, out, None, epilogue);
+}
+
+/// [`multiply`] for a left-hand side that is a plain matrix.
+pub(crate) fn multiply_matrix(
+    cpu: &Cpu,
+    a: Matrix,
+    b: &PackedMatrix,
+    out: &mut [f32],
+    scale: Option<&[f32]>,
+    epilogue: &Epilogue,
+) {
     assert_eq!(a.cols, b.rows, "the inner sizes of the product differ");
     let rows = MatrixRows { matrix: a, backend: cpu.backend };
-    multiply(cpu, &rows, b, out, (0, b.cols), epilogue);
+    multiply(cpu, &rows, b, out, (0, b.cols), scale, epilogue);
 }
 
 /// Writes `a * b` to the row-major `out`. If `b` is used again, [`matmul_packed`] is faster.

@@ -72,6 +72,22 @@ impl PackedMatrix {
         Self { buffer, backend, rows, cols }
     }
 
+    /// The sum of matrices of one size, each times its factor. There must be at least one.
+    pub(crate) fn weighted_sum(cpu: &Cpu, terms: &[(&Self, f32)]) -> Self {
+        let (&Self { backend, rows, cols, .. }, mut buffer) =
+            (terms[0].0, AlignedBuffer::default());
+        // A new buffer is full of zeros.
+        let sum = buffer.reserve(rows * cols.next_multiple_of(backend.widths().0));
+        const RUN: usize = 4096;
+        cpu.for_each_chunk(sum, RUN, |index, sum| {
+            for &(matrix, factor) in terms {
+                let values = &matrix.buffer.values()[index * RUN..];
+                sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+            }
+        });
+        Self { buffer, backend, rows, cols }
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }

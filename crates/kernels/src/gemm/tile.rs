@@ -30,6 +30,8 @@ pub(super) struct Tile {
     pub(super) stride: usize,
     /// Tiles to add: the sum so far and the residual. Null if absent.
     pub(super) addends: [*const f32; 2],
+    /// Null for floats. Otherwise the factors are pairs of `i16`, and this scales each column's sum.
+    pub(super) scale: *const f32,
     /// Null if absent.
     pub(super) bias: *const f32,
     pub(super) bounds: Option<[f32; 2]>,
@@ -41,26 +43,38 @@ impl Tile {
     /// larger than `TILE_ROWS` rows by `S::TILE_VECTORS` vectors.
     #[inline(always)]
     pub(super) unsafe fn run<S: Simd>(&self, s: S) {
-        // SAFETY: the caller's promise; each arm has as many vectors as the columns need.
+        // SAFETY: the caller's promise.
         unsafe {
-            match self.cols.div_ceil(S::LANES) {
-                1 => self.run_with_width::<S, 1>(s),
-                3 if const { S::TILE_VECTORS > 2 } => self.run_with_width::<S, 3>(s),
-                4 if const { S::TILE_VECTORS > 2 } => self.run_with_width::<S, 4>(s),
-                _ => self.run_with_width::<S, 2>(s),
+            if self.scale.is_null() {
+                self.run_on::<S, false>(s)
+            } else {
+                self.run_on::<S, true>(s)
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn run_with_width<S: Simd, const VECTORS: usize>(&self, s: S) {
+    unsafe fn run_on<S: Simd, const PAIRS: bool>(&self, s: S) {
+        // SAFETY: the caller's promise; each arm has as many vectors as the columns need.
+        unsafe {
+            match self.cols.div_ceil(S::LANES) {
+                1 => self.run_with_width::<S, 1, PAIRS>(s),
+                3 if const { S::TILE_VECTORS > 2 } => self.run_with_width::<S, 3, PAIRS>(s),
+                4 if const { S::TILE_VECTORS > 2 } => self.run_with_width::<S, 4, PAIRS>(s),
+                _ => self.run_with_width::<S, 2, PAIRS>(s),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn run_with_width<S: Simd, const VECTORS: usize, const PAIRS: bool>(&self, s: S) {
         macro_rules! with_rows {
             ($rows:expr) => {
                 s.enter(
                     #[inline(always)]
                     move || {
                         // SAFETY: as for `run`; each arm has the tile's number of rows.
-                        unsafe { self.compute::<S, { $rows }, VECTORS>(s) }
+                        unsafe { self.compute::<S, { $rows }, VECTORS, PAIRS>(s) }
                     },
                 )
             };
@@ -76,7 +90,10 @@ impl Tile {
     }
 
     #[inline(always)]
-    unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, s: S) {
+    unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bool>(
+        &self,
+        s: S,
+    ) {
         let width = VECTORS * S::LANES;
         let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
         self.prefetch_tile::<ROWS>(self.out, width);
@@ -97,17 +114,35 @@ impl Tile {
                         prefetch(upcoming);
                         upcoming = upcoming.wrapping_add(upcoming_step);
                     }
-                    step(s, &mut sums, &rows, k, panel);
-                    step(s, &mut sums, &rows, k + 1, panel.add(width));
-                    step(s, &mut sums, &rows, k + 2, panel.add(2 * width));
-                    step(s, &mut sums, &rows, k + 3, panel.add(3 * width));
+                    step::<S, ROWS, VECTORS, PAIRS>(s, &mut sums, &rows, k, panel);
+                    step::<S, ROWS, VECTORS, PAIRS>(s, &mut sums, &rows, k + 1, panel.add(width));
+                    step::<S, ROWS, VECTORS, PAIRS>(
+                        s,
+                        &mut sums,
+                        &rows,
+                        k + 2,
+                        panel.add(2 * width),
+                    );
+                    step::<S, ROWS, VECTORS, PAIRS>(
+                        s,
+                        &mut sums,
+                        &rows,
+                        k + 3,
+                        panel.add(3 * width),
+                    );
                     panel = panel.add(UNROLL * width);
                     k += UNROLL;
                 }
                 while k < self.run_len {
-                    step(s, &mut sums, &rows, k, panel);
+                    step::<S, ROWS, VECTORS, PAIRS>(s, &mut sums, &rows, k, panel);
                     panel = panel.add(width);
                     k += 1;
+                }
+            }
+            for v in 0..if PAIRS { VECTORS } else { 0 } {
+                let scale = s.load_up_to(self.scale.add(v * S::LANES), self.cols - v * S::LANES);
+                for row in 0..ROWS {
+                    sums[row][v] = s.mul(s.integers_to_floats(sums[row][v]), scale);
                 }
             }
             // The first call has a constant count, which removes the masks from the common case.
@@ -162,7 +197,7 @@ impl Tile {
 
 /// Adds the outer product of column `k` of the rows with one row of the panel.
 #[inline(always)]
-unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize>(
+unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bool>(
     s: S,
     sums: &mut [[S::Vector; VECTORS]; ROWS],
     rows: &[*const f32; ROWS],
@@ -178,7 +213,10 @@ unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize>(
         // SAFETY: the caller keeps `k` within the run.
         let value = s.splat(unsafe { *rows[row].add(k) });
         for v in 0..VECTORS {
-            sums[row][v] = s.mul_add(value, weights[v], sums[row][v]);
+            sums[row][v] = match PAIRS {
+                true => s.add_pair_products(value, weights[v], sums[row][v]),
+                false => s.mul_add(value, weights[v], sums[row][v]),
+            };
         }
     }
 }

@@ -1,14 +1,33 @@
 //! The thin layer that each instruction set implements.
 
 mod interleaved;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 pub(crate) use interleaved::Interleaved;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use neon::Neon;
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86::{Avx2, Avx512};
+
+/// Defines methods that only wrap intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! intrinsics {
+    ($($($keyword:ident)+ ($($argument:ident: $type:ty),*) $(-> $result:ty)? = $body:expr;)*) => {$(
+        #[inline(always)]
+        $($keyword)+ (self, $($argument: $type),*) $(-> $result)? {
+            // SAFETY: `self` proves that the processor has the instructions. Only unsafe methods
+            // take pointers, and their callers vouch for them.
+            unsafe { $body }
+        }
+    )*};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use intrinsics;
 
 const MAX_LANES: usize = 16;
 
@@ -51,6 +70,12 @@ pub(crate) trait Simd: Arithmetic + Send + Sync {
 
     /// Runs `body` in a function that is compiled for this instruction set.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
+
+    /// On the lanes' bits: adds to each `i32` of `sum` the products of two pairs of `i16`.
+    fn add_pair_products(self, a: Self::Vector, b: Self::Vector, sum: Self::Vector)
+    -> Self::Vector;
+    /// The floats nearest to the lanes' bits as `i32`.
+    fn integers_to_floats(self, a: Self::Vector) -> Self::Vector;
 
     /// # Safety
     /// `LANES` values must be readable.
@@ -138,6 +163,8 @@ pub(crate) trait Simd: Arithmetic + Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Backend {
     Portable(Portable<4, 2>),
+    #[cfg(target_arch = "aarch64")]
+    Neon(Neon),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
     #[cfg(target_arch = "x86_64")]
@@ -152,6 +179,8 @@ macro_rules! dispatch {
     ($backend:expr, $simd:ident => $body:expr) => {
         match $backend {
             $crate::simd::Backend::Portable($simd) => $body,
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Backend::Neon($simd) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::simd::Backend::Avx2($simd) => $body,
             #[cfg(target_arch = "x86_64")]

@@ -16,6 +16,25 @@ impl<const LANES: usize, const TILE_VECTORS: usize> Simd for Portable<LANES, TIL
     }
 
     #[inline(always)]
+    fn add_pair_products(
+        self,
+        a: Self::Vector,
+        b: Self::Vector,
+        sum: Self::Vector,
+    ) -> Self::Vector {
+        from_fn(|i| {
+            let [a, b, sum] = [a[i], b[i], sum[i]].map(|lane| lane.to_bits() as i32);
+            let products = (a >> 16) * (b >> 16) + i32::from(a as i16) * i32::from(b as i16);
+            f32::from_bits(sum.wrapping_add(products) as u32)
+        })
+    }
+
+    #[inline(always)]
+    fn integers_to_floats(self, a: Self::Vector) -> Self::Vector {
+        from_fn(|i| a[i].to_bits() as i32 as f32)
+    }
+
+    #[inline(always)]
     unsafe fn load(self, from: *const f32) -> Self::Vector {
         // SAFETY: the caller's promise.
         unsafe { from.cast::<Self::Vector>().read() }

@@ -1,19 +1,7 @@
-//! AVX2 with FMA, and AVX-512F.
+//! AVX2 with FMA, and AVX-512 with its F and BW parts.
 
-use super::{Arithmetic, Simd};
+use super::{Arithmetic, Simd, intrinsics};
 use std::arch::x86_64::*;
-
-/// Defines methods that only wrap intrinsics.
-macro_rules! intrinsics {
-    ($($($keyword:ident)+ ($($argument:ident: $type:ty),*) $(-> $result:ty)? = $body:expr;)*) => {$(
-        #[inline(always)]
-        $($keyword)+ (self, $($argument: $type),*) $(-> $result)? {
-            // SAFETY: `self` proves that the processor has the instructions. Only unsafe methods
-            // take pointers, and their callers vouch for them.
-            unsafe { $body }
-        }
-    )*};
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Avx2(());
@@ -65,6 +53,11 @@ impl Simd for Avx2 {
     }
 
     intrinsics! {
+        fn add_pair_products(a: __m256, b: __m256, sum: __m256) -> __m256 = {
+            let products = _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b));
+            _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(sum), products))
+        };
+        fn integers_to_floats(a: __m256) -> __m256 = _mm256_cvtepi32_ps(_mm256_castps_si256(a));
         unsafe fn load(from: *const f32) -> __m256 = _mm256_loadu_ps(from);
         unsafe fn store(to: *mut f32, value: __m256) = _mm256_storeu_ps(to, value);
         unsafe fn load_partial(from: *const f32, count: usize) -> __m256 =
@@ -108,7 +101,8 @@ pub(crate) struct Avx512(Avx2);
 
 impl Avx512 {
     pub(crate) fn detect() -> Option<Self> {
-        Avx2::detect().filter(|_| is_x86_feature_detected!("avx512f")).map(Self)
+        let is_there = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw");
+        Avx2::detect().filter(|_| is_there).map(Self)
     }
 }
 
@@ -138,7 +132,7 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
-        #[target_feature(enable = "avx512f,avx2,fma")]
+        #[target_feature(enable = "avx512f,avx512bw,avx2,fma")]
         fn enabled<R>(body: impl FnOnce() -> R) -> R {
             body()
         }
@@ -147,6 +141,11 @@ impl Simd for Avx512 {
     }
 
     intrinsics! {
+        fn add_pair_products(a: __m512, b: __m512, sum: __m512) -> __m512 = {
+            let products = _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b));
+            _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(sum), products))
+        };
+        fn integers_to_floats(a: __m512) -> __m512 = _mm512_cvtepi32_ps(_mm512_castps_si512(a));
         unsafe fn load(from: *const f32) -> __m512 = _mm512_loadu_ps(from);
         unsafe fn store(to: *mut f32, value: __m512) = _mm512_storeu_ps(to, value);
         unsafe fn load_partial(from: *const f32, count: usize) -> __m512 =

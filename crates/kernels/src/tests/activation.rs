@@ -16,6 +16,10 @@ pub(super) fn reference(activation: Activation, x: f64) -> f64 {
         HardSigmoid { alpha, beta } => clamp(x * f64::from(alpha) + f64::from(beta), 0.0, 1.0),
         HardSwish => x * clamp(x / 6.0 + 0.5, 0.0, 1.0),
         Sigmoid => 1.0 / (1.0 + (-x).exp()),
+        Swish => x / (1.0 + (-x).exp()),
+        Quantize { step, min, max } => {
+            ((x as f32 / step).round_ties_even().max(min).min(max) * step).into()
+        }
         Tanh => x.tanh(),
         Erf => libm::erf(x),
         Exp => x.exp(),
@@ -52,6 +56,8 @@ fn activations_are_accurate_everywhere() {
         (HardSigmoid { alpha: 0.2, beta: 0.5 }, 1e-7),
         (HardSwish, 2e-7),
         (Sigmoid, 2e-38),
+        (Swish, 2e-36),
+        (Quantize { step: 0.03, min: -100.0, max: 155.0 }, 0.0),
         (Tanh, 2e-45),
         (Erf, 2e-45),
         (Exp, 2e-45),

@@ -2,7 +2,9 @@
 
 use super::*;
 use crate::{
-    PackedFilter, Sizes2d, Window2d, average_pool2d, conv2d, global_average_pool, max_pool2d,
+    IntegerFilter, PackedFilter, Sizes2d, Window2d, WinogradFilter, WinogradTile, average_pool2d,
+    bytes_to_pairs, conv2d, floats_to_pairs, global_average_pool, integer_conv2d, max_pool2d,
+    winograd_conv2d,
 };
 
 /// For each output pixel, the taps that fall inside the input, each with its input pixel.
@@ -48,16 +50,13 @@ fn regular_geometry(
     (window, Sizes2d { batch: 2, input, output: input.map(|size| size.div_ceil(stride)) })
 }
 
-/// `channels` is the number of groups, and the inputs and outputs of each.
-fn check_conv(
-    cpus: &[Cpu],
-    rng: &mut Rng,
+fn convolve(
+    input: &[f32],
+    weights: &[f32],
     (window, sizes): (Window2d, Sizes2d),
-    channels: [usize; 3],
-) {
-    let ([groups, inputs, outputs], area) = (channels, window.kernel[0] * window.kernel[1]);
-    let input = random(rng, sizes.batch * sizes.input[0] * sizes.input[1] * groups * inputs);
-    let weights = random(rng, groups * outputs * inputs * area);
+    [groups, inputs, outputs]: [usize; 3],
+) -> Vec<f64> {
+    let area = window.kernel[0] * window.kernel[1];
     let (taps, mut sums) = (taps(&window, &sizes), Vec::new());
     for taps in &taps {
         for output in 0..groups * outputs {
@@ -72,7 +71,21 @@ fn check_conv(
             sums.push(sum);
         }
     }
-    let epilogue = RandomEpilogue::new(rng, taps.len(), groups * outputs);
+    sums
+}
+
+/// `channels` is the number of groups, and the inputs and outputs of each.
+fn check_conv(
+    cpus: &[Cpu],
+    rng: &mut Rng,
+    (window, sizes): (Window2d, Sizes2d),
+    channels: [usize; 3],
+) {
+    let ([groups, inputs, outputs], area) = (channels, window.kernel[0] * window.kernel[1]);
+    let input = random(rng, sizes.batch * sizes.input[0] * sizes.input[1] * groups * inputs);
+    let weights = random(rng, groups * outputs * inputs * area);
+    let sums = convolve(&input, &weights, (window, sizes), channels);
+    let epilogue = RandomEpilogue::new(rng, taps(&window, &sizes).len(), groups * outputs);
     let expected = epilogue.apply(&sums);
     for cpu in cpus {
         let filter =
@@ -133,6 +146,96 @@ fn depthwise_convolution_with_each_common_window() {
                 regular_geometry([6, width], [size; 2], stride, 1),
                 channels,
             );
+        }
+    }
+}
+
+#[test]
+fn winograd_convolution() {
+    let (cpus, mut rng) = (cpus(), Rng::with_seed(13));
+    for case in 0..60 {
+        let (mut window, mut sizes) = random_geometry(&mut rng);
+        (window.kernel, window.strides, window.dilations) = ([3, 3], [1, 1], [1, 1]);
+        let [inputs, outputs] = [rng.usize(1..40), rng.usize(1..40)];
+        if case < 2 {
+            (window, sizes) = regular_geometry([45, 62], [3, 3], 1, 1);
+        }
+        let mut input = random(&mut rng, sizes.batch * sizes.input[0] * sizes.input[1] * inputs);
+        let weights = random(&mut rng, outputs * inputs * 9);
+        let sums = convolve(&input, &weights, (window, sizes), [1, inputs, outputs]);
+        let epilogue = RandomEpilogue::new(&mut rng, sums.len() / outputs, outputs);
+        let tile = [WinogradTile::Two, WinogradTile::Four][case % 2];
+        let run = |cpu: &Cpu, input: &[f32], out: &mut [f32]| {
+            let filter = WinogradFilter::new(cpu, &weights, [outputs, inputs], tile);
+            winograd_conv2d(cpu, input, &filter, window.pads_begin, &sizes, out, &epilogue.borrow())
+        };
+        for cpu in &cpus {
+            let actual = output_of(sums.len(), |out| assert!(run(cpu, &input, out)));
+            let case = format!("{window:?}, {sizes:?}, {inputs} to {outputs} on {cpu:?}");
+            assert_close(
+                &actual,
+                &epilogue.apply(&sums),
+                4.0 * sum_tolerance(inputs * 9),
+                0.0,
+                &case,
+            );
+        }
+        if case < 2 {
+            input[1000] = f32::INFINITY;
+            assert!(cpus.iter().all(|cpu| !run(cpu, &input, &mut vec![0.0; sums.len()])));
+        }
+    }
+}
+
+#[test]
+fn integer_convolution_is_exact() {
+    let (cpus, mut rng) = (cpus(), Rng::with_seed(14));
+    for case in 0..120 {
+        let (window, sizes) = match case {
+            0..10 => regular_geometry([3, 5], [1, 1], 1, 1),
+            _ => random_geometry(&mut rng),
+        };
+        let [inputs, outputs] = [if case < 2 { 1601 } else { rng.usize(1..70) }, rng.usize(1..70)];
+        let (area, zero, is_signed) = (window.kernel[0] * window.kernel[1], rng.u8(..), rng.bool());
+        let pixels = sizes.batch * sizes.input[0] * sizes.input[1];
+        let bytes: Vec<u8> = (0..pixels * inputs).map(|_| rng.u8(..)).collect();
+        let number = |byte: u8| if is_signed { f32::from(byte as i8) } else { f32::from(byte) };
+        let input: Vec<f32> = bytes.iter().map(|&byte| number(byte) - number(zero)).collect();
+        let weights: Vec<f32> =
+            (0..outputs * inputs * area).map(|_| rng.i16(-255..=255).into()).collect();
+        let scale: Vec<f32> = (0..outputs).map(|_| 0.5f32.powi(rng.i32(14..17))).collect();
+        let mut sums = convolve(&input, &weights, (window, sizes), [1, inputs, outputs]);
+        sums.iter_mut().zip(scale.iter().cycle()).for_each(|(sum, &it)| *sum *= f64::from(it));
+        let epilogue = RandomEpilogue::new(&mut rng, sums.len() / outputs, outputs);
+        for cpu in &cpus {
+            let filter =
+                IntegerFilter::new(cpu, [outputs, inputs], window.kernel, |output, input, tap| {
+                    weights[(output * inputs + input) * area + tap] as i16
+                });
+            let pairs = output_of(pixels * inputs.div_ceil(2), |out| match case % 2 {
+                0 => bytes_to_pairs(cpu, &bytes, inputs, zero, is_signed, out),
+                _ => floats_to_pairs(
+                    cpu,
+                    &Vec::from_iter(input.iter().map(|x| x * 0.3)),
+                    inputs,
+                    0.3,
+                    out,
+                ),
+            });
+            let actual = output_of(sums.len(), |out| {
+                integer_conv2d(
+                    cpu,
+                    &pairs,
+                    &filter,
+                    (&window, &sizes),
+                    out,
+                    &scale,
+                    &epilogue.borrow(),
+                );
+            });
+            let case = format!("{window:?}, {sizes:?}, {inputs} to {outputs} on {cpu:?}");
+            // Less than the smallest scale, so no sum is off by one.
+            assert_close(&actual, &epilogue.apply(&sums), 1e-5, 3e-7, &case);
         }
     }
 }

@@ -20,7 +20,7 @@ fn a_named_instruction_set_is_a_cap() {
         assert_eq!(Isa::best_up_to(name).ok().as_ref(), available.last());
     }
     let error = Isa::best_up_to("sse").unwrap_err().to_string();
-    assert_eq!(error, "ONNXSMITH_ISA is \"sse\"; the choices are portable, avx2 and avx512");
+    assert_eq!(error, "ONNXSMITH_ISA is \"sse\"; the choices are portable, neon, avx2 and avx512");
 }
 
 #[test]

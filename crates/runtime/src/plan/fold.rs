@@ -2,11 +2,12 @@
 
 use onnxsmith_graph::{BodyId, Graph, Node};
 use onnxsmith_ops::interpreter::RunError;
-use onnxsmith_ops::operators::Transpose;
+use onnxsmith_ops::operators::{DequantizeLinear, Transpose};
 use onnxsmith_ops::{Call, Fact, Facts, Operand};
 use onnxsmith_tensor::Tensor;
 
 use super::{Member, operand};
+use crate::steps::IntegerProduct;
 
 /// A folded node may give this many more elements than it takes.
 const MOST_GROWTH: usize = 1 << 16;
@@ -28,7 +29,7 @@ pub(super) fn fold_constants(graph: &Graph) -> Result<(Facts, Vec<Member>), RunE
             Operand::Value(value) => operand(&facts, *value),
             constant => constant.clone(),
         });
-        if let Some(tensors) = fold(graph, node, &call, &mut budget) {
+        if let Some(tensors) = fold(graph, &facts, node, &call, &mut budget) {
             let outputs: Vec<Fact> = tensors.into_iter().map(Fact::constant).collect();
             inferred.record(node, outputs.clone());
             facts.record(node, outputs);
@@ -46,9 +47,18 @@ pub(super) fn fold_constants(graph: &Graph) -> Result<(Facts, Vec<Member>), RunE
 }
 
 /// A node that fails here is left to fail in the run, if an output needs it.
-fn fold(graph: &Graph, node: &Node, call: &Call, budget: &mut usize) -> Option<Vec<Tensor>> {
-    let inputs = call.tensors::<Tensor>(|_| None).ok().filter(|_| call.operator.may_fold())?;
-    if is_transposed_weight(graph, node, call) {
+fn fold(
+    graph: &Graph,
+    facts: &Facts,
+    node: &Node,
+    call: &Call,
+    budget: &mut usize,
+) -> Option<Vec<Tensor>> {
+    let inputs = call.tensors::<Tensor>(|_| None).ok()?;
+    // Only a file must keep its weights small.
+    let dequantizes =
+        call.get::<DequantizeLinear>().is_some() && !is_integer_weight(graph, facts, node);
+    if !(call.operator.may_fold() || dequantizes) || is_transposed_weight(graph, node, call) {
         return None;
     }
     let facts = inputs.map(|tensor| Fact::constant(tensor.clone()));
@@ -79,4 +89,13 @@ fn is_transposed_weight(graph: &Graph, node: &Node, call: &Call) -> bool {
         && reader.is_some_and(|reader| {
             graph[reader].is("MatMul") && graph[reader].input(1) == node.output(0)
         })
+}
+
+/// Whether the node dequantises weights that a product takes as integers.
+fn is_integer_weight(graph: &Graph, facts: &Facts, node: &Node) -> bool {
+    let reader = node.output(0).and_then(|output| graph.sole_consumer(output));
+    reader.is_some_and(|reader| {
+        graph[reader].input(1) == node.output(0)
+            && IntegerProduct::takes_weights(graph, facts, reader)
+    })
 }

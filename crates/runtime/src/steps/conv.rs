@@ -1,6 +1,9 @@
 //! Convolution with constant weights over one or two axes. Its result is channels-last.
 
-use onnxsmith_kernels::{Cpu, PackedFilter};
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use onnxsmith_kernels::{Cpu, PackedFilter, WinogradFilter, WinogradTile};
 use onnxsmith_ops::Fact;
 use onnxsmith_ops::operators::Window;
 use onnxsmith_tensor::Tensor;
@@ -9,12 +12,21 @@ use super::Epilogue;
 use super::prelude::*;
 use super::window::{Sweep, pair};
 
-pub(crate) struct Conv<Weights = Tensor> {
+#[derive(Clone)]
+pub(crate) struct Conv {
     input: Operand,
-    weights: Weights,
+    weights: Tensor,
     window: Window,
     groups: usize,
+    tile: Option<WinogradTile>,
     pub(super) epilogue: Epilogue,
+}
+
+pub(super) struct PackedConv {
+    work: Conv,
+    winograd: Option<WinogradFilter>,
+    /// Beside Winograd's weights, these are packed only once a sum is not finite.
+    direct: OnceLock<Option<PackedFilter>>,
 }
 
 impl Conv {
@@ -28,7 +40,9 @@ impl Conv {
         if site.operand(2).is_some() {
             epilogue.shift(site.weights(2).filter(|bias| bias.len() == channels)?.to_vec().ok()?);
         }
+        let result = &site.facts[site.graph[site.node].output(0)?];
         site.alone(Work::Conv(Conv {
+            tile: winograd_tile(weights.shape(), &window, result).filter(|_| *groups == 1),
             input: site.operand(0)?,
             weights,
             window,
@@ -37,27 +51,80 @@ impl Conv {
         }))
     }
 
-    pub(super) fn pack(&self, cpu: &Cpu) -> Option<Conv<PackedFilter>> {
-        let Conv { input, weights, window, groups, epilogue } = self;
-        let &[filters, depth, ref kernel @ ..] = weights.shape() else { return None };
-        let values = epilogue.scaled(weights, weights.len() / filters)?;
-        Some(Conv {
-            input: input.clone(),
-            weights: PackedFilter::new(cpu, &values, filters, depth, pair(kernel, 1)?, *groups),
-            window: window.clone(),
-            groups: *groups,
-            epilogue: epilogue.clone(),
-        })
+    pub(super) fn pack(&self, cpu: &Cpu) -> Option<PackedConv> {
+        let &[filters, depth, ..] = self.weights.shape() else { return None };
+        let mut packed = PackedConv { work: self.clone(), direct: OnceLock::new(), winograd: None };
+        match self.tile {
+            Some(tile) => {
+                packed.winograd =
+                    Some(WinogradFilter::new(cpu, &self.scaled()?, [filters, depth], tile))
+            }
+            None => _ = packed.direct(cpu)?,
+        }
+        Some(packed)
+    }
+
+    fn scaled(&self) -> Option<Cow<'_, [f32]>> {
+        self.epilogue.scaled(&self.weights, self.weights.len() / self.weights.shape()[0])
     }
 }
 
-impl Kernel for Conv<PackedFilter> {
+/// Larger tiles save more arithmetic, and need more weights. Small images do not repay fetching those.
+fn winograd_tile(weights: &[usize], window: &Window, result: &Fact) -> Option<WinogradTile> {
+    let &[filters @ (16..), depth @ (16..), 3, 3] = weights else { return None };
+    (0..2).all(|axis| window.stride(axis) == 1 && window.dilation(axis) == 1).then_some(())?;
+    let is_light = filters * depth <= 256 * 256;
+    let size = |axis: usize| result.dims().ok()?.get(axis)?.size();
+    let Some((height, width)) = size(2).zip(size(3)) else {
+        return Some(if is_light { WinogradTile::Four } else { WinogradTile::Two });
+    };
+    let tiles = |side: usize| height.div_ceil(side).saturating_mul(width.div_ceil(side));
+    match height.min(width) {
+        ..4 => None,
+        _ if tiles(4) >= if is_light { 12 } else { 36 } => Some(WinogradTile::Four),
+        _ => (tiles(2) >= 12).then_some(WinogradTile::Two),
+    }
+}
+
+impl PackedConv {
+    fn direct(&self, cpu: &Cpu) -> Option<&PackedFilter> {
+        let pack = || {
+            let &[filters, depth, ref kernel @ ..] = self.work.weights.shape() else { return None };
+            Some(PackedFilter::new(
+                cpu,
+                &self.work.scaled()?,
+                filters,
+                depth,
+                pair(kernel, 1)?,
+                self.work.groups,
+            ))
+        };
+        self.direct.get_or_init(pack).as_ref()
+    }
+}
+
+impl Kernel for PackedConv {
     fn run(&self, job: &Job) -> Option<Vec<View>> {
+        let (Conv { input, weights, window, epilogue, .. }, cpu) = (&self.work, job.cpu);
         let Sweep { image, order, window, sizes, output_shape, .. } =
-            Sweep::new(job, &job.input(&self.input)?, &self.window, self.weights.out_channels())?;
+            Sweep::new(job, &job.input(input)?, window, weights.shape()[0])?;
         let arrange = |residual: View| residual.permuted(&order);
-        let output = self.epilogue.apply(job, &output_shape, arrange, |out, epilogue| {
-            kernels::conv2d(job.cpu, image.values(), &self.weights, &window, &sizes, out, epilogue);
+        let output = epilogue.apply(job, &output_shape, arrange, |out, epilogue| {
+            let is_done = self.winograd.as_ref().is_some_and(|filter| {
+                kernels::winograd_conv2d(
+                    cpu,
+                    image.values(),
+                    filter,
+                    window.pads_begin,
+                    &sizes,
+                    out,
+                    epilogue,
+                )
+            });
+            if !is_done {
+                let filter = self.direct(cpu).expect("the weights were read when they were bound");
+                kernels::conv2d(cpu, image.values(), filter, &window, &sizes, out, epilogue);
+            }
         })?;
         Some(vec![output.unpermuted(&order)])
     }

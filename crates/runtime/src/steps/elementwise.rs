@@ -9,7 +9,7 @@ use crate::walk::zip;
 
 #[derive(Clone)]
 pub(crate) struct Activate {
-    input: Operand,
+    pub(super) input: Operand,
     pub(super) activation: Activation,
 }
 
@@ -26,6 +26,19 @@ impl Activate {
             None => activation(*site.call.get()?)?,
         };
         site.alone(Work::Activate(Activate { input: site.operand(0)?, activation }))
+    }
+
+    /// `x * Sigmoid(x)`
+    pub(super) fn plan_swish(site: Site) -> Option<Found<Work>> {
+        site.call.get::<operators::Binary>().filter(|&&it| it == operators::Binary::MUL)?;
+        let [a, b] = [site.call.value(0)?, site.call.value(1)?];
+        [(a, b), (b, a)].into_iter().find_map(|(x, gate)| {
+            let node = site.graph.sole_consumer(gate).and(site.graph.producer(gate))?;
+            (site.graph[node].is("Sigmoid") && site.graph[node].input(0) == Some(x))
+                .then_some(())?;
+            let swish = Activate { input: site.operand_for(x), activation: Activation::Swish };
+            Some(Found { operator: Work::Activate(swish), nodes: vec![node, site.node] })
+        })
     }
 
     pub(super) fn plan_spelled_out(site: Site) -> Option<Found<Work>> {
@@ -47,6 +60,7 @@ fn activation(function: Unary) -> Option<Activation> {
         Unary::HardSigmoid { alpha, beta } => Activation::HardSigmoid { alpha, beta },
         Unary::HardSwish => Activation::HardSwish,
         Unary::Sigmoid => Activation::Sigmoid,
+        Unary::Swish { alpha: 1.0 } => Activation::Swish,
         Unary::Tanh => Activation::Tanh,
         Unary::Erf => Activation::Erf,
         Unary::Exp => Activation::Exp,

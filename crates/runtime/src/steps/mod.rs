@@ -3,12 +3,15 @@
 mod attention;
 mod concat;
 mod conv;
+mod conv_transpose;
 mod elementwise;
 mod epilogue;
+mod integer;
 mod linear;
 mod matmul;
 mod normalize;
 mod pool;
+mod quantized;
 mod rearrange;
 mod window;
 
@@ -23,15 +26,18 @@ use crate::view::View;
 use attention::Attention;
 use concat::Concat;
 use conv::Conv;
+use conv_transpose::ConvTranspose;
 use elementwise::{Activate, Binary, ScaleShift};
 use epilogue::Epilogue;
+pub(crate) use integer::IntegerProduct;
 use linear::Linear;
 use matmul::MatMul;
 use normalize::{LayerNorm, Softmax};
 use pool::{Mean, Pool};
+use quantized::QuantizeOverRange;
 use rearrange::Rearrange;
 
-/// What a step does. All but `Eager` work on single-precision floats.
+/// What a step does. All but `Eager` take or give single-precision floats.
 pub(crate) enum Work {
     /// The node's own operator.
     Eager,
@@ -40,11 +46,14 @@ pub(crate) enum Work {
     Binary(Binary),
     Concat(Concat),
     Conv(Conv),
+    ConvTranspose(ConvTranspose),
+    IntegerProduct(IntegerProduct),
     LayerNorm(LayerNorm),
     Linear(Linear),
     MatMul(MatMul),
     Mean(Mean),
     Pool(Pool),
+    QuantizeOverRange(QuantizeOverRange),
     Rearrange(Rearrange),
     ScaleShift(ScaleShift),
     Softmax(Softmax),
@@ -65,15 +74,21 @@ const PLANNERS: &[Planner] = &[
     Activate::plan_spelled_out,
     LayerNorm::plan_spelled_out,
     Softmax::plan_guarded,
+    Activate::plan_swish,
+    IntegerProduct::plan,
+    IntegerProduct::plan_scaled,
+    quantized::plan_rounding,
     Activate::plan,
     Binary::plan,
     Concat::plan,
     Conv::plan,
+    ConvTranspose::plan,
     LayerNorm::plan,
     Linear::plan,
     MatMul::plan,
     Mean::plan,
     Pool::plan,
+    QuantizeOverRange::plan,
     Rearrange::plan,
     ScaleShift::plan,
     Softmax::plan,
@@ -92,9 +107,9 @@ impl Work {
 
     pub(crate) fn epilogue(&mut self) -> Option<&mut Epilogue> {
         match self {
-            Work::Conv(Conv { epilogue, .. }) | Work::Linear(Linear { epilogue, .. }) => {
-                Some(epilogue)
-            }
+            Work::Conv(Conv { epilogue, .. })
+            | Work::Linear(Linear { epilogue, .. })
+            | Work::IntegerProduct(IntegerProduct { epilogue, .. }) => Some(epilogue),
             _ => None,
         }
     }
@@ -105,6 +120,9 @@ impl Work {
             Work::Eager => return None,
             Work::Conv(work) => Box::new(work.pack(cpu)?),
             Work::Linear(work) => Box::new(work.pack(cpu)?),
+            Work::ConvTranspose(work) => Box::new(work.pack(cpu)?),
+            Work::IntegerProduct(work) => Box::new(work.pack(cpu)?),
+            Work::QuantizeOverRange(work) => Box::new(work.clone()),
             Work::Activate(work) => Box::new(work.clone()),
             Work::Attention(work) => Box::new(work.clone()),
             Work::Binary(work) => Box::new(work.clone()),

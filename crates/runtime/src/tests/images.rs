@@ -107,3 +107,34 @@ fn a_whole_chain_stays_channels_last() {
         run.step(step, kernel.as_deref()).unwrap();
     }
 }
+
+#[test]
+fn winograd_s_method_keeps_an_infinity_in_its_place() {
+    for (size, declared) in [(7, "7,7"), (15, "15,15"), (9, "h,v")] {
+        Case::new(&format!(
+            "(float[n,17,{declared}] x, float[17,17,3,3] w, float[17] wb) => (float[?,?,?,?] y) {{
+              c = Conv <pads = [1, 1, 1, 1]> (x, w, wb) r = Add (c, x) s = Sigmoid (r) y = Mul (r, s) }}"
+        ))
+        .plans("Conv+Add+Sigmoid+Mul")
+        .is_tuned_for(&[&[2, 17, size, size]]);
+    }
+}
+
+#[test]
+fn transposed_convolution() {
+    let cases: [(&str, &str, &[usize]); 5] = [
+        ("16", "strides = [8], pads = [4, 4]", &[2, 5, 11]),
+        ("2,2", "strides = [2, 2]", &[2, 5, 3, 4]),
+        ("3,5", "strides = [2, 3], pads = [1, 4, 0, 2], output_padding = [1, 2]", &[2, 5, 3, 4]),
+        ("4,3", "strides = [2, 1], auto_pad = \"SAME_LOWER\"", &[1, 5, 1, 4]),
+        ("3,3", "strides = [2, 2], output_shape = [6, 9]", &[1, 5, 3, 4]),
+    ];
+    for (kernel, attributes, shape) in cases {
+        Case::new(&format!(
+            "(float{shape:?} x, float[5,3,{kernel}] w, float[3] wb) => (float[] y) {{
+              y = ConvTranspose <{attributes}> (x, w, wb) }}"
+        ))
+        .plans("ConvTranspose")
+        .is_tuned_for(&[shape]);
+    }
+}

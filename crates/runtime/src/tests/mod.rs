@@ -4,6 +4,7 @@
 mod images;
 mod planning;
 mod products;
+mod quantized;
 mod random_graphs;
 mod spelled_out;
 

@@ -24,6 +24,10 @@ impl ConvTranspose {
         self.forward.groups
     }
 
+    pub fn window(&self, weights: &Fact) -> Result<Window> {
+        self.forward.window.with_kernel_of(weights)
+    }
+
     /// The size of an axis before the pads are cut off.
     fn full_size(&self, window: &Window, axis: usize, size: &Dim) -> Dim {
         (size - 1) * window.stride(axis)
@@ -41,7 +45,7 @@ impl ConvTranspose {
     }
 
     /// What is cut off before and after an axis of the full result.
-    fn cut(&self, window: &Window, axis: usize, size: &Dim) -> Option<(i64, i64)> {
+    pub fn cut(&self, window: &Window, axis: usize, size: &Dim) -> Option<(i64, i64)> {
         if !window.is_same() && self.output_shape.is_none() {
             return Some(window.explicit_pads(axis));
         }

@@ -298,11 +298,11 @@ impl Window {
         Window { dilations, ..Window::default() }
     }
 
-    pub(crate) fn stride(&self, axis: usize) -> i64 {
+    pub fn stride(&self, axis: usize) -> i64 {
         self.strides.get(axis).copied().unwrap_or(1)
     }
 
-    pub(crate) fn dilation(&self, axis: usize) -> i64 {
+    pub fn dilation(&self, axis: usize) -> i64 {
         self.dilations.get(axis).copied().unwrap_or(1)
     }
 
