@@ -36,7 +36,12 @@ FIRST = """\
 evidence = "measured"
 next_command = "onnxruntime_test {model}"
 """
-RULES = {2: 'rules = ["fusable-gelu"]', 3: 'without_rules = ["fusable-gelu"]'}
+RULES = {
+    2: 'rules = ["dropped-cast", "fusable-gelu"]',
+    3: 'without_rules = ["fusable-gelu"]',
+    # The releases between 1.2 and 1.10 were not tried.
+    10: 'without_rules = ["dropped-cast"]',
+}
 
 
 def is_lacking(answer: str) -> bool:

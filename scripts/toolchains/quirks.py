@@ -37,6 +37,9 @@ SUMS = "L1 L2 LogSum LogSumExp Mean Prod Sum SumSquare"
 QUIRKS = [
     Quirk(until(20), "AveragePool", OVERHANG, COUNTS_OVERHANG),
     Quirk(range(21, 29), "AveragePool", ("{ opset = { below = 19 } }", *OVERHANG), COUNTS_OVERHANG),
+    Quirk(EVERY, "Conv", ('{ attribute = "auto_pad", contains = "SAME" }',
+                          '{ attribute = "dilations", above = 1 }'),
+          "fails on a dilated Conv with `auto_pad`"),
     Quirk(EVERY, "ConvInteger", ("{ input = 3, length = { above = 1 } }",),
           "has no ConvInteger with a zero point for each channel"),
     Quirk(until(3), "ConvTranspose", ("{ input = 0, rank = { above = 4 } }",),
@@ -60,6 +63,12 @@ QUIRKS = [
     Quirk(EVERY, "Resize", (*INTERPOLATES, "{ input = 2, at = [0], not_in = [1] }"), ON_IMAGES),
     Quirk(EVERY, "Resize", (*INTERPOLATES, "{ input = 2, at = [1], not_in = [1] }",
                             "{ input = 2, at = [-1], not_in = [1] }"), ON_IMAGES),
+    # Seen in 1.2, and gone in 1.10.
+    Quirk(until(9), "Resize Upsample", ('{ attribute = "mode", in = ["linear"] }',
+                                        "{ input = 0, rank = { not_in = [2, 4] } }"),
+          "interpolates only at ranks 2 and 4"),
+    Quirk(until(10), "ScatterND", ("{ not = { input = 1, within = [0, inf] } }",),
+          "takes no negative index in ScatterND", "warn"),
     Quirk(until(27), "ReverseSequence", ("{ input = 1, in = [0] }",),
           "zeroes a sequence of length 0"),
     Quirk(until(2), "Split", ('{ attribute = "split", in = [0] }',), "has no empty parts in Split"),

@@ -23,6 +23,7 @@ pub use attribute::{Attribute, AttributeValue};
 pub use extra::Extra;
 pub use files::{
     DatumKind, ReadError, Staged, WriteError, encode_datum, encode_tensor, read_datum, read_tensor,
+    release_mapped,
 };
 pub use flaws::is_utf8;
 pub use graph::{Body, BodyId, Graph, Node, NodeId, Origin, Port, Use, Value, ValueId};

@@ -1,29 +1,46 @@
 //! Aligned storage, outputs that threads share, and length checks.
 
+use crate::Cpu;
+use crate::arena::Piece;
+
 /// Values in a cache line.
 pub(crate) const LINE: usize = 16;
 
 /// Storage that starts on a cache line.
 #[derive(Default)]
-pub(crate) struct AlignedBuffer(Vec<f32>);
+pub(crate) struct AlignedBuffer {
+    heap: Vec<f32>,
+    /// Takes the place of `heap`.
+    piece: Option<Piece>,
+}
 
 impl AlignedBuffer {
+    /// Zeros, from the arena if weights are being packed.
+    pub(crate) fn for_weights(cpu: &Cpu, len: usize) -> Self {
+        let piece = cpu.arena.as_ref().and_then(|arena| arena.lock().ok()?.take(len));
+        Self { heap: Vec::new(), piece }
+    }
+
     /// Room for `len` values, whose contents are unspecified.
     pub(crate) fn reserve(&mut self, len: usize) -> &mut [f32] {
-        if self.0.len() < len.saturating_add(LINE) {
-            self.0 = vec![0.0; len.saturating_add(LINE)];
+        self.piece.take_if(|piece| piece.values().len() < len);
+        if self.piece.is_none() && self.heap.len() < len.saturating_add(LINE) {
+            self.heap = vec![0.0; len.saturating_add(LINE)];
         }
         let start = self.start();
-        &mut self.0[start..][..len]
+        match &mut self.piece {
+            Some(piece) => &mut piece.values_mut()[..len],
+            None => &mut self.heap[start..][..len],
+        }
     }
 
     /// What `reserve` last gave, and possibly more after it.
     pub(crate) fn values(&self) -> &[f32] {
-        &self.0[self.start()..]
+        self.piece.as_ref().map_or_else(|| &self.heap[self.start()..], Piece::values)
     }
 
     fn start(&self) -> usize {
-        (self.0.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE
+        (self.heap.as_ptr().addr() / size_of::<f32>()).wrapping_neg() % LINE
     }
 }
 

@@ -1,10 +1,12 @@
 //! The choice of instruction set, and the threads that kernels run on.
 
+use crate::arena::Arena;
 use crate::buffer::SharedOutput;
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
 use crate::simd::{Backend, Portable};
 use crate::threads::Pool;
+use std::sync::Mutex;
 use std::{env, fmt, io, slice};
 
 const MAX_THREADS: usize = 1024;
@@ -81,6 +83,7 @@ pub struct Cpu {
     isa: Isa,
     pub(crate) backend: Backend,
     pool: Pool,
+    pub(crate) arena: Option<Mutex<Arena>>,
 }
 
 impl Cpu {
@@ -98,7 +101,15 @@ impl Cpu {
             return Err(CpuError::ThreadCount(threads));
         }
         let pool = Pool::new(threads).map_err(|cause| CpuError::Spawn { threads, cause })?;
-        Ok(Self { isa, backend, pool })
+        Ok(Self { isa, backend, pool, arena: None })
+    }
+
+    /// Whatever `pack` packs lies close together, and is freed as a whole.
+    pub fn packing<R>(&mut self, pack: impl FnOnce(&Cpu) -> R) -> R {
+        self.arena = Some(Mutex::default());
+        let packed = pack(self);
+        self.arena = None;
+        packed
     }
 
     pub fn isa(&self) -> Isa {

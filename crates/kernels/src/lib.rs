@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 mod activation;
+mod arena;
 mod buffer;
 mod conv;
 mod cpu;

@@ -55,6 +55,13 @@ impl Site<'_> {
         self.reading.call.as_ref().filter(|_| self.reading.fault.is_none())
     }
 
+    /// The name of an input of the model that is a tensor without a fixed shape.
+    pub(crate) fn open_input(&self) -> Option<&str> {
+        let is_open = |fact: &Fact| fact.container.is_none() && fact.fixed_shape().is_none();
+        let port = self.graph.required_inputs().find(|port| is_open(&self.facts[port.value]))?;
+        Some(&self.graph[port.value].name)
+    }
+
     pub(crate) fn written(&self) -> Written<'_> {
         let inputs = Operands(self.node.inputs.clone()).map(|&value| &self.facts[value]);
         Written { node: self.node, inputs, outputs: &self.reading.outputs }

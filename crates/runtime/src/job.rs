@@ -136,6 +136,19 @@ impl<'a> Job<'a> {
         tensor.into()
     }
 
+    /// Like `make`, for an image that goes from kernel to kernel. It starts on a cache line, in a
+    /// buffer that images of other sizes have kept warm.
+    pub(crate) fn make_image(&self, shape: &[usize], fill: impl FnOnce(&mut [f32])) -> View {
+        const LINE: usize = 16;
+        let len: usize = shape.iter().product();
+        let mut buffer = self.buffers.take(len.next_power_of_two() + LINE);
+        let start = buffer.as_ptr().align_offset(LINE * size_of::<f32>()) % LINE;
+        fill(&mut buffer[start..][..len]);
+        let tensor = Tensor::vector(buffer);
+        self.made.borrow_mut().push(tensor.clone());
+        View::from(tensor).narrowed(0, start..start + len).reshaped(shape).expect("it is dense")
+    }
+
     pub(crate) fn copy(&self, view: &View) -> View {
         self.make(&view.shape, |out| walk::copy(self.cpu, view, out))
     }

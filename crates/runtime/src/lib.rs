@@ -44,9 +44,10 @@ pub struct Runtime {
 
 impl Runtime {
     /// The graph must be sorted and checked, and its weights frozen.
-    pub fn new(graph: &Graph, cpu: Cpu) -> Result<Runtime, RunError> {
+    pub fn new(graph: &Graph, mut cpu: Cpu) -> Result<Runtime, RunError> {
         let plan = Plan::of(graph)?;
-        let kernels = plan.steps.iter().map(|step| step.work.bind(&cpu)).collect();
+        let kernels =
+            cpu.packing(|cpu| plan.steps.iter().map(|step| step.work.bind(cpu)).collect());
         Ok(Runtime { graph: graph.clone(), plan, kernels, cpu, idle_buffers: Mutex::default() })
     }
 

@@ -37,8 +37,9 @@ impl Budget {
     /// Once a set has run, one that costs far more is not worth it: a generated number may say how
     /// long a speech lasts.
     pub(crate) fn limit_later_runs(&mut self) {
-        const ALWAYS_ALLOWED: u64 = 30_000_000_000;
-        self.limit = self.limit.max(Some(ALWAYS_ALLOWED.max(self.last_run.saturating_mul(4))));
+        let for_a_small_model =
+            self.last_run.saturating_mul(256).clamp(2_000_000_000, 30_000_000_000);
+        self.limit = self.limit.max(Some(for_a_small_model.max(self.last_run.saturating_mul(4))));
     }
 
     fn charge(&mut self, operations: u64) {

@@ -11,6 +11,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use datum::{DatumKind, encode_datum, read_datum};
+pub use map::release_mapped;
 pub use read::read_tensor;
 pub use write::{Staged, encode_tensor};
 

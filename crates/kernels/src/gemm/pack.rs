@@ -3,8 +3,8 @@
 //! Columns are cut into panels as wide as a tile, and each panel is stored row by row. The last
 //! panel is only as wide as it needs to be, in whole vectors.
 
-use crate::buffer::{AlignedBuffer, volume};
-use crate::simd::{Backend, vectorized};
+use crate::buffer::{AlignedBuffer, SharedOutput, volume};
+use crate::simd::{Backend, Simd, vectorized};
 use crate::transpose::copy_matrix;
 use crate::{Cpu, Matrix};
 use std::fmt;
@@ -21,9 +21,14 @@ pub struct PackedMatrix {
     pub(super) cols: usize,
 }
 
+fn buffer_for(cpu: &Cpu, rows: usize, cols: usize) -> AlignedBuffer {
+    let lanes = cpu.backend.widths().0;
+    AlignedBuffer::for_weights(cpu, volume(&[rows, cols.div_ceil(lanes), lanes]))
+}
+
 impl PackedMatrix {
     pub fn new(cpu: &Cpu, matrix: Matrix) -> Self {
-        Self::reusing(AlignedBuffer::default(), cpu, matrix)
+        Self::reusing(buffer_for(cpu, matrix.rows, matrix.cols), cpu, matrix)
     }
 
     pub(super) fn reusing(mut buffer: AlignedBuffer, cpu: &Cpu, matrix: Matrix) -> Self {
@@ -58,7 +63,7 @@ impl PackedMatrix {
         cols: usize,
         fill: impl Fn(usize, &mut [f32]) + Sync,
     ) -> Self {
-        let (mut buffer, backend) = (AlignedBuffer::default(), cpu.backend);
+        let (mut buffer, backend) = (buffer_for(cpu, rows, cols), cpu.backend);
         let (lanes, panel_width) = backend.widths();
         let packed = buffer.reserve(volume(&[rows, cols.div_ceil(lanes), lanes]));
         cpu.for_each_chunk(packed, rows.saturating_mul(panel_width), |index, panel| {
@@ -72,20 +77,34 @@ impl PackedMatrix {
         Self { buffer, backend, rows, cols }
     }
 
-    /// The sum of matrices of one size, each times its factor. There must be at least one.
-    pub(crate) fn weighted_sum(cpu: &Cpu, terms: &[(&Self, f32)]) -> Self {
-        let (&Self { backend, rows, cols, .. }, mut buffer) =
-            (terms[0].0, AlignedBuffer::default());
-        // A new buffer is full of zeros.
-        let sum = buffer.reserve(rows * cols.next_multiple_of(backend.widths().0));
-        const RUN: usize = 4096;
-        cpu.for_each_chunk(sum, RUN, |index, sum| {
-            for &(matrix, factor) in terms {
-                let values = &matrix.buffer.values()[index * RUN..];
-                sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
-            }
+    /// For each list of factors, the matrix of the weighted sums of `terms`, which has the sizes
+    /// `[cols, rows, N]`.
+    pub(crate) fn weighted_sums<const N: usize>(
+        cpu: &Cpu,
+        terms: &[f32],
+        [rows, cols]: [usize; 2],
+        factors: &[[f32; N]],
+    ) -> Vec<Self> {
+        let (backend, (lanes, panel_width)) = (cpu.backend, cpu.backend.widths());
+        let mut buffers: Vec<_> = factors.iter().map(|_| buffer_for(cpu, rows, cols)).collect();
+        let len = rows * cols.next_multiple_of(lanes);
+        let starts: Vec<_> =
+            buffers.iter_mut().map(|it| SharedOutput::new(it.reserve(len))).collect();
+        cpu.for_each(cols.div_ceil(panel_width), |panel| {
+            let left = panel * panel_width;
+            let own = Matrix::new(terms, cols, rows * N).block(left..cols.min(left + panel_width), 0..rows * N);
+            let width = own.rows.next_multiple_of(lanes);
+            let mut turned = vec![0.0; rows * N * width];
+            vectorized!(backend, s => {
+                copy_matrix(s, own.transposed(), &mut turned, width);
+                for (factors, start) in factors.iter().zip(&starts) {
+                    // SAFETY: this is the panel's own part of a buffer of `len` values.
+                    let out = unsafe { std::slice::from_raw_parts_mut(start.start().add(left * rows), rows * width) };
+                    weigh_rows(s, &turned, factors, width, out);
+                }
+            });
         });
-        Self { buffer, backend, rows, cols }
+        buffers.into_iter().map(|buffer| Self { buffer, backend, rows, cols }).collect()
     }
 
     pub fn rows(&self) -> usize {
@@ -94,6 +113,27 @@ impl PackedMatrix {
 
     pub fn cols(&self) -> usize {
         self.cols
+    }
+}
+
+/// Each row of `out` is the weighted sum of `N` rows of `terms`. Rows are whole vectors.
+#[inline(always)]
+fn weigh_rows<S: Simd, const N: usize>(
+    s: S,
+    terms: &[f32],
+    factors: &[f32; N],
+    width: usize,
+    out: &mut [f32],
+) {
+    for (terms, out) in terms.chunks_exact(N * width).zip(out.chunks_exact_mut(width)) {
+        for (index, out) in out.chunks_exact_mut(S::LANES).enumerate() {
+            let mut sum = s.splat(0.0);
+            for (row, &factor) in factors.iter().enumerate() {
+                let term = s.read(&terms[row * width + index * S::LANES..][..S::LANES]);
+                sum = s.mul_add(term, s.splat(factor), sum);
+            }
+            s.write(out, sum);
+        }
     }
 }
 

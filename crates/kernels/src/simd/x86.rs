@@ -18,6 +18,33 @@ fn first_lanes(count: usize) -> __m256i {
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 }
 
+/// In assembly, since the compiler would reorder integer sums, and the loads around them, until they
+/// no longer fit the registers.
+macro_rules! pair_products {
+    ($name:ident, $features:literal, $vector:ty, $register:ident) => {
+        #[inline]
+        #[target_feature(enable = $features)]
+        fn $name(a: $vector, b: $vector, mut sum: $vector) -> $vector {
+            // SAFETY: the instructions are among the features, and touch only these registers.
+            unsafe {
+                std::arch::asm!(
+                    "vpmaddwd {products}, {a}, {b}",
+                    "vpaddd {sum}, {sum}, {products}",
+                    a = in($register) a,
+                    b = in($register) b,
+                    sum = inout($register) sum,
+                    products = out($register) _,
+                    options(nostack, preserves_flags),
+                );
+            }
+            sum
+        }
+    };
+}
+
+pair_products!(add_pair_products_256, "avx2,fma", __m256, ymm_reg);
+pair_products!(add_pair_products_512, "avx512f,avx512bw,avx2,fma", __m512, zmm_reg);
+
 impl Arithmetic for Avx2 {
     type Vector = __m256;
 
@@ -53,10 +80,8 @@ impl Simd for Avx2 {
     }
 
     intrinsics! {
-        fn add_pair_products(a: __m256, b: __m256, sum: __m256) -> __m256 = {
-            let products = _mm256_madd_epi16(_mm256_castps_si256(a), _mm256_castps_si256(b));
-            _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(sum), products))
-        };
+        fn add_pair_products(a: __m256, b: __m256, sum: __m256) -> __m256 =
+            add_pair_products_256(a, b, sum);
         fn integers_to_floats(a: __m256) -> __m256 = _mm256_cvtepi32_ps(_mm256_castps_si256(a));
         unsafe fn load(from: *const f32) -> __m256 = _mm256_loadu_ps(from);
         unsafe fn store(to: *mut f32, value: __m256) = _mm256_storeu_ps(to, value);
@@ -141,10 +166,8 @@ impl Simd for Avx512 {
     }
 
     intrinsics! {
-        fn add_pair_products(a: __m512, b: __m512, sum: __m512) -> __m512 = {
-            let products = _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_castps_si512(b));
-            _mm512_castsi512_ps(_mm512_add_epi32(_mm512_castps_si512(sum), products))
-        };
+        fn add_pair_products(a: __m512, b: __m512, sum: __m512) -> __m512 =
+            add_pair_products_512(a, b, sum);
         fn integers_to_floats(a: __m512) -> __m512 = _mm512_cvtepi32_ps(_mm512_castps_si512(a));
         unsafe fn load(from: *const f32) -> __m512 = _mm512_loadu_ps(from);
         unsafe fn store(to: *mut f32, value: __m512) = _mm512_storeu_ps(to, value);

@@ -15,7 +15,7 @@ The toolchain takes int64 tensors, and keeps only 32 bits of each element.
 A larger constant that stands for \"no limit\" is replaced by the limit of int32. That is exact for the
 bounds of a Slice and for a Loop's count. In Clip, Min, Max and comparisons it assumes that the other
 operand fits. Any other is refused. An int64 input of the model gets a warning that its values must fit,
-unless they are only indices.",
+unless they are only indices, and so does a product of two factors that can be large.",
     elsewhere: &[],
     find,
 };
@@ -43,7 +43,7 @@ fn find(site: &Site) -> Option<Finding> {
     if large.is_empty()
         && !(gives_large && site.node.output(0).is_some_and(|y| site.graph.is_output(y)))
     {
-        return warn_of_input(site);
+        return warn_of_input(site).or_else(|| warn_of_product(site));
     }
     // Bounds are often put together from constants, and then judged as a whole.
     let known: Option<Vec<_>> =
@@ -111,6 +111,27 @@ fn warn_of_input(site: &Site) -> Option<Finding> {
     (site.refusal().is_none() && site.node.opset == Some(site.goal.opset)).then_some(())?;
     let message = format!("{} cuts int64 to 32 bits", site.goal.name());
     Some(Finding::warning(message).label(Place::Input(index), "its values are assumed to fit"))
+}
+
+fn warn_of_product(site: &Site) -> Option<Finding> {
+    const LARGE: f64 = 65536.0;
+    let result = site
+        .reading
+        .outputs
+        .first()
+        .filter(|it| site.node.is("Mul") && it.dtype == Some(DType::I64))?;
+    let is_large = |index| {
+        site.input(index).and_then(|it| it.range()).is_some_and(|it| it.max.max(-it.min) > LARGE)
+    };
+    let may_overflow = is_large(0) && is_large(1) && fits(result, DType::I32) != Some(true);
+    (may_overflow && site.refusal().is_none() && site.node.opset == Some(site.goal.opset)).then(
+        || {
+            Finding::warning(format!(
+                "{} cuts int64 to 32 bits, and this product may need more",
+                site.goal.name()
+            ))
+        },
+    )
 }
 
 fn ignores_magnitude(node: &Node, input: ValueId) -> bool {

@@ -13,6 +13,8 @@ mod constant_output;
 mod counted_loop;
 mod data_bounded_slice;
 mod doubtful_node;
+mod dropped_cast;
+mod dynamic_axis;
 mod floored_remainder;
 mod fold_constants;
 mod fusable_division;
@@ -51,6 +53,7 @@ pub static RULES: &[&Rule] = &[
     &missing_integer_type::RULE,
     &unsupported_node::RULE,
     &untruncated_integer::RULE,
+    &dropped_cast::RULE,
     &floored_remainder::RULE,
     &concatenated_input::RULE,
     &fusable_gate::RULE,
@@ -69,6 +72,7 @@ pub static RULES: &[&Rule] = &[
     &ineffective_nan_guard::RULE,
     // Last, since a warning that stays hides the node from the rules after it.
     &doubtful_node::RULE,
+    &dynamic_axis::RULE,
 ];
 
 /// Those of the rules that must see the whole graph before any other lowers a node of it.

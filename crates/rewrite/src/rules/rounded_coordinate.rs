@@ -13,7 +13,7 @@ A float is scaled, rounded, cast to an integer and compared with constants, as t
 
 The float itself is compared instead, with the thresholds at which the outcome changes. They are found
 by bisection over all floats, so the change is exact for every number that the integer type holds.
-It is not reported.
+An infinite coordinate, or the largest float, may escape a clamp. It is not reported.
 
 Leave it off for a toolchain that computes in float16. A threshold may lie just beside a whole pixel,
 and would be rounded onto it.",

@@ -76,6 +76,10 @@ fn find(site: &Site) -> Option<Finding> {
     };
     let has_open_sizes = site.written().inputs.iter().any(|fact| fact.fixed_shape().is_none());
     finding.follows_on = goal.needs_fixed_shapes() && has_open_sizes && reading.call.is_some();
+    if edit.is_err() && has_open_sizes && goal.profile.is_some() && site.open_input().is_some() {
+        finding =
+            finding.note("if the inputs' shapes are fixed in your use, --input-shape may help");
+    }
     let description = match (&edit, expansion) {
         (Ok(Edit::Replace { draft, .. }), _) if draft.nodes.is_empty() => {
             "replaced by its result".to_owned()

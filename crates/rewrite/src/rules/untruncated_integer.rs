@@ -1,9 +1,9 @@
 use onnxsmith_graph::ValueId;
-use onnxsmith_ops::operators::{Arithmetic, Binary, Cast, Unary};
+use onnxsmith_ops::operators::{Arithmetic, Binary, Cast, Reshape, Unary};
 use onnxsmith_ops::{Builder, Result};
 use onnxsmith_tensor::DType;
 
-use crate::{Finding, FixKind, Rule, Scope, Site};
+use crate::{Edit, Finding, FixKind, Rule, Scope, Site};
 
 pub(super) static RULE: Rule = Rule {
     name: "untruncated-integer",
@@ -28,10 +28,11 @@ fn find(site: &Site) -> Option<Finding> {
         ))
     };
     if call.get::<Cast>().is_some() {
-        let x = call.value(0).filter(|&x| site.facts[x].dtype.is_some_and(DType::is_float))?;
-        let edit =
-            (!is_whole(site, x, MOST_STEPS)).then(|| site.replace(|b| truncated(b, x, to)))?;
-        return Some(finding().patch(FixKind::Exact, "dropped it with Floor", edit));
+        return Some(finding().patch(
+            FixKind::Exact,
+            "dropped it with Floor",
+            truncate_cast(site)?,
+        ));
     }
     let division = call.get::<Binary>().filter(|it| it.function == Arithmetic::Div)?;
     let [dividend, divisor] = [call.value(0)?, call.value(1)?];
@@ -47,7 +48,21 @@ fn find(site: &Site) -> Option<Finding> {
     ))
 }
 
+/// The edit for a Cast from a float that may have a fraction to an integer.
+pub(super) fn truncate_cast(site: &Site) -> Option<Result<Edit>> {
+    let to = site.reading.outputs.first()?.dtype.filter(|to| to.is_integer())?;
+    let x = site.node.input(0).filter(|&x| site.facts[x].dtype.is_some_and(DType::is_float))?;
+    (!is_whole(site, x, MOST_STEPS)).then(|| site.replace(|b| truncated(b, x, to)))
+}
+
 fn truncated(b: &mut Builder, x: ValueId, to: DType) -> Result<Vec<ValueId>> {
+    // Measured in OpenCV 4: the two halves of a vector do not meet again in one shape.
+    if b.fact(x).rank() == Ok(1) {
+        let (row, list) = (b.ints(&[1, -1]), b.ints(&[-1]));
+        let row = b.add(Reshape::default(), [x, row])?;
+        let whole = truncated(b, row, to)?[0];
+        return b.add_all(Reshape::default(), [whole, list]);
+    }
     let negated = b.add(Unary::Neg, [x])?;
     let (above, below) = (b.add(Unary::Relu, [x])?, b.add(Unary::Relu, [negated])?);
     let parts = [b.add(Unary::Floor, [above])?, b.add(Unary::Floor, [below])?];

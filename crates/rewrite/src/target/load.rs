@@ -70,7 +70,20 @@ impl Loader<'_> {
     fn built_in(&mut self, name: &str, may_be_hidden: bool) -> Result<Profile, ProfileError> {
         let found = BUILT_IN.iter().find(|it| it.0 == name);
         let Some((_, text)) = found.filter(|_| may_be_hidden || !name.starts_with('_')) else {
-            let names = Profile::built_in_names().into_iter();
+            let names = Profile::built_in_names();
+            // A patch release, or a family without its member.
+            let is_kin = |a: &str, b: &str| {
+                a.strip_prefix(b).is_some_and(|rest| rest.starts_with(['.', '-']))
+            };
+            let kin =
+                names.iter().filter(|it| is_kin(name, it) && it.contains('.') || is_kin(it, name));
+            if let Some(kin) = kin.map(|it| format!("`{it}`")).reduce(|a, b| format!("{a} or {b}"))
+            {
+                return Err(ProfileError::Missing(format!(
+                    "`{name}` is not a built-in target; did you mean {kin}?"
+                )));
+            }
+            let names = names.into_iter();
             return Err(ProfileError::Missing(unknown(name, "a built-in target", names)));
         };
         self.read_text(Path::new(&format!("{name}.toml")), text, true)

@@ -8,9 +8,9 @@ use onnxsmith_ops::Fact;
 use onnxsmith_ops::operators::Window;
 use onnxsmith_tensor::Tensor;
 
-use super::Epilogue;
 use super::prelude::*;
 use super::window::{Sweep, pair};
+use super::{Epilogue, release};
 
 #[derive(Clone)]
 pub(crate) struct Conv {
@@ -61,6 +61,7 @@ impl Conv {
             }
             None => _ = packed.direct(cpu)?,
         }
+        release(&self.weights);
         Some(packed)
     }
 
@@ -70,7 +71,11 @@ impl Conv {
 }
 
 /// Larger tiles save more arithmetic, and need more weights. Small images do not repay fetching those.
-fn winograd_tile(weights: &[usize], window: &Window, result: &Fact) -> Option<WinogradTile> {
+pub(super) fn winograd_tile(
+    weights: &[usize],
+    window: &Window,
+    result: &Fact,
+) -> Option<WinogradTile> {
     let &[filters @ (16..), depth @ (16..), 3, 3] = weights else { return None };
     (0..2).all(|axis| window.stride(axis) == 1 && window.dilation(axis) == 1).then_some(())?;
     let is_light = filters * depth <= 256 * 256;

@@ -154,7 +154,12 @@ impl Epilogue {
             residual: residual.as_ref().map(View::values),
             activation: self.activation.unwrap_or_default(),
         };
-        Some(job.make(shape, |out| compute(out, &epilogue)))
+        let fill = |out: &mut [f32]| compute(out, &epilogue);
+        Some(if self.image_rank.is_some() {
+            job.make_image(shape, fill)
+        } else {
+            job.make(shape, fill)
+        })
     }
 }
 

@@ -1,15 +1,16 @@
 //! Convolutions and products of 8-bit numbers with constant weights, summed as integers.
 
 use onnxsmith_graph::{Graph, NodeId, ValueId};
-use onnxsmith_kernels::{Cpu, IntegerFilter, Sizes2d, Window2d};
+use onnxsmith_kernels::{Cpu, IntegerFilter, Sizes2d, Window2d, WinogradTile};
 use onnxsmith_ops::operators::{Binary, Cast, Conv, Gemm, MatMul, MatMulInteger, Window};
 use onnxsmith_ops::{Call, Fact, Facts};
 use onnxsmith_tensor::{DType, Tensor};
 
-use super::Epilogue;
+use super::conv::winograd_tile;
 use super::prelude::*;
 use super::quantized::Dequantized;
 use super::window::{Sweep, pair};
+use super::{Epilogue, release};
 
 /// A longer sum could overflow 32 bits, and MatMulInteger would wrap round.
 const LONGEST_SUM: usize = 1 << 15;
@@ -62,7 +63,10 @@ impl IntegerProduct {
         let weights = site.facts[given.bytes].tensor().filter(|it| !it.is_empty())?.clone();
         let (output_axis, window) = match (site.call.get(), site.call.get(), weights.rank()) {
             (Some(Conv { window, groups: 1 }), _, 3 | 4) => {
-                (0, Some(window.with_kernel_of(&Fact::constant(weights.clone())).ok()?))
+                let window = window.with_kernel_of(&Fact::constant(weights.clone())).ok()?;
+                // Floats with a quarter of the multiplications are faster still.
+                let tile = winograd_tile(weights.shape(), &window, &Fact::default());
+                (tile != Some(WinogradTile::Four)).then_some((0, Some(window)))?
             }
             (_, Some(&Gemm { alpha: 1.0, beta: 1.0, transpose_a: false, transpose_b, .. }), 2) => {
                 (usize::from(!transpose_b), None)
@@ -159,6 +163,7 @@ impl IntegerProduct {
         });
         let scales = Tensor::vector(self.scales.iter().copied().cycle().take(outputs).collect());
         let scales = self.epilogue.scaled(&scales, 1)?.into_owned();
+        release(&self.weights);
         Some(PackedIntegerProduct { work: self.clone(), filter, scales })
     }
 }

@@ -1,11 +1,13 @@
 //! MatMul and Gemm with a constant matrix of weights.
 
+use std::borrow::Cow;
+
 use onnxsmith_kernels::{Cpu, Matrix, PackedMatrix};
 use onnxsmith_ops::Call;
 use onnxsmith_tensor::{DType, Tensor};
 
-use super::Epilogue;
 use super::prelude::*;
+use super::{Epilogue, release};
 
 pub(crate) struct Linear<Weights = Unpacked> {
     input: Operand,
@@ -63,9 +65,13 @@ impl Linear {
         let Unpacked { ref matrix, is_transposed } = self.weights;
         let &[rows, columns] = matrix.shape() else { return None };
         let values = self.epilogue.scaled(matrix, if is_transposed { columns } else { 1 })?;
-        let matrix = Matrix::new(&values, rows, columns);
+        if let Cow::Owned(_) = values {
+            release(matrix);
+        }
+        let given = Matrix::new(&values, rows, columns);
         let weights =
-            PackedMatrix::new(cpu, if is_transposed { matrix.transposed() } else { matrix });
+            PackedMatrix::new(cpu, if is_transposed { given.transposed() } else { given });
+        release(matrix);
         Some(Linear { input: self.input.clone(), weights, epilogue: self.epilogue.clone() })
     }
 }

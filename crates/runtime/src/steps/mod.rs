@@ -176,6 +176,11 @@ fn weights(operand: &Operand) -> Option<&Tensor> {
     }
 }
 
+/// Weights that are packed need not stay in memory a second time.
+fn release(weights: &Tensor) {
+    weights.bytes().into_iter().for_each(onnxsmith_graph::release_mapped);
+}
+
 /// What every family's file uses.
 mod prelude {
     pub(super) use onnxsmith_kernels as kernels;

@@ -1,8 +1,10 @@
 //! Steps that touch no element, unless a reshape cannot be expressed by strides.
 
 use onnxsmith_ops::operators::{
-    Flatten, Identity, Reshape, Shape, Split, Squeeze, Transpose, Unsqueeze,
+    Flatten, Identity, Reshape, Shape, Slice, Split, Squeeze, Transpose, Unsqueeze,
 };
+
+use onnxsmith_ops::{Fact, Operands};
 
 use super::prelude::*;
 
@@ -20,6 +22,8 @@ pub(super) enum Change {
     Split {
         axis: i64,
     },
+    /// The operands after the data.
+    Slice(Vec<Option<Operand>>),
     /// Gives the sizes in place of the elements.
     Shape,
 }
@@ -35,6 +39,7 @@ impl Rearrange {
         let change = (reshapes.then_some(Change::Reshape))
             .or_else(|| call.get().cloned().map(Change::Transpose))
             .or_else(|| call.get().map(|&Split { axis, .. }| Change::Split { axis }))
+            .or_else(|| call.get::<Slice>().map(|_| Change::Slice(call.operands.0[1..].to_vec())))
             .or_else(|| call.get::<Shape>().map(|_| Change::Shape))?;
         site.alone(Work::Rearrange(Rearrange { input: site.operand(0)?, change }))
     }
@@ -56,6 +61,25 @@ impl Kernel for Rearrange {
                     Some(input.narrowed(axis, start..end))
                 });
                 parts.collect()
+            }
+            Change::Slice(bounds) => {
+                let fact = |it: &Option<Operand>| {
+                    it.as_ref()
+                        .map_or(Some(None), |it| job.tensor(it).map(|it| Some(Fact::constant(it))))
+                };
+                let data = Fact::new(
+                    None,
+                    input.shape.iter().map(|&size| size.into()).collect::<Vec<_>>(),
+                );
+                let facts = std::iter::once(Some(Some(data))).chain(bounds.iter().map(fact));
+                let parts =
+                    Slice::ranges(&Operands(facts.collect::<Option<_>>()?).map(|fact| fact))?;
+                Some(vec![
+                    parts
+                        .into_iter()
+                        .enumerate()
+                        .fold(input, |view, (axis, part)| view.narrowed(axis, part)),
+                ])
             }
             Change::Shape => Some(vec![job.outputs().first()?.tensor()?.clone().into()]),
         }

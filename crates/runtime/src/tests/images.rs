@@ -138,3 +138,16 @@ fn transposed_convolution() {
         .is_tuned_for(&[shape]);
     }
 }
+
+#[test]
+fn a_slice_without_steps_is_a_view() {
+    let case = |steps: &str| {
+        Case::new(&format!(
+            "(float[n,4,h,v] x, float[5,4,1,1] w) => (float[?,?,?,?] y)
+            <int64[2] from = {{1, -3}}, int64[2] to = {{-1, 99}}, int64[2] axes = {{1, -1}}, int64[2] steps = {{{steps}}}> {{
+              c = Conv (x, w) s = Slice (c, from, to, axes, steps) y = Relu (s) }}"
+        ))
+    };
+    case("1, 1").plans("Conv Slice Relu").is_tuned_for(&[&[2, 4, 3, 5]]);
+    case("2, 1").agrees_on(&[&[2, 4, 3, 5]]);
+}

@@ -12,7 +12,7 @@ use crate::activation::Span;
 use crate::buffer::{AlignedBuffer, LINE, SharedOutput, assert_len};
 use crate::math::clamp;
 use crate::simd::{Simd, vectorized};
-use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, matmul_packed, transpose};
+use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, matmul_packed};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use transforms::{FourOutputs, Transforms, TwoOutputs};
@@ -56,18 +56,15 @@ impl WinogradFilter {
             WinogradTile::Two => &TwoOutputs::FILTER,
             WinogradTile::Four => &FourOutputs::FILTER,
         };
-        // The transform acts on each weight alone, so it can follow the packing.
-        let mut by_tap = vec![0.0; weights.len()];
-        transpose(cpu, weights, outputs * inputs, 9, &mut by_tap);
-        let pack = |tap| PackedMatrix::new(cpu, Matrix::new(tap, outputs, inputs).transposed());
-        let taps: Vec<_> = by_tap.chunks_exact(outputs * inputs).map(pack).collect();
-        let place = |index: usize| {
-            let (down, across) = (shares[index / shares.len()], shares[index % shares.len()]);
-            let terms =
-                taps.iter().enumerate().map(|(tap, it)| (it, down[tap / 3] * across[tap % 3]));
-            PackedMatrix::weighted_sum(cpu, &terms.filter(|term| term.1 != 0.0).collect::<Vec<_>>())
+        let factors = |place: usize| {
+            let (down, across) = (shares[place / shares.len()], shares[place % shares.len()]);
+            std::array::from_fn(|tap| down[tap / 3] * across[tap % 3])
         };
-        Self { tile, matrices: (0..shares.len().pow(2)).map(place).collect() }
+        let factors: Vec<[f32; 9]> = (0..shares.len().pow(2)).map(factors).collect();
+        Self {
+            tile,
+            matrices: PackedMatrix::weighted_sums(cpu, weights, [inputs, outputs], &factors),
+        }
     }
 }
 

@@ -103,6 +103,11 @@ impl Operator for SplitToSequence {
         };
         Ok(vec![sizes.iter().map(part).collect::<Result<Datum>>()?])
     }
+
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        let is_one = inputs.get(1)?.rank() == Ok(0) && inputs[1].scalar() == Some(1.0);
+        (is_one && !self.keeps_axis).then_some("`keepdims = 0` beside a `split` of 1")
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -58,10 +58,11 @@ impl Conv {
         b: &mut Builder,
         inputs: &Operands<ValueId>,
     ) -> Result<Vec<ValueId>> {
-        let window = self
-            .window
-            .with_kernel_of(b.fact(inputs[1]))?
-            .with_explicit_pads(b.fact(inputs[0]), false)?;
+        let window = self.window.with_kernel_of(b.fact(inputs[1]))?.with_explicit_pads(
+            b.fact(inputs[0]),
+            false,
+            false,
+        )?;
         b.add_all(Conv { window, ..*self }, inputs)
     }
 

@@ -34,6 +34,7 @@ impl Pool {
     ) -> Result<Vec<ValueId>> {
         let window = self.window.with_explicit_pads(
             b.fact(inputs[0]),
+            true,
             self.pooling == Pooling::Average { count_padding: true },
         )?;
         b.add_all(Pool { window, ..*self }, inputs)

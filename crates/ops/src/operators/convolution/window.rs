@@ -192,7 +192,22 @@ impl Window {
     /// The same window with the pads that `auto_pad` or `ceil_mode` stands for on an input of fixed size.
     ///
     /// If the padding counts in the result, none may be added.
-    pub(crate) fn with_explicit_pads(&self, x: &Fact, padding_counts: bool) -> Result<Window> {
+    pub(crate) fn with_explicit_pads(
+        &self,
+        x: &Fact,
+        is_pool: bool,
+        padding_counts: bool,
+    ) -> Result<Window> {
+        // Verification could not see a departure from what the user's runtime computed.
+        ensure!(
+            self.dispute(x, is_pool).is_none(),
+            Unsupported,
+            "ONNX Runtime and the standard disagree on this `auto_pad`"
+        );
+        if self.is_same() && self.spatial(x).is_ok() && self.strides.iter().all(|&it| it == 1) {
+            let padded = self.with_pads(|axis| self.split_pad(self.reach(axis) - 1));
+            return Ok(Window { ceil: false, ..padded });
+        }
         if self.padding == Padding::Explicit && !self.ceil {
             let is_listed = !self.pads.is_empty() && !self.strides.is_empty();
             ensure!(!is_listed, Unsupported, "they are written out already");
@@ -212,17 +227,6 @@ impl Window {
         let Geometry { input, output, pads_begin, mut pads_end, .. } =
             self.over(&sizes.ok_or_else(|| fault!(Undecided, "it needs an image of fixed size"))?)?;
         for (axis, end) in pads_end.iter_mut().enumerate() {
-            // Verification could not see a departure from what the user's runtime computed.
-            let is_disputed = match self.padding {
-                Padding::Explicit => false,
-                Padding::Valid => self.ceil,
-                _ => self.dilation(axis) > 1 || self.excess(axis, input[axis], output[axis]) < -1,
-            };
-            ensure!(
-                !is_disputed,
-                Unsupported,
-                "ONNX Runtime and the standard disagree on this `auto_pad`"
-            );
             let needed = self.excess(axis, input[axis], output[axis]) - pads_begin[axis];
             if needed > *end {
                 ensure!(!padding_counts, Unsupported, "more padding would count in the average");

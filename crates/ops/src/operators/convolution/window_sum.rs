@@ -11,7 +11,7 @@ impl Window {
     /// The same windows with explicit pads, which cover what overhangs too.
     pub(super) fn for_conv(&self, x: &Fact) -> Result<Window> {
         match self.is_same() {
-            true => self.with_explicit_pads(x, false),
+            true => self.with_explicit_pads(x, true, false),
             false => Ok(self.with_overhang_padded()),
         }
     }

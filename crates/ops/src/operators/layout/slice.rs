@@ -75,6 +75,15 @@ fn cuts(inputs: &Operands<&Fact>) -> Result<Vec<Cut>> {
 }
 
 impl Slice {
+    /// What is taken from each axis, if that is known and every step is 1.
+    pub fn ranges(inputs: &Operands<&Fact>) -> Option<Vec<Positions<usize>>> {
+        let range = |cut: Cut| {
+            let (first, count) = cut.first.size().zip(cut.count.size())?;
+            (cut.step == 1).then_some(first..first + count)
+        };
+        cuts(inputs).ok()?.into_iter().map(range).collect()
+    }
+
     /// A range of one axis of a tensor.
     pub(crate) fn along(x: &Tensor, axis: usize, range: Positions<usize>) -> Result<Tensor> {
         if range.len() == x.shape()[axis] {

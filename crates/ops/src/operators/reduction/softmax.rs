@@ -7,7 +7,9 @@ use onnxsmith_tensor::Number;
 
 use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
-use crate::operators::{ArgExtreme, Binary, Flatten, Identity, Reshape, Shape, Transpose};
+use crate::operators::{
+    ArgExtreme, Binary, Flatten, Identity, Reduce, Reduction, Reshape, Shape, Transpose, Unary,
+};
 
 /// What the three have in common, which is all but the function of a row.
 trait OfRows: Operator + Copy {
@@ -32,6 +34,11 @@ trait OfRows: Operator + Copy {
         let normalised = b.add(Self::new(-1, false), [rows])?;
         let shape = Shape::of(b, inputs[0])?;
         b.add_all(Reshape::default(), [normalised, shape])
+    }
+
+    fn over_last_axis(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        ensure!(self.rows().ends_the_shape(b.fact(inputs[0])), Unsupported, "a row has more axes");
+        b.add_all(Self::new(self.rows().axis, false), inputs)
     }
 
     fn of_one_row(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
@@ -89,6 +96,10 @@ macro_rules! operators_of_rows {
                             build: Self::over_flattened_rows,
                         },
                         ONE_ROW,
+                        Expansion {
+                            name: concat!("a ", stringify!($name), " of the last axis"),
+                            build: Self::over_last_axis,
+                        },
                     ]
                 } else {
                     &[
@@ -125,8 +136,22 @@ macro_rules! operators_of_rows {
 
 operators_of_rows! {
     Softmax: softmax;
-    LogSoftmax: log_softmax;
+    LogSoftmax: log_softmax, Expansion { name: "the distance from the largest, less the logarithm of a sum", build: Self::as_difference };
     Hardmax: hardmax, Expansion { name: "a comparison with the ArgMax", build: Self::as_comparison };
+}
+
+impl LogSoftmax {
+    fn as_difference(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+        let axes = b.ints(&[self.axis]);
+        let largest = b.add(Reduce::new(Reduction::Max), [inputs[0], axes])?;
+        let shifted = b.add(Binary::SUB, [inputs[0], largest])?;
+        let terms = b.add(Unary::Exp, [shifted])?;
+        let sum = b.add(Reduce::new(Reduction::Sum), [terms, axes])?;
+        let logarithm = b.add(Unary::Log, [sum])?;
+        // OpenCV would fuse a Sub back into its own LogSoftmax.
+        let negated = b.add(Unary::Neg, [logarithm])?;
+        b.add_all(Binary::ADD, [shifted, negated])
+    }
 }
 
 impl Hardmax {
