@@ -115,3 +115,19 @@ fn ops_shows_versions_and_signatures() {
     let unknown = folder.run("ops Squeez");
     assert!(unknown.code == 2 && unknown.stderr.contains("Squeeze"));
 }
+
+#[test]
+fn bench_profiles_each_step_and_writes_a_trace() {
+    let folder = with_model("g (float[2,2] x) => (float[2,2] y) { p = MatMul (x, x) y = Sin (p) }");
+    let report =
+        folder.run("bench m.onnxtxt --runs 2 --profile --trace t.json --format json").json();
+    let outline = |step: &serde_json::Value| {
+        json!([step["operators"], step["interpreted"], step["gflops"].is_null()])
+    };
+    let steps: Vec<_> = report["steps"].as_array().unwrap().iter().map(outline).collect();
+    assert_eq!(steps, [json!(["MatMul", false, false]), json!(["Sin", true, true])]);
+    let trace: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.path("t.json")).unwrap()).unwrap();
+    assert_eq!(trace["traceEvents"][1]["ts"], trace["traceEvents"][0]["dur"]);
+    assert_eq!(trace["traceEvents"][1]["args"]["output"], "y");
+}

@@ -13,6 +13,7 @@ mod conv;
 mod cpu;
 mod epilogue;
 mod gemm;
+mod group_norm;
 mod math;
 mod matrix;
 mod normalize;
@@ -34,6 +35,7 @@ pub use conv::{
 pub use cpu::{Cpu, CpuError, Isa};
 pub use epilogue::Epilogue;
 pub use gemm::{PackedMatrix, matmul, matmul_packed};
+pub use group_norm::group_norm;
 pub use matrix::Matrix;
 pub use normalize::{layer_norm, softmax};
 pub use peak::peak_flops;

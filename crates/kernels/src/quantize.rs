@@ -64,7 +64,6 @@ fn to_pairs<T: Copy + Sync>(
         // Even rows are one long one.
         let row = if channels.is_multiple_of(2) { input.len() } else { channels };
         vectorized!(cpu.backend, _simd => {
-            let integer = integer;
             for (input, out) in input.chunks_exact(row).zip(out.chunks_exact_mut(row.div_ceil(2))) {
                 // SAFETY: a float is as large as two `i16` and as aligned, and any bits are valid.
                 let halves: &mut [i16] = unsafe {

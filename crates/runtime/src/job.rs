@@ -33,7 +33,7 @@ impl<'a> Job<'a> {
     /// large.
     pub(crate) fn admit(&mut self, members: &'a [Member]) -> Option<()> {
         for member in members {
-            let inputs = self.operand_facts(member)?;
+            let inputs = self.facts_of(&member.call.operands)?;
             let outputs = member.call.operator.output_facts(&inputs.map(|fact| fact)).ok()?;
             let fits = |fact: &Fact| {
                 let len = fact.fixed_shape().and_then(|shape| element_count(&shape));
@@ -52,17 +52,18 @@ impl<'a> Job<'a> {
     /// Those of the matrix products and convolutions among the admitted nodes.
     pub(crate) fn multiply_adds(&self) -> usize {
         let count = |(member, outputs): &(&Member, Vec<Fact>)| {
-            let (inputs, operator) = (self.operand_facts(member)?, &member.call.operator);
+            let (inputs, operator) = (self.facts_of(&member.call.operands)?, &member.call.operator);
             operator.count_multiply_adds(&inputs.map(|fact| fact), outputs.first()?).ok()?.size()
         };
         self.results.iter().filter_map(count).fold(0, usize::saturating_add)
     }
 
-    fn operand_facts(&self, member: &Member) -> Option<Operands<Fact>> {
+    /// The shapes of floats, and the elements of constants and of other types.
+    pub(crate) fn facts_of(&self, operands: &Operands<Operand>) -> Option<Operands<Fact>> {
         let fact = |operand: &Option<Operand>| {
             operand.as_ref().map_or(Some(None), |it| self.fact(it).map(Some))
         };
-        member.call.operands.0.iter().map(fact).collect::<Option<_>>().map(Operands)
+        operands.0.iter().map(fact).collect::<Option<_>>().map(Operands)
     }
 
     fn fact(&self, operand: &Operand) -> Option<Fact> {

@@ -68,3 +68,9 @@ fn parked_workers_wake_and_outlive_a_panic() {
         assert_eq!(payload.downcast_ref(), Some(&"on purpose"));
     }
 }
+
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn arm_has_neon() {
+    assert_eq!(Isa::available(), [Isa::Portable, Isa::Neon]);
+}

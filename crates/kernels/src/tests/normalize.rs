@@ -69,3 +69,32 @@ fn layer_norm_even_with_a_large_mean() {
         }
     }
 }
+
+#[test]
+fn group_normalisation() {
+    let (cpus, mut rng) = (cpus(), Rng::with_seed(15));
+    for (pixels, groups, width) in [(1, 1, 3), (7, 19, 1), (1300, 3, 11), (65, 2, 16)] {
+        let channels = groups * width;
+        let image: Vec<f32> = random(&mut rng, pixels * channels).iter().map(|x| x + 3.0).collect();
+        let (scale, bias) = (random(&mut rng, channels), random(&mut rng, channels));
+        let statistics = |group: usize| {
+            let own = image.iter().enumerate().filter(|(at, _)| at % channels / width == group);
+            let own: Vec<f64> = own.map(|(_, &x)| x.into()).collect();
+            let mean = own.iter().sum::<f64>() / own.len() as f64;
+            (mean, own.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / own.len() as f64)
+        };
+        let statistics: Vec<_> = (0..groups).map(statistics).collect();
+        let normalised = |(at, &x): (usize, &f32)| {
+            let (channel, (mean, variance)) = (at % channels, statistics[at % channels / width]);
+            (f64::from(x) - mean) / (variance + 1e-3).sqrt() * f64::from(scale[channel])
+                + f64::from(bias[channel])
+        };
+        let expected: Vec<_> = image.iter().enumerate().map(normalised).collect();
+        for cpu in &cpus {
+            let actual = output_of(image.len(), |out| {
+                crate::group_norm(cpu, &image, groups, [&scale, &bias], 1e-3, out)
+            });
+            assert_close(&actual, &expected, 2e-6, 1e-6, &format!("{pixels} pixels on {cpu:?}"));
+        }
+    }
+}

@@ -113,8 +113,42 @@ impl Kernel for Binary {
     }
 }
 
-/// The result has the shape of the step's output.
+#[derive(Clone)]
+pub(crate) struct PRelu {
+    operands: [Operand; 2],
+}
+
+impl PRelu {
+    pub(super) fn plan(site: Site) -> Option<Found<Work>> {
+        site.call.get::<operators::PRelu>().filter(|it| !it.per_channel)?;
+        site.alone(Work::PRelu(PRelu { operands: [site.operand(0)?, site.operand(1)?] }))
+    }
+}
+
+impl Kernel for PRelu {
+    fn run(&self, job: &Job) -> Option<Vec<View>> {
+        let [x, slope] = self.operands.each_ref().map(|operand| job.input(operand));
+        Some(vec![combine_by(job, x?, slope?, |x, slope| if x < 0.0 { x * slope } else { x })?])
+    }
+}
+
 fn combine(job: &Job, function: Arithmetic, a: View, b: View) -> Option<View> {
+    match function {
+        Arithmetic::Add => combine_by(job, a, b, |a, b| a + b),
+        Arithmetic::Sub => combine_by(job, a, b, |a, b| a - b),
+        Arithmetic::Mul => combine_by(job, a, b, |a, b| a * b),
+        Arithmetic::Div => combine_by(job, a, b, |a, b| a / b),
+        other => unreachable!("{other:?} is not planned as a step"),
+    }
+}
+
+/// The result has the shape of the step's output.
+fn combine_by(
+    job: &Job,
+    a: View,
+    b: View,
+    function: impl Fn(f32, f32) -> f32 + Sync,
+) -> Option<View> {
     let shape = job.shape()?;
     let whole = [&a, &b].into_iter().find(|view| view.shape == shape);
     let order = whole.map_or_else(|| (0..shape.len()).collect(), View::order);
@@ -125,13 +159,7 @@ fn combine(job: &Job, function: Arithmetic, a: View, b: View) -> Option<View> {
         Some(if is_crosswise { job.dense(stretched) } else { stretched })
     };
     let (a, b) = (arranged(a)?, arranged(b)?);
-    let output = job.make(&a.shape, |out| match function {
-        Arithmetic::Add => zip(job.cpu, [&a, &b], out, |a, b| a + b),
-        Arithmetic::Sub => zip(job.cpu, [&a, &b], out, |a, b| a - b),
-        Arithmetic::Mul => zip(job.cpu, [&a, &b], out, |a, b| a * b),
-        Arithmetic::Div => zip(job.cpu, [&a, &b], out, |a, b| a / b),
-        other => unreachable!("{other:?} is not planned as a step"),
-    });
+    let output = job.make(&a.shape, |out| zip(job.cpu, [&a, &b], out, function));
     Some(output.unpermuted(&order))
 }
 

@@ -6,13 +6,16 @@ mod conv;
 mod conv_transpose;
 mod elementwise;
 mod epilogue;
+mod group_norm;
 mod integer;
 mod linear;
 mod matmul;
 mod normalize;
+mod pad;
 mod pool;
 mod quantized;
 mod rearrange;
+mod recurrent;
 mod window;
 
 use onnxsmith_graph::{Graph, NodeId, ValueId};
@@ -27,15 +30,18 @@ use attention::Attention;
 use concat::Concat;
 use conv::Conv;
 use conv_transpose::ConvTranspose;
-use elementwise::{Activate, Binary, ScaleShift};
+use elementwise::{Activate, Binary, PRelu, ScaleShift};
 use epilogue::Epilogue;
+use group_norm::GroupNorm;
 pub(crate) use integer::IntegerProduct;
 use linear::Linear;
 use matmul::MatMul;
 use normalize::{LayerNorm, Softmax};
+use pad::Pad;
 use pool::{Mean, Pool};
 use quantized::QuantizeOverRange;
 use rearrange::Rearrange;
+use recurrent::Recurrent;
 
 /// What a step does. All but `Eager` take or give single-precision floats.
 pub(crate) enum Work {
@@ -47,14 +53,18 @@ pub(crate) enum Work {
     Concat(Concat),
     Conv(Conv),
     ConvTranspose(ConvTranspose),
+    GroupNorm(GroupNorm),
     IntegerProduct(IntegerProduct),
     LayerNorm(LayerNorm),
     Linear(Linear),
     MatMul(MatMul),
     Mean(Mean),
+    Pad(Pad),
     Pool(Pool),
+    PRelu(PRelu),
     QuantizeOverRange(QuantizeOverRange),
     Rearrange(Rearrange),
+    Recurrent(Recurrent),
     ScaleShift(ScaleShift),
     Softmax(Softmax),
 }
@@ -83,13 +93,17 @@ const PLANNERS: &[Planner] = &[
     Concat::plan,
     Conv::plan,
     ConvTranspose::plan,
+    GroupNorm::plan,
     LayerNorm::plan,
     Linear::plan,
     MatMul::plan,
     Mean::plan,
+    Pad::plan,
     Pool::plan,
+    PRelu::plan,
     QuantizeOverRange::plan,
     Rearrange::plan,
+    Recurrent::plan,
     ScaleShift::plan,
     Softmax::plan,
 ];
@@ -123,6 +137,10 @@ impl Work {
             Work::ConvTranspose(work) => Box::new(work.pack(cpu)?),
             Work::IntegerProduct(work) => Box::new(work.pack(cpu)?),
             Work::QuantizeOverRange(work) => Box::new(work.clone()),
+            Work::Recurrent(work) => Box::new(work.pack(cpu)?),
+            Work::GroupNorm(work) => Box::new(work.clone()),
+            Work::Pad(work) => Box::new(work.clone()),
+            Work::PRelu(work) => Box::new(work.clone()),
             Work::Activate(work) => Box::new(work.clone()),
             Work::Attention(work) => Box::new(work.clone()),
             Work::Binary(work) => Box::new(work.clone()),

@@ -4,7 +4,7 @@ use onnxsmith_ops::operators::{
     Flatten, Identity, Reshape, Shape, Slice, Split, Squeeze, Transpose, Unsqueeze,
 };
 
-use onnxsmith_ops::{Fact, Operands};
+use onnxsmith_ops::Operands;
 
 use super::prelude::*;
 
@@ -22,8 +22,7 @@ pub(super) enum Change {
     Split {
         axis: i64,
     },
-    /// The operands after the data.
-    Slice(Vec<Option<Operand>>),
+    Slice(Operands<Operand>),
     /// Gives the sizes in place of the elements.
     Shape,
 }
@@ -39,7 +38,7 @@ impl Rearrange {
         let change = (reshapes.then_some(Change::Reshape))
             .or_else(|| call.get().cloned().map(Change::Transpose))
             .or_else(|| call.get().map(|&Split { axis, .. }| Change::Split { axis }))
-            .or_else(|| call.get::<Slice>().map(|_| Change::Slice(call.operands.0[1..].to_vec())))
+            .or_else(|| call.get::<Slice>().map(|_| Change::Slice(call.operands.clone())))
             .or_else(|| call.get::<Shape>().map(|_| Change::Shape))?;
         site.alone(Work::Rearrange(Rearrange { input: site.operand(0)?, change }))
     }
@@ -62,18 +61,8 @@ impl Kernel for Rearrange {
                 });
                 parts.collect()
             }
-            Change::Slice(bounds) => {
-                let fact = |it: &Option<Operand>| {
-                    it.as_ref()
-                        .map_or(Some(None), |it| job.tensor(it).map(|it| Some(Fact::constant(it))))
-                };
-                let data = Fact::new(
-                    None,
-                    input.shape.iter().map(|&size| size.into()).collect::<Vec<_>>(),
-                );
-                let facts = std::iter::once(Some(Some(data))).chain(bounds.iter().map(fact));
-                let parts =
-                    Slice::ranges(&Operands(facts.collect::<Option<_>>()?).map(|fact| fact))?;
+            Change::Slice(operands) => {
+                let parts = Slice::ranges(&job.facts_of(operands)?.map(|fact| fact))?;
                 Some(vec![
                     parts
                         .into_iter()

@@ -151,3 +151,24 @@ fn a_slice_without_steps_is_a_view() {
     case("1, 1").plans("Conv Slice Relu").is_tuned_for(&[&[2, 4, 3, 5]]);
     case("2, 1").agrees_on(&[&[2, 4, 3, 5]]);
 }
+
+#[test]
+fn padding_normalisation_and_slopes_work_in_either_layout() {
+    for (source, before) in [("Conv (x, w)", "Conv"), ("Identity (x)", "Identity")] {
+        for mode in ["constant", "edge", "reflect", "wrap"] {
+            Case::at_opset(
+                21,
+                &format!(
+                "(float[n,6,h,v] x, float[6,6,1,1] w, float[6] ws, float[6] wb, float[6,1,1] wp)
+                => (float[?,?,?,?] p, float[?,?,?,?] i, float[?,?,?,?] y)
+                <int64[8] pads = {{0, 0, 2, 0, 1, 0, 1, 3}}, float filler = {{0.5}}> {{
+                  c = {source} p = Pad <mode = \"{mode}\"> (c, pads, filler)
+                  i = InstanceNormalization (p, ws, wb)
+                  g = GroupNormalization <num_groups = 2> (p, ws, wb) y = PRelu (g, wp) }}"
+            ),
+            )
+            .plans(&format!("{before} Pad InstanceNormalization GroupNormalization PRelu"))
+            .is_tuned_for(&[&[2, 6, 3, 5]]);
+        }
+    }
+}

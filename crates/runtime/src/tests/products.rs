@@ -114,3 +114,23 @@ fn vectors_are_rows_and_columns() {
     Case::new("(float[K] v, float[N,K,K] m, float[5,5] w) => (a, b, c) { a = MatMul (v, m)  b = MatMul (m, v)  c = MatMul (v, w) }")
         .agrees_on(&[&[5], &[5, 5, 5]]);
 }
+
+#[test]
+fn recurrent_layers_run_both_ways_from_a_given_state() {
+    for (operator, attribute, gates, more) in [
+        ("LSTM", "", 4, [", c", ", h0", ", float[?,?,?] c"]),
+        ("GRU", ", linear_before_reset = 1", 3, [""; 3]),
+        ("GRU", "", 3, [""; 3]),
+    ] {
+        let (width, [output, input, port]) = (gates * 7, more);
+        Case::new(&format!(
+            "(float[t,n,5] x, float[2,n,7] h0, float[2,{width},5] w, float[2,{width},7] wr, float[2,{}] wb)
+            => (float[?,?,?,?] y, float[?,?,?] h{port}) {{
+              y, h{output} = {operator} <hidden_size = 7, direction = \"bidirectional\"{attribute}>
+                (x, w, wr, wb, \"\", h0{input}) }}",
+            2 * width
+        ))
+        .plans(operator)
+        .is_tuned_for(&[&[6, 3, 5], &[2, 3, 7]]);
+    }
+}

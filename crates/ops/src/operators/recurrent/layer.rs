@@ -26,7 +26,7 @@ pub enum Cell {
 }
 
 impl Cell {
-    pub(super) fn gates(self) -> usize {
+    pub fn gates(self) -> usize {
         match self {
             Cell::Simple => 1,
             Cell::Gru { .. } => 3,
@@ -38,7 +38,7 @@ impl Cell {
         if matches!(self, Cell::Lstm { .. }) { 2 } else { 1 }
     }
 
-    fn default_activations(self) -> &'static [Unary] {
+    pub fn default_activations(self) -> &'static [Unary] {
         match self {
             Cell::Simple => &[Unary::Tanh],
             Cell::Gru { .. } => &[Unary::Sigmoid, Unary::Tanh],
@@ -62,7 +62,7 @@ const DIRECTIONS: &[(&str, Direction)] = &[
 
 impl Direction {
     /// For each pass, whether it runs backwards.
-    pub(super) fn passes(self) -> &'static [bool] {
+    pub fn passes(self) -> &'static [bool] {
         match self {
             Direction::Forward => &[false],
             Direction::Reverse => &[true],
