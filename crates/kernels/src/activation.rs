@@ -62,6 +62,14 @@ pub fn activate(cpu: &Cpu, activation: Activation, input: &[f32], out: &mut [f32
     });
 }
 
+/// Applies `activation` to a few values, on the calling thread.
+pub fn activate_in_place(cpu: &Cpu, activation: Activation, values: &mut [f32]) {
+    // SAFETY: the span is the slice.
+    unsafe {
+        activation.apply(cpu.backend, Span::in_place(values.as_mut_ptr(), 1, values.len(), 0))
+    }
+}
+
 /// Rows of values to map from one place to another, or to the same place.
 #[derive(Clone, Copy)]
 pub(crate) struct Span {

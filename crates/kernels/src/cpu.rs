@@ -4,7 +4,7 @@ use crate::arena::Arena;
 use crate::buffer::SharedOutput;
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
-use crate::simd::{Backend, Portable};
+use crate::simd::{Backend, FUSED_BYTES, Portable, vectorized};
 use crate::threads::Pool;
 use std::sync::Mutex;
 use std::{env, fmt, io, slice};
@@ -116,8 +116,19 @@ impl Cpu {
         self.isa
     }
 
+    /// Whether products of bytes are several times as fast as those of floats.
+    pub fn has_fast_bytes(&self) -> bool {
+        self.backend.integer_factors().1 == Some(FUSED_BYTES)
+    }
+
     pub fn threads(&self) -> usize {
         self.pool.threads()
+    }
+
+    /// Runs plain loops as code for this instruction set, if they are inlined into `body`.
+    #[inline(always)]
+    pub fn vectorized<R>(&self, body: impl FnOnce() -> R) -> R {
+        vectorized!(self.backend, _simd => body())
     }
 
     /// Calls `task` with each index below `count`, in parallel. Kernels that a task calls run on

@@ -8,6 +8,7 @@
 
 mod activation;
 mod arena;
+mod attention;
 mod buffer;
 mod conv;
 mod cpu;
@@ -27,19 +28,20 @@ mod threads;
 mod transpose;
 mod window;
 
-pub use activation::{Activation, activate};
+pub use activation::{Activation, activate, activate_in_place};
+pub use attention::{Head, attention};
 pub use conv::{
     IntegerFilter, PackedFilter, WinogradFilter, WinogradTile, conv2d, integer_conv2d,
     winograd_conv2d,
 };
 pub use cpu::{Cpu, CpuError, Isa};
 pub use epilogue::Epilogue;
-pub use gemm::{PackedMatrix, matmul, matmul_packed};
+pub use gemm::{BlockWeights, PackedBlocks, PackedMatrix, matmul, matmul_blocks, matmul_packed};
 pub use group_norm::group_norm;
 pub use matrix::Matrix;
 pub use normalize::{layer_norm, softmax};
 pub use peak::peak_flops;
 pub use pooling::{average_pool2d, global_average_pool, max_pool2d};
-pub use quantize::{bytes_to_pairs, floats_to_pairs, quantize_over_range};
+pub use quantize::quantize_over_range;
 pub use transpose::transpose;
 pub use window::{Sizes2d, Window2d};

@@ -94,7 +94,7 @@ fn fold<S: Simd, T: Copy>(
 
 #[inline(always)]
 fn total<S: Simd>(s: S, [a, b, c, d]: [S::Vector; 4]) -> f64 {
-    s.reduce(s.add(s.add(a, b), s.add(c, d)), |a, b| a + b).into()
+    s.sum_of_lanes(s.add(s.add(a, b), s.add(c, d))).into()
 }
 
 #[inline(always)]
@@ -109,7 +109,7 @@ fn softmax_row<S: Simd>(s: S, row: &[f32], out: &mut [f32]) {
         #[inline(always)]
         |max, x| s.max(max, x),
     );
-    let max = s.splat(s.reduce(s.max(s.max(a, b), s.max(c, d)), |a, b| if a > b { a } else { b }));
+    let max = s.splat(s.max_of_lanes(s.max(s.max(a, b), s.max(c, d))));
 
     let (row, row_end) = row.split_at(row.len() / S::LANES * S::LANES);
     let (out, out_end) = out.split_at_mut(row.len());
@@ -142,7 +142,7 @@ fn softmax_row<S: Simd>(s: S, row: &[f32], out: &mut [f32]) {
         }
         sums = s.add(sums, part);
     }
-    let factor = s.splat(1.0 / s.reduce(sums, |a, b| a + b));
+    let factor = s.splat(1.0 / s.sum_of_lanes(sums));
     for out in out.chunks_exact_mut(S::LANES) {
         s.write(out, s.mul(s.read(out), factor));
     }

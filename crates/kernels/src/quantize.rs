@@ -1,4 +1,4 @@
-//! Between floats, bytes, and the pairs of `i16` that integer products take.
+//! Between floats, bytes, and the words that integer products take.
 //!
 //! The loops are plain, and the compiler vectorises them for each instruction set.
 
@@ -9,71 +9,40 @@ use crate::simd::{Simd, vectorized};
 /// Adding this rounds a number below 2^22 to an integer, and leaves that in the lowest bits.
 pub(crate) const ROUNDER: f32 = 12_582_912.0;
 
-#[inline(always)]
-pub(crate) fn pair(first: i16, second: i16) -> f32 {
-    let ([a, b], [c, d]) = (first.to_ne_bytes(), second.to_ne_bytes());
-    f32::from_ne_bytes([a, b, c, d])
-}
+/// An integer that shares the bits of a float with others.
+///
+/// # Safety
+/// Any bits must be valid, and its size and alignment must divide a float's.
+pub(crate) unsafe trait Part: Copy + Default {}
+// SAFETY: it is a small integer.
+unsafe impl Part for u8 {}
+// SAFETY: it is a small integer.
+unsafe impl Part for i16 {}
 
-/// Packs rows of `channels` multiples of `step` as pairs of those multiples. An odd row ends in 0.
-pub fn floats_to_pairs(cpu: &Cpu, input: &[f32], channels: usize, step: f32, out: &mut [f32]) {
-    let inverse = step.recip();
-    to_pairs(
-        cpu,
-        input,
-        channels,
-        out,
-        #[inline(always)]
-        move |x| (x * inverse + ROUNDER).to_bits() as i16,
-    );
-}
-
-/// Like [`floats_to_pairs`], for the differences of bytes from a zero point.
-pub fn bytes_to_pairs(
-    cpu: &Cpu,
-    input: &[u8],
-    channels: usize,
-    zero: u8,
-    is_signed: bool,
-    out: &mut [f32],
-) {
-    // Flipping the sign bit adds 128 to both sides of the difference.
-    let flip = u8::from(is_signed) << 7;
-    to_pairs(
-        cpu,
-        input,
-        channels,
-        out,
-        #[inline(always)]
-        move |x| i16::from(x ^ flip) - i16::from(zero ^ flip),
-    );
-}
-
-fn to_pairs<T: Copy + Sync>(
+/// Packs rows of `channels` values as integers. A row ends in zeros if it does not fill its words.
+pub(crate) fn to_words<T: Copy + Sync, P: Part>(
     cpu: &Cpu,
     input: &[T],
     channels: usize,
     out: &mut [f32],
-    integer: impl Fn(T) -> i16 + Sync + Copy,
+    integer: impl Fn(T) -> P + Sync + Copy,
 ) {
-    let pairs = channels.div_ceil(2);
+    let per_word = size_of::<f32>() / size_of::<P>();
+    let words = channels.div_ceil(per_word);
     assert!(input.len().is_multiple_of(channels), "the values do not make rows of {channels}");
-    assert_len("the output", out, &[input.len() / channels.max(1), pairs]);
-    cpu.for_each_run(out, pairs, |start, out| {
-        let input = &input[start / pairs * channels..][..out.len() / pairs * channels];
-        // Even rows are one long one.
-        let row = if channels.is_multiple_of(2) { input.len() } else { channels };
+    assert_len("the output", out, &[input.len() / channels.max(1), words]);
+    cpu.for_each_run(out, words, |start, out| {
+        let input = &input[start / words * channels..][..out.len() / words * channels];
+        // SAFETY: the promise of `Part`.
+        let parts: &mut [P] =
+            unsafe { std::slice::from_raw_parts_mut(out.as_mut_ptr().cast(), per_word * out.len()) };
         vectorized!(cpu.backend, _simd => {
-            for (input, out) in input.chunks_exact(row).zip(out.chunks_exact_mut(row.div_ceil(2))) {
-                // SAFETY: a float is as large as two `i16` and as aligned, and any bits are valid.
-                let halves: &mut [i16] = unsafe {
-                    std::slice::from_raw_parts_mut(out.as_mut_ptr().cast(), 2 * out.len())
-                };
-                for (half, &x) in halves.iter_mut().zip(input) {
-                    *half = integer(x);
-                }
-                if let Some(padding) = halves.get_mut(row) {
-                    *padding = 0;
+            if channels.is_multiple_of(per_word) {
+                parts.iter_mut().zip(input).for_each(|(part, &x)| *part = integer(x));
+            } else {
+                parts.fill(P::default());
+                for (row, parts) in input.chunks_exact(channels).zip(parts.chunks_exact_mut(words * per_word)) {
+                    parts.iter_mut().zip(row).for_each(|(part, &x)| *part = integer(x));
                 }
             }
         });
@@ -108,6 +77,5 @@ fn range<S: Simd>(s: S, input: &[f32]) -> Option<[f32; 2]> {
         let x = s.read(values);
         (min, max, flaws) = (s.min(min, x), s.max(max, x), s.add(flaws, s.sub(x, x)));
     }
-    (s.reduce(flaws, |a, b| a + b) == 0.0)
-        .then_some([s.reduce(min, f32::min), s.reduce(max, f32::max)])
+    (s.sum_of_lanes(flaws) == 0.0).then_some([s.reduce(min, f32::min), s.reduce(max, f32::max)])
 }

@@ -1,13 +1,15 @@
 //! Copies that change a matrix's layout.
 
 use crate::buffer::{SharedOutput, assert_len};
-use crate::simd::{Simd, vectorized};
+use crate::simd::{Simd, prefetch, vectorized};
 use crate::{Cpu, Matrix};
 
 /// Values in a block, of which the input and the output both fit in L1.
 const BLOCK_VALUES: usize = 4096;
 const BLOCK_SIDE: usize = 64;
 const BLOCKS_PER_TASK: usize = 8;
+/// The processor does not foresee short rows that lie far apart.
+const ROWS_AHEAD: usize = 12;
 
 /// Writes the transpose of the row-major `rows` by `cols` matrix `input` to `out`.
 pub fn transpose(cpu: &Cpu, input: &[f32], rows: usize, cols: usize, out: &mut [f32]) {
@@ -53,6 +55,7 @@ unsafe fn copy_raw<S: Simd>(simd: S, from: Matrix, to: *mut f32, stride: usize) 
             for row in 0..rows {
                 for vector in 0..cols.div_ceil(S::LANES) {
                     let col = vector * S::LANES;
+                    prefetch(from.wrapping_add((row + ROWS_AHEAD) * row_stride + col));
                     let values = simd.load_up_to(from.add(row * row_stride + col), cols - col);
                     simd.store_up_to(to.add(row * stride + col), cols - col, values);
                 }
@@ -68,6 +71,13 @@ unsafe fn copy_raw<S: Simd>(simd: S, from: Matrix, to: *mut f32, stride: usize) 
                         stride,
                     );
                 }
+            }
+        } else if row_stride == 1 && stride == cols && cols == 3 {
+            // The planes of a colour image, in a loop that the compiler vectorises.
+            let [red, green, blue] = [0, 1, 2].map(|col| &data[col * col_stride..][..rows]);
+            let pixels = std::slice::from_raw_parts_mut(to.cast::<[f32; 3]>(), rows);
+            for row in 0..rows {
+                pixels[row] = [red[row], green[row], blue[row]];
             }
         } else if rows > cols {
             for col in 0..cols {

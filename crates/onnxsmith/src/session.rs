@@ -94,6 +94,7 @@ impl Session {
                 return Err(Error::refused(report));
             }
         }
+        onnxsmith_runtime::unfuse(&mut sorted);
         let runtime = Runtime::new(&sorted.graph, cpu(options.threads)?).map_err(Error::run)?;
         Ok(Session { graph, runtime, runs: AtomicU64::new(0) })
     }

@@ -12,6 +12,7 @@ mod run;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod unfuse;
 mod view;
 mod walk;
 
@@ -27,6 +28,7 @@ use plan::{Plan, Step};
 pub use profile::StepTime;
 use run::Run;
 use steps::Kernel;
+pub use unfuse::unfuse;
 
 /// A run fails rather than make a larger tensor: 8 GiB, or what a 32-bit machine can address.
 pub const MOST_TENSOR_BYTES: usize = 8usize.saturating_mul(1 << 30);

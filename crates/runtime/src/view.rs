@@ -126,24 +126,18 @@ impl View {
     }
 
     /// One matrix of a stack, counted in row-major order over all but the last two axes.
-    pub(crate) fn stacked(&self, mut index: usize) -> View {
-        let first = self.rank() - 2;
-        let mut view = self.with_axes(self.shape[first..].to_vec(), self.strides[first..].to_vec());
+    pub(crate) fn stacked(&self, mut index: usize) -> Matrix<'_> {
+        let (first, mut start) = (self.rank() - 2, 0);
         for axis in (0..first).rev() {
-            view.offset += index % self.shape[axis] * self.strides[axis];
+            start += index % self.shape[axis] * self.strides[axis];
             index /= self.shape[axis];
         }
-        view
+        let (shape, strides) = (&self.shape[first..], &self.strides[first..]);
+        Matrix::strided(&self.values()[start..], shape[0], shape[1], strides[0], strides[1])
     }
 
     /// A view of rank 2 as the kernels take it.
     pub(crate) fn matrix(&self) -> Matrix<'_> {
-        Matrix::strided(
-            self.values(),
-            self.shape[0],
-            self.shape[1],
-            self.strides[0],
-            self.strides[1],
-        )
+        self.stacked(0)
     }
 }

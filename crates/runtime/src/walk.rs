@@ -5,7 +5,7 @@ use onnxsmith_kernels::{Cpu, transpose};
 use crate::view::View;
 
 /// Light work on fewer values than this costs less than handing it to another thread.
-const VALUES_PER_TASK: usize = 16 * 1024;
+pub(crate) const VALUES_PER_TASK: usize = 16 * 1024;
 
 /// The sizes and strides of as few axes as visit the same elements in the same order.
 pub(crate) fn merged_axes<const N: usize>(
@@ -25,38 +25,98 @@ pub(crate) fn merged_axes<const N: usize>(
     axes
 }
 
-/// Cuts `out` into runs along which each of some views of its shape has a fixed step. `visit` gets
-/// each view's values from the start of the run on, their steps, and the run.
-fn for_each_run<const N: usize>(
-    cpu: &Cpu,
-    views: [&View; N],
-    out: &mut [f32],
-    visit: impl Fn([&[f32]; N], [usize; N], &mut [f32]) + Sync,
-) {
-    let mut axes = merged_axes(&views[0].shape, views.map(|view| &view.strides[..]));
-    let (len, steps) = axes.pop().unwrap_or((1, [0; N]));
-    let (rows, row_steps) = axes.pop().unwrap_or((1, [0; N]));
-    let values = views.map(View::values);
-    cpu.for_each_chunk(out, VALUES_PER_TASK, |task, mut out| {
-        let first = task * VALUES_PER_TASK;
+/// A way through some views of one shape, in row-major order.
+pub(crate) struct Walk<'a, const N: usize> {
+    outer: Vec<(usize, [usize; N])>,
+    rows: (usize, [usize; N]),
+    columns: (usize, [usize; N]),
+    values: [&'a [f32]; N],
+}
+
+impl<'a, const N: usize> Walk<'a, N> {
+    pub(crate) fn new(views: [&'a View; N]) -> Self {
+        let mut outer = merged_axes(&views[0].shape, views.map(|view| &view.strides[..]));
+        let [columns, rows] = [(); 2].map(|()| outer.pop().unwrap_or((1, [0; N])));
+        Walk { outer, rows, columns, values: views.map(View::values) }
+    }
+
+    /// Cuts `out`, which stands for the elements from `first` on, into runs along which each view has
+    /// a fixed step. `visit` gets each view's values from the start of the run on, their steps, and
+    /// the run.
+    #[inline(always)]
+    fn for_each_run(
+        &self,
+        first: usize,
+        mut out: &mut [f32],
+        visit: impl Fn([&[f32]; N], [usize; N], &mut [f32]),
+    ) {
+        let ((len, steps), (rows, row_steps)) = (self.columns, self.rows);
         let (mut plane, mut row, mut column) =
             (first / len / rows, first / len % rows, first % len);
         while !out.is_empty() {
             let (mut starts, mut index) = ([0; N], plane);
-            for (size, strides) in axes.iter().rev() {
+            for (size, strides) in self.outer.iter().rev() {
                 starts = std::array::from_fn(|i| starts[i] + index % size * strides[i]);
                 index /= size;
             }
             while row < rows && !out.is_empty() {
                 let run;
                 (run, out) = out.split_at_mut((len - column).min(out.len()));
-                let from =
-                    |i: usize| &values[i][starts[i] + row * row_steps[i] + column * steps[i]..];
+                let from = |i: usize| {
+                    &self.values[i][starts[i] + row * row_steps[i] + column * steps[i]..]
+                };
                 visit(std::array::from_fn(from), steps, run);
                 (row, column) = (row + 1, 0);
             }
             (plane, row) = (plane + 1, 0);
         }
+    }
+}
+
+impl Walk<'_, 1> {
+    /// Sets each value of `out` to a function of itself and an element, from `first` on.
+    pub(crate) fn update(
+        &self,
+        cpu: &Cpu,
+        first: usize,
+        out: &mut [f32],
+        apply: impl Fn(f32, f32) -> f32,
+    ) {
+        cpu.vectorized(
+            #[inline(always)]
+            || {
+                self.for_each_run(
+                    first,
+                    out,
+                    #[inline(always)]
+                    |[from], [step], out| match (step, from[0]) {
+                        (0, x) => out.iter_mut().for_each(|out| *out = apply(*out, x)),
+                        (1, _) => {
+                            out.iter_mut().zip(from).for_each(|(out, &x)| *out = apply(*out, x))
+                        }
+                        _ => out
+                            .iter_mut()
+                            .enumerate()
+                            .for_each(|(i, out)| *out = apply(*out, from[i * step])),
+                    },
+                )
+            },
+        );
+    }
+}
+
+fn for_each_run<const N: usize>(
+    cpu: &Cpu,
+    views: [&View; N],
+    out: &mut [f32],
+    visit: impl Fn([&[f32]; N], [usize; N], &mut [f32]) + Sync + Copy,
+) {
+    let walk = Walk::new(views);
+    cpu.for_each_chunk(out, VALUES_PER_TASK, |task, out| {
+        cpu.vectorized(
+            #[inline(always)]
+            || walk.for_each_run(task * VALUES_PER_TASK, out, visit),
+        )
     });
 }
 
@@ -87,12 +147,20 @@ pub(crate) fn zip(
     apply: impl Fn(f32, f32) -> f32 + Sync,
 ) {
     // The compiler vectorises the first three loops.
-    for_each_run(cpu, views, out, |[a, b], steps, out| match (steps, a[0], b[0]) {
-        ([1, 1], ..) => out.iter_mut().zip(a).zip(b).for_each(|((out, &a), &b)| *out = apply(a, b)),
-        ([1, 0], _, b) => out.iter_mut().zip(a).for_each(|(out, &a)| *out = apply(a, b)),
-        ([0, 1], a, _) => out.iter_mut().zip(b).for_each(|(out, &b)| *out = apply(a, b)),
-        ([m, n], ..) => {
-            out.iter_mut().enumerate().for_each(|(i, out)| *out = apply(a[i * m], b[i * n]))
-        }
-    });
+    for_each_run(
+        cpu,
+        views,
+        out,
+        #[inline(always)]
+        |[a, b], steps, out| match (steps, a[0], b[0]) {
+            ([1, 1], ..) => {
+                out.iter_mut().zip(a).zip(b).for_each(|((out, &a), &b)| *out = apply(a, b))
+            }
+            ([1, 0], _, b) => out.iter_mut().zip(a).for_each(|(out, &a)| *out = apply(a, b)),
+            ([0, 1], a, _) => out.iter_mut().zip(b).for_each(|(out, &b)| *out = apply(a, b)),
+            ([m, n], ..) => {
+                out.iter_mut().enumerate().for_each(|(i, out)| *out = apply(a[i * m], b[i * n]))
+            }
+        },
+    );
 }

@@ -1,62 +1,206 @@
-//! Convolution and products of 8-bit integers.
+//! Convolution and products of 8-bit integers. The sums are exact.
 //!
-//! Less their zero points they need 9 bits, so two of them share the 32 bits of a float, and go
-//! through the same packing and blocking. The sums are exact, which those of byte instructions that
-//! saturate are not.
+//! Four bytes share the 32 bits of a float, and go through the same packing and blocking. Without
+//! VNNI, two neighbouring products saturate at 16 bits, so weights that could get there are cut down
+//! and their remainders multiplied apart. If there are many, both sides become pairs of `i16`.
 
 use super::patches::Patches;
-use crate::gemm::{multiply, multiply_matrix};
-use crate::quantize::pair;
+use crate::gemm::{BLOCK_DEPTH, Integers, Remainder, multiply, multiply_matrix};
+use crate::quantize::{ROUNDER, to_words};
+use crate::simd::{FUSED_BYTES, Factors, SATURATING_BYTES};
 use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, Window2d};
+use std::sync::{Mutex, PoisonError};
+
+/// A remainder costs about as much as this many weights gain from being bytes.
+const WEIGHTS_PER_REMAINDER: usize = 1024;
+/// 255 times this is below 2^15.
+const LARGEST_PAIR: i16 = 128;
 
 /// Weights of one group, prepared once for any [`Cpu`] with the same instruction set.
 pub struct IntegerFilter {
     weights: PackedMatrix,
-    pairs: usize,
+    factors: Factors,
+    inputs: usize,
     kernel: [usize; 2],
+    /// The sum of each output channel's weights, or 0 if the input comes less its zero point.
+    totals: Vec<i32>,
+    remainders: Vec<Vec<Remainder>>,
+}
+
+/// Cuts two neighbouring weights down to what the factors can take.
+#[inline(always)]
+fn cut(factors: Factors, [a, b]: [i16; 2]) -> [i16; 2] {
+    let [a, b] = [a.clamp(-128, 127), b.clamp(-128, 127)];
+    let limit = if factors == SATURATING_BYTES { LARGEST_PAIR } else { i16::MAX };
+    [a, (a + b).clamp(-limit, limit) - a]
+}
+
+fn count_cuts(factors: Factors, weights: &[i16]) -> usize {
+    weights.as_chunks().0.iter().map(|&pair| usize::from(cut(factors, pair) != pair)).sum()
 }
 
 impl IntegerFilter {
-    /// `weight` gives a number from -255 to 255 for an output channel, an input channel and a tap.
+    /// For an output channel and a tap, `weights` writes a number from -255 to 255 for each input
+    /// channel. Sums wrap round at 32 bits.
     pub fn new(
         cpu: &Cpu,
         [outputs, inputs]: [usize; 2],
         kernel: [usize; 2],
-        weight: impl Fn(usize, usize, usize) -> i16 + Sync,
+        weights: impl Fn(usize, usize, &mut [i16]) + Sync,
     ) -> Self {
-        let (pairs, taps) = (inputs.div_ceil(2), kernel[0] * kernel[1]);
-        let weights = PackedMatrix::from_columns(cpu, taps * pairs, outputs, |output, column| {
-            for (tap, run) in column.chunks_exact_mut(pairs).enumerate() {
-                let at = |input| if input < inputs { weight(output, input, tap) } else { 0 };
-                for (index, both) in run.iter_mut().enumerate() {
-                    *both = pair(at(2 * index), at(2 * index + 1));
-                }
+        let taps = kernel[0] * kernel[1];
+        let column = |output: usize, per_word: usize| {
+            let run = inputs.next_multiple_of(per_word);
+            let mut column = vec![0; taps * run];
+            for (tap, run) in column.chunks_exact_mut(run).enumerate() {
+                weights(output, tap, &mut run[..inputs]);
             }
+            column
+        };
+        let (pairs, bytes) = cpu.backend.integer_factors();
+        // Either choice is exact, so a sample is enough.
+        let bytes = bytes.filter(|&factors| {
+            let sample = (0..outputs).step_by(outputs.div_ceil(32).max(1));
+            let most = sample.len() * taps * inputs / WEIGHTS_PER_REMAINDER;
+            sample.map(|output| count_cuts(factors, &column(output, 4))).sum::<usize>() <= most
         });
-        Self { weights, pairs, kernel }
+        let panel_width = cpu.backend.widths().1;
+        let found = Mutex::new((vec![0; outputs], vec![Vec::new(); outputs.div_ceil(panel_width)]));
+        let depth = taps * inputs.div_ceil(if bytes.is_some() { 4 } else { 2 });
+        let packed = PackedMatrix::from_columns(cpu, depth, outputs, |output, words| {
+            let Some(factors) = bytes else {
+                for (word, pair) in words.iter_mut().zip(column(output, 2).as_chunks().0) {
+                    let [[a, b], [c, d]] = pair.map(i16::to_ne_bytes);
+                    *word = f32::from_ne_bytes([a, b, c, d]);
+                }
+                return;
+            };
+            let mut column = column(output, 4);
+            let total = column.iter().fold(0i32, |sum, &weight| sum.wrapping_add(weight.into()));
+            let own = cut_column(factors, &mut column, output % panel_width);
+            for (word, four) in words.iter_mut().zip(column.as_chunks().0) {
+                *word = f32::from_ne_bytes(four.map(|weight| weight as u8));
+            }
+            let (totals, remainders) = &mut *found.lock().unwrap_or_else(PoisonError::into_inner);
+            totals[output] = total;
+            remainders[output / panel_width].extend(own);
+        });
+        let (totals, remainders) = found.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Self {
+            weights: packed,
+            factors: bytes.unwrap_or(pairs),
+            inputs,
+            kernel,
+            totals,
+            remainders,
+        }
+    }
+
+    fn takes_bytes(&self) -> bool {
+        matches!(self.factors, SATURATING_BYTES | FUSED_BYTES)
+    }
+
+    /// How many values a pixel of the input takes, once it is arranged.
+    pub fn pixel_len(&self) -> usize {
+        self.inputs.div_ceil(if self.takes_bytes() { 4 } else { 2 })
+    }
+
+    /// Arranges pixels of floats that are `(byte - zero) * step`.
+    pub fn arrange_floats(&self, cpu: &Cpu, input: &[f32], step: f32, zero: u8, out: &mut [f32]) {
+        let inverse = step.recip();
+        self.arrange(
+            cpu,
+            input,
+            zero,
+            out,
+            #[inline(always)]
+            move |x| ((x * inverse + ROUNDER).to_bits() as u8).wrapping_add(zero),
+        );
+    }
+
+    /// Arranges pixels of bytes. Signed ones count as 128 more, and so must their `zero`.
+    pub fn arrange_bytes(
+        &self,
+        cpu: &Cpu,
+        input: &[u8],
+        is_signed: bool,
+        zero: u8,
+        out: &mut [f32],
+    ) {
+        let flip = u8::from(is_signed) << 7;
+        self.arrange(
+            cpu,
+            input,
+            zero,
+            out,
+            #[inline(always)]
+            move |x| x ^ flip,
+        );
+    }
+
+    fn arrange<T: Copy + Sync>(
+        &self,
+        cpu: &Cpu,
+        input: &[T],
+        zero: u8,
+        out: &mut [f32],
+        byte: impl Fn(T) -> u8 + Sync + Copy,
+    ) {
+        if self.takes_bytes() {
+            return to_words(cpu, input, self.inputs, out, byte);
+        }
+        to_words(
+            cpu,
+            input,
+            self.inputs,
+            out,
+            #[inline(always)]
+            move |x| i16::from(byte(x)) - i16::from(zero),
+        );
     }
 }
 
-/// Like [`conv2d`](super::conv2d) for an image [in pairs](crate::floats_to_pairs). The sum for each
-/// output channel is multiplied by its `scale` before the epilogue.
+fn cut_column(factors: Factors, column: &mut [i16], col: usize) -> Vec<Remainder> {
+    let mut remainders = Vec::new();
+    if count_cuts(factors, column) == 0 {
+        return remainders;
+    }
+    for (index, pair) in column.as_chunks_mut().0.iter_mut().enumerate() {
+        let kept = cut(factors, *pair);
+        for side in (0..2).filter(|&side| kept[side] != pair[side]) {
+            let weight = i32::from(pair[side] - kept[side]);
+            remainders.push(Remainder { row: 2 * index + side, col, weight });
+        }
+        *pair = kept;
+    }
+    remainders
+}
+
+/// Like [`conv2d`](super::conv2d) for an image that the filter has arranged with this `zero`. The
+/// sum for each output channel is multiplied by its `scale` before the epilogue.
 pub fn integer_conv2d(
     cpu: &Cpu,
-    input: &[f32],
+    (input, zero): (&[f32], u8),
     filter: &IntegerFilter,
     (window, sizes): (&Window2d, &Sizes2d),
     out: &mut [f32],
     scale: &[f32],
     epilogue: &Epilogue,
 ) {
-    let &IntegerFilter { ref weights, pairs, kernel } = filter;
+    let &IntegerFilter { ref weights, factors, kernel, ref remainders, .. } = filter;
     assert_eq!(window.kernel, kernel, "the window and the filter differ in size");
-    let axes = window.axes(sizes);
-    let pixels = sizes.assert_fits(input, out, [pairs, weights.cols()]);
+    let (axes, len) = (window.axes(sizes), filter.pixel_len());
+    let pixels = sizes.assert_fits(input, out, [len, weights.cols()]);
+    let initial: Vec<_> =
+        filter.totals.iter().map(|total| total.wrapping_mul(-i32::from(zero))).collect();
+    let integers = Some(Integers { factors, initial: &initial, scale, remainders });
     if axes.iter().all(|axis| axis.is_identity()) {
-        let rows = Matrix::new(input, pixels, pairs);
-        multiply_matrix(cpu, rows, weights, out, Some(scale), epilogue);
+        let rows = Matrix::new(input, pixels, len);
+        multiply_matrix(cpu, rows, weights, out, integers, epilogue);
     } else {
-        let patches = Patches::new(input, pairs, 0..pairs, axes, pixels);
-        multiply(cpu, &patches, weights, out, (0, weights.cols()), Some(scale), epilogue);
+        let padding = f32::from_ne_bytes([if filter.takes_bytes() { zero } else { 0 }; 4]);
+        let padding = [padding; BLOCK_DEPTH];
+        let patches = Patches::new(input, len, 0..len, axes, pixels).padded_with(&padding);
+        multiply(cpu, &patches, weights, out, (0, weights.cols()), integers, epilogue);
     }
 }

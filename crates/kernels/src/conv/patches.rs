@@ -5,7 +5,6 @@ use crate::gemm::{BLOCK_DEPTH, Block, Rows};
 use crate::window::{Axis, for_each_row_part};
 use std::ops::Range;
 
-/// What a tap in the padding points to.
 static ZEROS: [f32; BLOCK_DEPTH] = [0.0; BLOCK_DEPTH];
 
 /// Below this many channels, a tap is too short a run for the micro-kernel.
@@ -19,6 +18,8 @@ pub(super) struct Patches<'a> {
     pixels: usize,
     /// 1, or the kernel's width if each kernel row is one run.
     taps_per_run: usize,
+    /// What a tap in the padding points to.
+    padding: &'a [f32; BLOCK_DEPTH],
 }
 
 impl<'a> Patches<'a> {
@@ -32,7 +33,11 @@ impl<'a> Patches<'a> {
     ) -> Self {
         let adjacent = channels.len() == pixel_len && axes[1].dilation == 1;
         let taps_per_run = if adjacent && pixel_len < FEW_CHANNELS { axes[1].kernel } else { 1 };
-        Self { input, pixel_len, channels, axes, pixels, taps_per_run }
+        Self { input, pixel_len, channels, axes, pixels, taps_per_run, padding: &ZEROS }
+    }
+
+    pub(super) fn padded_with(self, padding: &'a [f32; BLOCK_DEPTH]) -> Self {
+        Self { padding, ..self }
     }
 
     /// Copies a part of a run that is only partly inside `line`, a row of the input.
@@ -41,7 +46,7 @@ impl<'a> Patches<'a> {
         let taps = across.taps_inside(x);
         let inside = (taps.start * self.pixel_len).max(part.start)
             ..(taps.end * self.pixel_len).min(part.end);
-        to.fill(0.0);
+        to.fill(self.padding[0]);
         if !inside.is_empty() {
             let start = (across.position(x, taps.start) * self.pixel_len + inside.start)
                 - taps.start * self.pixel_len;
@@ -51,7 +56,7 @@ impl<'a> Patches<'a> {
     }
 }
 
-// SAFETY: each pointer is to `ZEROS`, to a copy in `spare`, or to a run whose taps are all within
+// SAFETY: each pointer is to `padding`, to a copy in `spare`, or to a run whose taps are all within
 // one row of the input.
 unsafe impl Rows for Patches<'_> {
     fn count(&self) -> usize {
@@ -69,7 +74,7 @@ unsafe impl Rows for Patches<'_> {
     fn locate(&self, block: &Block, spare: &mut AlignedBuffer, starts: &mut [*const f32]) {
         let [down, across] = self.axes;
         let (len, line_len) = (block.part.len(), across.input.wrapping_mul(self.pixel_len));
-        let zeros = ZEROS[..len].as_ptr();
+        let padding = self.padding[..len].as_ptr();
         let whole_rows = self.taps_per_run > 1;
         let mut copies =
             spare.reserve(if whole_rows { starts.len() * len } else { 0 }).chunks_exact_mut(len);
@@ -82,7 +87,7 @@ unsafe impl Rows for Patches<'_> {
                     starts.split_off_mut(..columns.len()).expect("a pointer for each pixel");
                 let (image, y) = (row / down.output, down.position(row % down.output, tap_y));
                 if y >= down.input || line_len == 0 {
-                    return starts.fill(zeros);
+                    return starts.fill(padding);
                 }
                 let line = &self.input[(image * down.input + y) * line_len..][..line_len];
                 let first = line.as_ptr().wrapping_add(self.channels.start + block.part.start);
@@ -95,7 +100,7 @@ unsafe impl Rows for Patches<'_> {
                         self.copy_padded(line, x, &block.part, copy);
                         copy.as_ptr()
                     } else {
-                        zeros
+                        padding
                     };
                 }
             });

@@ -3,11 +3,11 @@
 //! A block of the left-hand side stays in L2 while the weights pass by once, a group of panels at
 //! a time. The tiles of one group share the work of prefetching the next.
 
-use super::PackedMatrix;
 use super::tile::{TILE_ROWS, Tile, UNROLL};
+use super::{Integers, PackedMatrix};
 use crate::activation::Span;
 use crate::buffer::{AlignedBuffer, SharedOutput, assert_len, volume};
-use crate::simd::dispatch;
+use crate::simd::{FLOATS, dispatch};
 use crate::{Cpu, Epilogue};
 use std::cell::Cell;
 use std::ops::Range;
@@ -20,6 +20,8 @@ const BLOCK_ROWS: usize = 384;
 const GROUP_VALUES: usize = 16 * 1024;
 /// Bounds the partial sums that wait in the caches between blocks of the depth.
 const TASK_COLS: usize = 1024;
+/// Fewer values do not repay starting an activation.
+const ACTIVATED_VALUES: usize = 768;
 /// Multiplications that are worth handing to another thread.
 const TASK_WORK: usize = 128 * 1024;
 
@@ -55,14 +57,14 @@ fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
 }
 
 /// Writes `a * b` to the columns of `out` from `first_col` on. The epilogue spans all of `out`,
-/// whose rows hold `stride` values. With a `scale` for each column, the factors are pairs of `i16`.
+/// whose rows hold `stride` values.
 pub(crate) fn multiply(
     cpu: &Cpu,
     a: &dyn Rows,
     b: &PackedMatrix,
     out: &mut [f32],
     (first_col, stride): (usize, usize),
-    scale: Option<&[f32]>,
+    integers: Option<Integers>,
     epilogue: &Epilogue,
 ) {
     let (rows, depth, cols) = (a.count(), b.rows, b.cols);
@@ -70,7 +72,7 @@ pub(crate) fn multiply(
     assert!(volume(&[a.runs(), a.run_len()]) == depth && first_col + cols <= stride);
     assert_len("the output", out, &[rows, stride]);
     epilogue.assert_fits(rows, stride);
-    scale.inspect(|scale| assert_len("the scale", scale, &[cols]));
+    assert!(integers.is_none_or(|it| it.scale.len() == cols && it.initial.len() == cols));
     if rows == 0 || cols == 0 {
         return;
     }
@@ -95,7 +97,7 @@ pub(crate) fn multiply(
     }
 
     let out = SharedOutput::new(out);
-    let product = Product { b, out, first_col, stride, scale, epilogue };
+    let product = Product { b, out, first_col, stride, integers, epilogue };
     cpu.for_each(row_tasks * col_tasks, |task| {
         let own_tiles = share(tiles, row_tasks, task % row_tasks);
         let own_rows =
@@ -127,7 +129,7 @@ struct Product<'a> {
     out: SharedOutput<f32>,
     first_col: usize,
     stride: usize,
-    scale: Option<&'a [f32]>,
+    integers: Option<Integers<'a>>,
     epilogue: &'a Epilogue<'a>,
 }
 
@@ -171,7 +173,7 @@ impl Product<'_> {
             } else {
                 (top + depth, cols.start)
             };
-            let mut row = 0;
+            let (mut row, mut activated) = (0, 0);
             for index in 0..tiles {
                 let tile_rows = height + usize::from(index < taller_tiles);
                 let row_offset = (block.rows.start + row) * stride + first_col;
@@ -181,7 +183,7 @@ impl Product<'_> {
                     let out = self.out.start().wrapping_add(row_offset + left);
                     let upcoming =
                         if next_left < b.cols { weights(next_top, next_left) } else { panel };
-                    let tile = Tile {
+                    let mut tile = Tile {
                         rows: tile_rows,
                         cols: panel_width.min(group_end - left),
                         starts: starts.as_ptr().wrapping_add(row),
@@ -194,30 +196,45 @@ impl Product<'_> {
                         out,
                         stride,
                         addends: [
-                            if is_first { ptr::null() } else { out },
+                            if is_first || self.integers.is_some() { ptr::null() } else { out },
                             residual
                                 .map_or(ptr::null(), |start| start.wrapping_add(row_offset + left)),
                         ],
-                        scale: self.scale.map_or(ptr::null(), |scale| scale[left..].as_ptr()),
+                        factors: FLOATS,
+                        initial: (out, stride),
+                        scale: ptr::null(),
                         bias: bias
                             .map_or(ptr::null(), |start| start.wrapping_add(first_col + left)),
                         bounds,
                     };
+                    if let Some(Integers { factors, initial, scale, remainders }) = self.integers {
+                        tile.factors = factors;
+                        if is_first {
+                            tile.initial = (initial[left..].as_ptr().cast(), 0);
+                        }
+                        if is_last {
+                            tile.scale = scale[left..].as_ptr();
+                        }
+                        let own = &remainders[left >> panel_width.ilog2()];
+                        // SAFETY: as below, and these are the panel's.
+                        unsafe { tile.add_remainders(own, block, top) };
+                    }
                     // SAFETY: the tile lies within the caller's block and columns.
                     dispatch!(b.backend, simd => unsafe { tile.run(simd) });
                     left += panel_width;
                 }
-                if let Some(activation) = activation {
-                    let strip = self.out.start().wrapping_add(row_offset + group);
-                    // SAFETY: these are the tiles just written, which are still in L1.
-                    unsafe {
-                        activation.apply(
-                            b.backend,
-                            Span::in_place(strip, tile_rows, group_end - group, stride),
-                        )
-                    };
-                }
                 row += tile_rows;
+                let (height, width) = (row - activated, group_end - group);
+                if let Some(activation) = activation
+                    && (height * width >= ACTIVATED_VALUES || row == rows)
+                {
+                    let first = (block.rows.start + activated) * stride + first_col + group;
+                    let strip =
+                        Span::in_place(self.out.start().wrapping_add(first), height, width, stride);
+                    // SAFETY: these are the tiles just written, which are still in L1.
+                    unsafe { activation.apply(b.backend, strip) };
+                    activated = row;
+                }
             }
         }
     }

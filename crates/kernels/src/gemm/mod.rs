@@ -1,12 +1,17 @@
 //! Matrix products.
 
+mod blocks;
 mod driver;
+mod integers;
 mod pack;
 mod tile;
 mod vector;
 
+pub use blocks::{BlockWeights, PackedBlocks, matmul_blocks};
 pub(crate) use driver::{BLOCK_DEPTH, Block, Rows, multiply};
+pub(crate) use integers::{Integers, Remainder};
 pub use pack::PackedMatrix;
+pub(crate) use tile::add_step;
 
 use crate::buffer::{AlignedBuffer, LINE, assert_len};
 use crate::simd::{Backend, vectorized};
@@ -32,12 +37,12 @@ pub(crate) fn multiply_matrix(
     a: Matrix,
     b: &PackedMatrix,
     out: &mut [f32],
-    scale: Option<&[f32]>,
+    integers: Option<Integers>,
     epilogue: &Epilogue,
 ) {
     assert_eq!(a.cols, b.rows, "the inner sizes of the product differ");
     let rows = MatrixRows { matrix: a, backend: cpu.backend };
-    multiply(cpu, &rows, b, out, (0, b.cols), scale, epilogue);
+    multiply(cpu, &rows, b, out, (0, b.cols), integers, epilogue);
 }
 
 /// Writes `a * b` to the row-major `out`. If `b` is used again, [`matmul_packed`] is faster.

@@ -5,11 +5,16 @@
 
 use crate::buffer::LINE;
 use crate::math::clamp;
-use crate::simd::{Simd, prefetch};
+use crate::simd::{
+    FLOATS, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, SATURATING_BYTES, Simd, prefetch,
+    prefetch_near,
+};
 
 pub(super) const TILE_ROWS: usize = 6;
 /// Steps along the depth between prefetches.
 pub(super) const UNROLL: usize = 4;
+/// Wide panels are read from L2 faster than the processor fetches them unasked. In values.
+const NEAR_DISTANCE: usize = 512;
 
 /// The product of up to `TILE_ROWS` rows, each given as several runs, with a part of one panel.
 pub(super) struct Tile {
@@ -30,7 +35,10 @@ pub(super) struct Tile {
     pub(super) stride: usize,
     /// Tiles to add: the sum so far and the residual. Null if absent.
     pub(super) addends: [*const f32; 2],
-    /// Null for floats. Otherwise the factors are pairs of `i16`, and this scales each column's sum.
+    pub(super) factors: Factors,
+    /// What sums of integers start from, and the stride of its rows.
+    pub(super) initial: (*const f32, usize),
+    /// Turns each column's sums of integers into floats. If it is null, their bits are stored.
     pub(super) scale: *const f32,
     /// Null if absent.
     pub(super) bias: *const f32,
@@ -45,36 +53,38 @@ impl Tile {
     pub(super) unsafe fn run<S: Simd>(&self, s: S) {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.scale.is_null() {
-                self.run_on::<S, false>(s)
-            } else {
-                self.run_on::<S, true>(s)
+            match self.factors {
+                FLOATS => self.run_on::<S, FLOATS>(s),
+                SATURATING_BYTES if const { S::LANES > 4 } => self.run_on::<S, SATURATING_BYTES>(s),
+                FUSED_PAIRS if const { S::LANES > 4 } => self.run_on::<S, FUSED_PAIRS>(s),
+                FUSED_BYTES if const { S::LANES > 4 } => self.run_on::<S, FUSED_BYTES>(s),
+                _ => self.run_on::<S, PAIRS>(s),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn run_on<S: Simd, const PAIRS: bool>(&self, s: S) {
+    unsafe fn run_on<S: Simd, const FACTORS: Factors>(&self, s: S) {
         // SAFETY: the caller's promise; each arm has as many vectors as the columns need.
         unsafe {
             match self.cols.div_ceil(S::LANES) {
-                1 => self.run_with_width::<S, 1, PAIRS>(s),
-                3 if const { S::TILE_VECTORS > 2 } => self.run_with_width::<S, 3, PAIRS>(s),
-                4 if const { S::TILE_VECTORS > 2 } => self.run_with_width::<S, 4, PAIRS>(s),
-                _ => self.run_with_width::<S, 2, PAIRS>(s),
+                1 => self.run_with_width::<S, 1, FACTORS>(s),
+                3 if const { S::TILE_VECTORS > 2 } => self.run_with_width::<S, 3, FACTORS>(s),
+                4 if const { S::TILE_VECTORS > 2 } => self.run_with_width::<S, 4, FACTORS>(s),
+                _ => self.run_with_width::<S, 2, FACTORS>(s),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn run_with_width<S: Simd, const VECTORS: usize, const PAIRS: bool>(&self, s: S) {
+    unsafe fn run_with_width<S: Simd, const VECTORS: usize, const FACTORS: Factors>(&self, s: S) {
         macro_rules! with_rows {
             ($rows:expr) => {
                 s.enter(
                     #[inline(always)]
                     move || {
                         // SAFETY: as for `run`; each arm has the tile's number of rows.
-                        unsafe { self.compute::<S, { $rows }, VECTORS, PAIRS>(s) }
+                        unsafe { self.compute::<S, { $rows }, VECTORS, FACTORS>(s) }
                     },
                 )
             };
@@ -90,7 +100,7 @@ impl Tile {
     }
 
     #[inline(always)]
-    unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bool>(
+    unsafe fn compute<S: Simd, const ROWS: usize, const VECTORS: usize, const FACTORS: Factors>(
         &self,
         s: S,
     ) {
@@ -105,6 +115,13 @@ impl Tile {
         let upcoming_step = self.upcoming_step.div_ceil(prefetches).min(LINE);
         // SAFETY: as for `run`. Runs are read below `run_len`, and the panel a row for each step.
         unsafe {
+            for row in 0..if FACTORS == FLOATS { 0 } else { ROWS } {
+                for v in 0..VECTORS {
+                    let from = self.initial.0.add(row * self.initial.1 + v * S::LANES);
+                    let lanes = if v + 1 == VECTORS { self.cols - v * S::LANES } else { S::LANES };
+                    sums[row][v] = s.load_up_to(from, lanes);
+                }
+            }
             for run in 0..self.runs {
                 let rows =
                     self.starts.add(run * self.starts_stride).cast::<[*const f32; ROWS]>().read();
@@ -114,32 +131,27 @@ impl Tile {
                         prefetch(upcoming);
                         upcoming = upcoming.wrapping_add(upcoming_step);
                     }
-                    step::<S, ROWS, VECTORS, PAIRS>(s, &mut sums, &rows, k, panel);
-                    step::<S, ROWS, VECTORS, PAIRS>(s, &mut sums, &rows, k + 1, panel.add(width));
-                    step::<S, ROWS, VECTORS, PAIRS>(
-                        s,
-                        &mut sums,
-                        &rows,
-                        k + 2,
-                        panel.add(2 * width),
-                    );
-                    step::<S, ROWS, VECTORS, PAIRS>(
-                        s,
-                        &mut sums,
-                        &rows,
-                        k + 3,
-                        panel.add(3 * width),
-                    );
+                    // Spelt out, since the compiler does not unroll so long a body.
+                    macro_rules! steps {
+                        ($($step:literal)*) => {$(
+                            let weights = panel.add($step * width);
+                            for line in 0..if width > 2 * LINE { width / LINE } else { 0 } {
+                                prefetch_near(weights.wrapping_add(NEAR_DISTANCE + line * LINE));
+                            }
+                            add_step::<S, ROWS, VECTORS, FACTORS>(s, &mut sums, &rows, k + $step, weights);
+                        )*};
+                    }
+                    steps!(0 1 2 3);
                     panel = panel.add(UNROLL * width);
                     k += UNROLL;
                 }
                 while k < self.run_len {
-                    step::<S, ROWS, VECTORS, PAIRS>(s, &mut sums, &rows, k, panel);
+                    add_step::<S, ROWS, VECTORS, FACTORS>(s, &mut sums, &rows, k, panel);
                     panel = panel.add(width);
                     k += 1;
                 }
             }
-            for v in 0..if PAIRS { VECTORS } else { 0 } {
+            for v in 0..if FACTORS == FLOATS || self.scale.is_null() { 0 } else { VECTORS } {
                 let scale = s.load_up_to(self.scale.add(v * S::LANES), self.cols - v * S::LANES);
                 for row in 0..ROWS {
                     sums[row][v] = s.mul(s.integers_to_floats(sums[row][v]), scale);
@@ -197,7 +209,12 @@ impl Tile {
 
 /// Adds the outer product of column `k` of the rows with one row of the panel.
 #[inline(always)]
-unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bool>(
+pub(crate) unsafe fn add_step<
+    S: Simd,
+    const ROWS: usize,
+    const VECTORS: usize,
+    const FACTORS: Factors,
+>(
     s: S,
     sums: &mut [[S::Vector; VECTORS]; ROWS],
     rows: &[*const f32; ROWS],
@@ -213,9 +230,9 @@ unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize, const PAIRS: bo
         // SAFETY: the caller keeps `k` within the run.
         let value = s.splat(unsafe { *rows[row].add(k) });
         for v in 0..VECTORS {
-            sums[row][v] = match PAIRS {
-                true => s.add_pair_products(value, weights[v], sums[row][v]),
-                false => s.mul_add(value, weights[v], sums[row][v]),
+            sums[row][v] = match FACTORS {
+                FLOATS => s.mul_add(value, weights[v], sums[row][v]),
+                _ => s.add_products::<FACTORS>(value, weights[v], sums[row][v]),
             };
         }
     }

@@ -72,7 +72,7 @@ fn dot_columns<S: Simd>(s: S, a: &[f32], b: Matrix, out: &mut [f32]) {
             }
         }
         for (out, sum) in out.iter_mut().zip(sums) {
-            *out = s.reduce(sum, |a, b| a + b);
+            *out = s.sum_of_lanes(sum);
         }
     }
 }

@@ -31,6 +31,19 @@ use intrinsics;
 
 const MAX_LANES: usize = 16;
 
+/// What the 32 bits of a product's factors hold. It is no enum, since it must be a generic constant.
+pub(crate) type Factors = u8;
+pub(crate) const FLOATS: Factors = 0;
+/// Two `i16` on each side.
+pub(crate) const PAIRS: Factors = 1;
+/// Four `u8` on the left and four `i8` on the right. The sum of the first two products saturates
+/// at 16 bits, and so does that of the last two.
+pub(crate) const SATURATING_BYTES: Factors = 2;
+/// Like `PAIRS`, in one instruction.
+pub(crate) const FUSED_PAIRS: Factors = 3;
+/// Like `SATURATING_BYTES`, in one instruction that is exact.
+pub(crate) const FUSED_BYTES: Factors = 4;
+
 /// Vector operations. A value of the implementing type proves that the processor has them.
 ///
 /// They become single instructions only when inlined into [`Simd::enter`], so whatever uses them
@@ -71,9 +84,18 @@ pub(crate) trait Simd: Arithmetic + Send + Sync {
     /// Runs `body` in a function that is compiled for this instruction set.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
 
-    /// On the lanes' bits: adds to each `i32` of `sum` the products of two pairs of `i16`.
-    fn add_pair_products(self, a: Self::Vector, b: Self::Vector, sum: Self::Vector)
-    -> Self::Vector;
+    /// On the lanes' bits: adds to each `i32` of `sum` the products of the integers in `a` and `b`.
+    /// `FACTORS` says which those are, and the processor must [take](Backend::integer_factors) them.
+    fn add_products<const FACTORS: Factors>(
+        self,
+        a: Self::Vector,
+        b: Self::Vector,
+        sum: Self::Vector,
+    ) -> Self::Vector;
+    /// The best that the processor has for pairs, and for bytes.
+    fn integer_factors(self) -> (Factors, Option<Factors>);
+    /// The lanes' bits, shifted right and masked.
+    fn bit_field(self, a: Self::Vector, shift: u32, mask: u32) -> Self::Vector;
     /// The floats nearest to the lanes' bits as `i32`.
     fn integers_to_floats(self, a: Self::Vector) -> Self::Vector;
 
@@ -143,6 +165,17 @@ pub(crate) trait Simd: Arithmetic + Send + Sync {
         unsafe { self.store_up_to(to.as_mut_ptr(), to.len(), value) }
     }
 
+    #[inline(always)]
+    fn sum_of_lanes(self, value: Self::Vector) -> f32 {
+        self.reduce(value, |a, b| a + b)
+    }
+
+    /// It may miss a NaN.
+    #[inline(always)]
+    fn max_of_lanes(self, value: Self::Vector) -> f32 {
+        self.reduce(value, |a, b| if a > b { a } else { b })
+    }
+
     /// Combines the lanes pairwise.
     #[inline(always)]
     fn reduce(self, value: Self::Vector, combine: impl Fn(f32, f32) -> f32) -> f32 {
@@ -202,6 +235,10 @@ macro_rules! vectorized {
 pub(crate) use {dispatch, vectorized};
 
 impl Backend {
+    pub(crate) fn integer_factors(self) -> (Factors, Option<Factors>) {
+        dispatch!(self, simd => simd.integer_factors())
+    }
+
     /// The lanes in a vector, and the columns in a full matmul tile.
     pub(crate) fn widths(self) -> (usize, usize) {
         fn widths<S: Simd>(_: S) -> (usize, usize) {
@@ -211,15 +248,21 @@ impl Backend {
     }
 }
 
-/// Asks for a cache line to be brought into L2. Any address is allowed.
-#[inline(always)]
-pub(crate) fn prefetch(address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
+macro_rules! prefetcher {
+    ($name:ident, $hint:ident, $cache:literal) => {
+        #[doc = concat!("Asks for a cache line to be brought into ", $cache, ". Any address is allowed.")]
+        #[inline(always)]
+        pub(crate) fn $name(address: *const f32) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::$hint }>(address.cast());
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            let _ = address;
+        }
+    };
 }
+
+prefetcher!(prefetch, _MM_HINT_T1, "L2");
+prefetcher!(prefetch_near, _MM_HINT_T0, "L1");

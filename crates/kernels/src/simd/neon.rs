@@ -1,6 +1,6 @@
 //! NEON, which every 64-bit Arm processor has.
 
-use super::{Arithmetic, Simd, intrinsics};
+use super::{Arithmetic, Factors, PAIRS, Simd, intrinsics};
 use std::arch::aarch64::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +44,24 @@ impl Simd for Neon {
         body()
     }
 
-    intrinsics! {
-        fn add_pair_products(a: Vector, b: Vector, sum: Vector) -> Vector = {
+    #[inline(always)]
+    fn add_products<const FACTORS: Factors>(self, a: Vector, b: Vector, sum: Vector) -> Vector {
+        // SAFETY: `self` proves NEON.
+        unsafe {
             let (a, b) = (vreinterpretq_s16_f32(a), vreinterpretq_s16_f32(b));
             let (low, high) = (vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
             vreinterpretq_f32_s32(vaddq_s32(vreinterpretq_s32_f32(sum), vpaddq_s32(low, high)))
+        }
+    }
+
+    fn integer_factors(self) -> (Factors, Option<Factors>) {
+        (PAIRS, None)
+    }
+
+    intrinsics! {
+        fn bit_field(a: Vector, shift: u32, mask: u32) -> Vector = {
+            let shifted = vshlq_u32(vreinterpretq_u32_f32(a), vdupq_n_s32(-(shift as i32)));
+            vreinterpretq_f32_u32(vandq_u32(shifted, vdupq_n_u32(mask)))
         };
         fn integers_to_floats(a: Vector) -> Vector = vcvtq_f32_s32(vreinterpretq_s32_f32(a));
         unsafe fn load(from: *const f32) -> Vector = vld1q_f32(from);

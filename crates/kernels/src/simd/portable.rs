@@ -1,6 +1,6 @@
 //! Vectors as plain arrays, which the compiler maps to whatever the target has.
 
-use super::{Arithmetic, Simd};
+use super::{Arithmetic, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, Simd};
 use std::array::from_fn;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,17 +16,32 @@ impl<const LANES: usize, const TILE_VECTORS: usize> Simd for Portable<LANES, TIL
     }
 
     #[inline(always)]
-    fn add_pair_products(
+    fn add_products<const FACTORS: Factors>(
         self,
         a: Self::Vector,
         b: Self::Vector,
         sum: Self::Vector,
     ) -> Self::Vector {
         from_fn(|i| {
-            let [a, b, sum] = [a[i], b[i], sum[i]].map(|lane| lane.to_bits() as i32);
-            let products = (a >> 16) * (b >> 16) + i32::from(a as i16) * i32::from(b as i16);
-            f32::from_bits(sum.wrapping_add(products) as u32)
+            let products = if FACTORS == FUSED_BYTES {
+                let (a, b) = (a[i].to_ne_bytes(), b[i].to_ne_bytes());
+                (0..4).map(|at| i32::from(a[at]) * i32::from(b[at] as i8)).sum()
+            } else {
+                let [a, b] = [a[i], b[i]].map(|lane| lane.to_bits() as i32);
+                (a >> 16) * (b >> 16) + i32::from(a as i16) * i32::from(b as i16)
+            };
+            f32::from_bits((sum[i].to_bits() as i32).wrapping_add(products) as u32)
         })
+    }
+
+    /// The wide vectors stand in for AVX-512 with VNNI, in tests.
+    fn integer_factors(self) -> (Factors, Option<Factors>) {
+        if LANES == 16 { (FUSED_PAIRS, Some(FUSED_BYTES)) } else { (PAIRS, None) }
+    }
+
+    #[inline(always)]
+    fn bit_field(self, a: Self::Vector, shift: u32, mask: u32) -> Self::Vector {
+        from_fn(|i| f32::from_bits(a[i].to_bits() >> shift & mask))
     }
 
     #[inline(always)]

@@ -1,6 +1,9 @@
 //! AVX2 with FMA, and AVX-512 with its F and BW parts.
 
-use super::{Arithmetic, Simd, intrinsics};
+use super::{
+    Arithmetic, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, SATURATING_BYTES, Simd, intrinsics,
+};
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,32 +21,77 @@ fn first_lanes(count: usize) -> __m256i {
     _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
 }
 
+static ONES: Aligned = Aligned([1; 32]);
+#[repr(align(64))]
+struct Aligned([i16; 32]);
+
 /// In assembly, since the compiler would reorder integer sums, and the loads around them, until they
-/// no longer fit the registers.
-macro_rules! pair_products {
-    ($name:ident, $features:literal, $vector:ty, $register:ident) => {
+/// no longer fit the registers. The ones stay in memory for want of a register.
+macro_rules! integer_products {
+    ($name:ident, $features:literal, $vector:ty, $register:ident, $encoding:literal) => {
+        /// # Safety
+        /// The fused factors need VNNI.
         #[inline]
         #[target_feature(enable = $features)]
-        fn $name(a: $vector, b: $vector, mut sum: $vector) -> $vector {
-            // SAFETY: the instructions are among the features, and touch only these registers.
+        unsafe fn $name<const FACTORS: Factors>(a: $vector, b: $vector, mut sum: $vector) -> $vector {
+            // SAFETY: the processor has the instructions, which touch only these operands.
             unsafe {
-                std::arch::asm!(
-                    "vpmaddwd {products}, {a}, {b}",
-                    "vpaddd {sum}, {sum}, {products}",
-                    a = in($register) a,
-                    b = in($register) b,
-                    sum = inout($register) sum,
-                    products = out($register) _,
-                    options(nostack, preserves_flags),
-                );
+                match FACTORS {
+                    FUSED_BYTES => asm!(
+                        concat!($encoding, "vpdpbusd {sum}, {a}, {b}"),
+                        a = in($register) a,
+                        b = in($register) b,
+                        sum = inout($register) sum,
+                        options(nostack, preserves_flags),
+                    ),
+                    FUSED_PAIRS => asm!(
+                        concat!($encoding, "vpdpwssd {sum}, {a}, {b}"),
+                        a = in($register) a,
+                        b = in($register) b,
+                        sum = inout($register) sum,
+                        options(nostack, preserves_flags),
+                    ),
+                    SATURATING_BYTES => asm!(
+                        "vpmaddubsw {products}, {a}, {b}",
+                        "vpmaddwd {products}, {products}, [{ones}]",
+                        "vpaddd {sum}, {sum}, {products}",
+                        a = in($register) a,
+                        b = in($register) b,
+                        ones = in(reg) ONES.0.as_ptr(),
+                        sum = inout($register) sum,
+                        products = out($register) _,
+                        options(nostack, preserves_flags),
+                    ),
+                    _ => asm!(
+                        "vpmaddwd {products}, {a}, {b}",
+                        "vpaddd {sum}, {sum}, {products}",
+                        a = in($register) a,
+                        b = in($register) b,
+                        sum = inout($register) sum,
+                        products = out($register) _,
+                        options(nostack, preserves_flags),
+                    ),
+                }
             }
             sum
         }
     };
 }
 
-pair_products!(add_pair_products_256, "avx2,fma", __m256, ymm_reg);
-pair_products!(add_pair_products_512, "avx512f,avx512bw,avx2,fma", __m512, zmm_reg);
+integer_products!(add_products_256, "avx2,fma", __m256, ymm_reg, "{{vex}} ");
+integer_products!(add_products_512, "avx512f,avx512bw,avx2,fma", __m512, zmm_reg, "");
+
+fn integer_factors(has_vnni: bool) -> (Factors, Option<Factors>) {
+    if has_vnni { (FUSED_PAIRS, Some(FUSED_BYTES)) } else { (PAIRS, Some(SATURATING_BYTES)) }
+}
+
+macro_rules! fold_lanes {
+    ($combine:ident, $eight:expr) => {{
+        let four = $combine(_mm256_castps256_ps128($eight), _mm256_extractf128_ps::<1>($eight));
+        let two = $combine(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32($combine(two, _mm_movehdup_ps(two)))
+    }};
+}
 
 impl Arithmetic for Avx2 {
     type Vector = __m256;
@@ -79,9 +127,23 @@ impl Simd for Avx2 {
         unsafe { enabled(body) }
     }
 
+    #[inline(always)]
+    fn add_products<const FACTORS: Factors>(self, a: __m256, b: __m256, sum: __m256) -> __m256 {
+        // SAFETY: `self` proves the features, and factors come from `integer_factors` alone.
+        unsafe { add_products_256::<FACTORS>(a, b, sum) }
+    }
+
+    fn integer_factors(self) -> (Factors, Option<Factors>) {
+        integer_factors(is_x86_feature_detected!("avxvnni"))
+    }
+
     intrinsics! {
-        fn add_pair_products(a: __m256, b: __m256, sum: __m256) -> __m256 =
-            add_pair_products_256(a, b, sum);
+        fn bit_field(a: __m256, shift: u32, mask: u32) -> __m256 = {
+            let shifted = _mm256_srlv_epi32(_mm256_castps_si256(a), _mm256_set1_epi32(shift as i32));
+            _mm256_castsi256_ps(_mm256_and_si256(shifted, _mm256_set1_epi32(mask as i32)))
+        };
+        fn sum_of_lanes(a: __m256) -> f32 = fold_lanes!(_mm_add_ps, a);
+        fn max_of_lanes(a: __m256) -> f32 = fold_lanes!(_mm_max_ps, a);
         fn integers_to_floats(a: __m256) -> __m256 = _mm256_cvtepi32_ps(_mm256_castps_si256(a));
         unsafe fn load(from: *const f32) -> __m256 = _mm256_loadu_ps(from);
         unsafe fn store(to: *mut f32, value: __m256) = _mm256_storeu_ps(to, value);
@@ -165,9 +227,26 @@ impl Simd for Avx512 {
         unsafe { enabled(body) }
     }
 
+    #[inline(always)]
+    fn add_products<const FACTORS: Factors>(self, a: __m512, b: __m512, sum: __m512) -> __m512 {
+        // SAFETY: `self` proves the features, and factors come from `integer_factors` alone.
+        unsafe { add_products_512::<FACTORS>(a, b, sum) }
+    }
+
+    fn integer_factors(self) -> (Factors, Option<Factors>) {
+        integer_factors(is_x86_feature_detected!("avx512vnni"))
+    }
+
     intrinsics! {
-        fn add_pair_products(a: __m512, b: __m512, sum: __m512) -> __m512 =
-            add_pair_products_512(a, b, sum);
+        fn bit_field(a: __m512, shift: u32, mask: u32) -> __m512 = {
+            let shifted = _mm512_srlv_epi32(_mm512_castps_si512(a), _mm512_set1_epi32(shift as i32));
+            _mm512_castsi512_ps(_mm512_and_si512(shifted, _mm512_set1_epi32(mask as i32)))
+        };
+        fn sum_of_lanes(a: __m512) -> f32 = _mm512_reduce_add_ps(a);
+        fn max_of_lanes(a: __m512) -> f32 = {
+            let high = _mm256_castpd_ps(_mm512_extractf64x4_pd::<1>(_mm512_castps_pd(a)));
+            fold_lanes!(_mm_max_ps, _mm256_max_ps(_mm512_castps512_ps256(a), high))
+        };
         fn integers_to_floats(a: __m512) -> __m512 = _mm512_cvtepi32_ps(_mm512_castps_si512(a));
         unsafe fn load(from: *const f32) -> __m512 = _mm512_loadu_ps(from);
         unsafe fn store(to: *mut f32, value: __m512) = _mm512_storeu_ps(to, value);

@@ -3,8 +3,7 @@
 use super::*;
 use crate::{
     IntegerFilter, PackedFilter, Sizes2d, Window2d, WinogradFilter, WinogradTile, average_pool2d,
-    bytes_to_pairs, conv2d, floats_to_pairs, global_average_pool, integer_conv2d, max_pool2d,
-    winograd_conv2d,
+    conv2d, global_average_pool, integer_conv2d, max_pool2d, winograd_conv2d,
 };
 
 /// For each output pixel, the taps that fall inside the input, each with its input pixel.
@@ -195,37 +194,41 @@ fn integer_convolution_is_exact() {
             0..10 => regular_geometry([3, 5], [1, 1], 1, 1),
             _ => random_geometry(&mut rng),
         };
-        let [inputs, outputs] = [if case < 2 { 1601 } else { rng.usize(1..70) }, rng.usize(1..70)];
+        let [inputs, outputs] = [if case < 8 { 3301 } else { rng.usize(1..70) }, rng.usize(1..70)];
         let (area, zero, is_signed) = (window.kernel[0] * window.kernel[1], rng.u8(..), rng.bool());
         let pixels = sizes.batch * sizes.input[0] * sizes.input[1];
         let bytes: Vec<u8> = (0..pixels * inputs).map(|_| rng.u8(..)).collect();
         let number = |byte: u8| if is_signed { f32::from(byte as i8) } else { f32::from(byte) };
         let input: Vec<f32> = bytes.iter().map(|&byte| number(byte) - number(zero)).collect();
-        let weights: Vec<f32> =
-            (0..outputs * inputs * area).map(|_| rng.i16(-255..=255).into()).collect();
+        // Pairs; bytes on VNNI alone; bytes; and bytes with a few remainders.
+        let (usual, odds) =
+            [(255, 1), (127, usize::MAX), (64, usize::MAX), (40, 1500)][case / 2 % 4];
+        let mut weight = |_| {
+            let most = if rng.usize(..odds) == 0 { 255 } else { usual };
+            f32::from(rng.i16(-most..=most))
+        };
+        let weights: Vec<f32> = (0..outputs * inputs * area).map(&mut weight).collect();
         let scale: Vec<f32> = (0..outputs).map(|_| 0.5f32.powi(rng.i32(14..17))).collect();
         let mut sums = convolve(&input, &weights, (window, sizes), [1, inputs, outputs]);
         sums.iter_mut().zip(scale.iter().cycle()).for_each(|(sum, &it)| *sum *= f64::from(it));
         let epilogue = RandomEpilogue::new(&mut rng, sums.len() / outputs, outputs);
         for cpu in &cpus {
             let filter =
-                IntegerFilter::new(cpu, [outputs, inputs], window.kernel, |output, input, tap| {
-                    weights[(output * inputs + input) * area + tap] as i16
+                IntegerFilter::new(cpu, [outputs, inputs], window.kernel, |output, tap, run| {
+                    for (input, weight) in run.iter_mut().enumerate() {
+                        *weight = weights[(output * inputs + input) * area + tap] as i16;
+                    }
                 });
-            let pairs = output_of(pixels * inputs.div_ceil(2), |out| match case % 2 {
-                0 => bytes_to_pairs(cpu, &bytes, inputs, zero, is_signed, out),
-                _ => floats_to_pairs(
-                    cpu,
-                    &Vec::from_iter(input.iter().map(|x| x * 0.3)),
-                    inputs,
-                    0.3,
-                    out,
-                ),
+            let zero = if is_signed { zero ^ 128 } else { zero };
+            let floats: Vec<f32> = input.iter().map(|x| x * 0.3).collect();
+            let words = output_of(pixels * filter.pixel_len(), |out| match case % 2 {
+                0 => filter.arrange_bytes(cpu, &bytes, is_signed, zero, out),
+                _ => filter.arrange_floats(cpu, &floats, 0.3, zero, out),
             });
             let actual = output_of(sums.len(), |out| {
                 integer_conv2d(
                     cpu,
-                    &pairs,
+                    (&words, zero),
                     &filter,
                     (&window, &sizes),
                     out,

@@ -118,3 +118,49 @@ fn a_short_bias_is_refused() {
     let epilogue = Epilogue { bias: Some(&[0.0]), ..Epilogue::default() };
     matmul_packed(&cpu, a, &PackedMatrix::new(&cpu, a), &mut [0.0; 4], &epilogue);
 }
+
+#[test]
+fn weights_of_a_few_bits() {
+    let (cpus, mut rng) = (cpus(), Rng::with_seed(17));
+    for case in 0..90 {
+        let (bits, block) = ([2, 4, 8][case % 3], 16 << rng.usize(..3));
+        let (rows, cols) = (rng.usize(1..5), rng.usize(1..150));
+        let depth: usize = if case < 9 { 2100 } else { rng.usize(1..100) };
+        let (blocks, most) = (depth.div_ceil(block), (1 << bits) as f32);
+        let codes: Vec<u8> = (0..cols * blocks * block * bits / 8).map(|_| rng.u8(..)).collect();
+        let scales: Vec<f32> = random(&mut rng, cols * blocks).iter().map(|x| x / most).collect();
+        let zeros: Vec<f32> = (0..cols * blocks).map(|_| rng.f32() * most).collect();
+        let weight = |k: usize, col: usize| {
+            let (bit, at) = ((col * blocks * block + k) * bits, col * blocks + k / block);
+            let code = (u32::from(codes[bit / 8]) >> (bit % 8)) % (1 << bits);
+            (f64::from(code) - f64::from(zeros[at])) * f64::from(scales[at])
+        };
+        let a = random(&mut rng, rows * depth);
+        let sum = |at: usize| {
+            (0..depth).map(|k| f64::from(a[at / cols * depth + k]) * weight(k, at % cols)).sum()
+        };
+        let epilogue = RandomEpilogue::new(&mut rng, rows, cols);
+        let expected = epilogue.apply(&(0..rows * cols).map(sum).collect::<Vec<_>>());
+        let given = crate::BlockWeights {
+            codes: &codes,
+            bits,
+            depth,
+            block,
+            scales: &scales,
+            zeros: &zeros,
+        };
+        for cpu in &cpus {
+            let packed = crate::PackedBlocks::new(cpu, &given);
+            let actual = output_of(rows * cols, |out| {
+                crate::matmul_blocks(cpu, &a, &packed, out, &epilogue.borrow())
+            });
+            assert_close(
+                &actual,
+                &expected,
+                sum_tolerance(depth),
+                0.0,
+                &format!("case {case} on {cpu:?}"),
+            );
+        }
+    }
+}

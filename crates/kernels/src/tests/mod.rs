@@ -2,6 +2,7 @@
 //! backend that imitates AVX-512's shapes.
 
 mod activation;
+mod attention;
 mod conv;
 mod cpu;
 mod matmul;

@@ -10,6 +10,18 @@ use crate::steps::{Site, Work};
 
 pub(super) fn steps(graph: &Graph, facts: &Facts, members: Vec<Member>) -> Vec<Step> {
     let mut steps = group(graph, facts, members);
+    merge(graph, facts, &mut steps, Work::absorb);
+    merge(graph, facts, &mut steps, Work::chain);
+    steps.into_iter().flatten().collect()
+}
+
+/// Lets each step take in the sole reader of its result, if `take_in` agrees.
+fn merge(
+    graph: &Graph,
+    facts: &Facts,
+    steps: &mut [Option<Step>],
+    take_in: fn(&mut Work, &Facts, ValueId, &Work, ValueId) -> Option<()>,
+) {
     let mut owners = HashMap::new();
     for (index, step) in steps.iter().enumerate() {
         owners
@@ -20,22 +32,20 @@ pub(super) fn steps(graph: &Graph, facts: &Facts, members: Vec<Member>) -> Vec<S
         let first = readers.next()?;
         first.filter(|_| !graph.is_output(value) && readers.all(|other| other == first))
     };
-    // A product that takes in its reader moves to the reader's place, and is met again there.
+    // A step that takes in its reader moves to the reader's place, and is met again there.
     for index in 0..steps.len() {
         let (done, later) = steps.split_at_mut(index + 1);
         if let Some(step) = &mut done[index]
             && let [Some(value)] = step.last().outputs[..]
-            && let Some(epilogue) = step.work.epilogue()
             && let Some(place) = sole_reader(value).map(|reader| &mut later[reader - index - 1])
             && let Some(reader) = place
             && let [Some(result)] = reader.last().outputs[..]
-            && epilogue.absorb(facts, value, &reader.work, result).is_some()
+            && take_in(&mut step.work, facts, value, &reader.work, result).is_some()
         {
             step.members.append(&mut reader.members);
             *place = done[index].take();
         }
     }
-    steps.into_iter().flatten().collect()
 }
 
 /// Chooses the work for each node. Going backwards lets a pattern win over the parts of it.

@@ -1,13 +1,10 @@
-//! Attention, a few queries at a time, so that their scores stay in the cache.
+//! Attention. Its result has the heads inside the queries, where the next product wants them.
 
-use onnxsmith_kernels::{Cpu, Epilogue, Matrix, PackedMatrix, matmul_packed};
+use onnxsmith_graph::{NodeId, ValueId};
+use onnxsmith_ops::Call;
 
 use super::matmul::stack_of;
-use super::normalize::zero_nan_rows;
 use super::prelude::*;
-
-/// Enough to repay reading all keys and values, and a multiple of the kernels' tile.
-const QUERIES_PER_BLOCK: usize = 48;
 
 #[derive(Clone)]
 pub(crate) struct Attention {
@@ -16,6 +13,8 @@ pub(crate) struct Attention {
     keys: Operand,
     values: Operand,
     scale: f32,
+    /// Numbers by which the queries and keys are multiplied first.
+    factors: Vec<Operand>,
     mask: Option<Operand>,
     zeroes_nan: bool,
 }
@@ -23,8 +22,21 @@ pub(crate) struct Attention {
 impl Attention {
     pub(super) fn plan(site: Site) -> Option<Found<Work>> {
         site.call.get::<operators::MatMul>()?;
-        let Found { operator: found, nodes } =
+        let Found { operator: mut found, mut nodes } =
             recognise::Attention::ending_at(site.graph, site.facts, site.node)?;
+        let (mut factors, is_distinct) = (Vec::new(), found.queries != found.keys);
+        for side in [&mut found.queries, &mut found.keys] {
+            let is_own = |reader| nodes.contains(&reader);
+            if let Some((node, [unscaled, factor])) = scaling(site, *side)
+                && site.graph.sole_consumer(*side).is_some_and(is_own)
+                && is_distinct
+                && ![Some(found.values), found.mask].contains(&Some(*side))
+            {
+                *side = unscaled;
+                nodes.push(node);
+                factors.push(site.operand_for(factor));
+            }
+        }
         // Constants are better packed once.
         let computed =
             |value| site.facts[value].tensor().is_none().then_some(Operand::Value(value));
@@ -33,56 +45,27 @@ impl Attention {
             keys: computed(found.keys)?,
             values: computed(found.values)?,
             scale: found.scale,
+            factors,
             mask: found.mask.map(|mask| site.operand_for(mask)),
             zeroes_nan: found.zeroes_nan,
         };
         Some(Found { operator: Work::Attention(attention), nodes })
     }
+}
 
-    fn attend(
-        &self,
-        cpu: &Cpu,
-        [queries, keys, values]: [View; 3],
-        mask: Option<View>,
-        out: &mut [f32],
-    ) {
-        let [keys, values] = [keys, values].map(|view| PackedMatrix::new(cpu, view.matrix()));
-        let (key_count, plain) = (keys.cols(), Epilogue::default());
-        let mut scratch = vec![0.0; 2 * QUERIES_PER_BLOCK.min(queries.shape[0]) * key_count];
-        for (block, out) in out.chunks_mut(QUERIES_PER_BLOCK * values.cols()).enumerate() {
-            let (first, count) = (block * QUERIES_PER_BLOCK, out.len() / values.cols());
-            let (scores, weights) =
-                scratch[..2 * count * key_count].split_at_mut(count * key_count);
-            let rows = |view: &View| view.narrowed(0, first..first + count);
-            matmul_packed(cpu, rows(&queries).matrix(), &keys, scores, &plain);
-            self.scale_and_mask(scores, mask.as_ref().map(rows));
-            kernels::softmax(cpu, scores, key_count, weights);
-            if self.zeroes_nan {
-                zero_nan_rows(weights, key_count);
-            }
-            matmul_packed(cpu, Matrix::new(weights, count, key_count), &values, out, &plain);
-        }
-    }
-
-    fn scale_and_mask(&self, scores: &mut [f32], mask: Option<View>) {
-        let scale = self.scale;
-        let Some(mask) = mask else {
-            if scale != 1.0 {
-                scores.iter_mut().for_each(|score| *score *= scale);
-            }
-            return;
-        };
-        let addends = mask.values();
-        for (row, scores) in scores.chunks_exact_mut(mask.shape[1]).enumerate() {
-            let (scores, addends) = (scores.iter_mut(), &addends[row * mask.strides[0]..]);
-            let apply = |score: &mut f32, addend: f32| *score = *score * scale + addend;
-            match mask.strides[1] {
-                0 => scores.for_each(|score| apply(score, addends[0])),
-                1 => scores.zip(addends).for_each(|(score, &addend)| apply(score, addend)),
-                step => scores.enumerate().for_each(|(i, score)| apply(score, addends[i * step])),
-            }
-        }
-    }
+/// The Mul that gives a value from a computed tensor and one number, and those two.
+fn scaling(site: Site, value: ValueId) -> Option<(NodeId, [ValueId; 2])> {
+    let node = site.graph.producer(value)?;
+    let call = Call::read(&site.graph[node]).ok()?;
+    call.get::<operators::Binary>().filter(|&&it| it == operators::Binary::MUL)?;
+    let [a, b] = [call.value(0)?, call.value(1)?];
+    let is_scaling = |&[tensor, number]: &[ValueId; 2]| {
+        let (tensor, number) = (&site.facts[tensor], &site.facts[number]);
+        tensor.tensor().is_none()
+            && number.fixed_len() == Some(1)
+            && number.rank().is_ok_and(|rank| rank < 2)
+    };
+    Some((node, [[a, b], [b, a]].into_iter().find(is_scaling)?))
 }
 
 impl Kernel for Attention {
@@ -91,21 +74,35 @@ impl Kernel for Attention {
         let (stack, &[rows, columns]) = shape.split_last_chunk()?;
         let [queries, keys, values] =
             [&self.queries, &self.keys, &self.values].map(|operand| stack_of(job, operand, stack));
-        let factors = [queries?, keys?, values?];
-        let key_count = factors[2].shape[stack.len()];
+        let operands = [queries?, keys?, values?];
+        let key_count = operands[2].shape[stack.len()];
         // The mask has stretched the scores.
-        if factors[0].shape[stack.len()] != rows || factors[1].shape[stack.len() + 1] != key_count {
+        if operands[0].shape[stack.len()] != rows || operands[1].shape[stack.len() + 1] != key_count
+        {
             return None;
         }
         let mask = job.optional(self.mask.as_ref(), |mask| {
             mask.broadcast(&[stack, &[rows, key_count]].concat())
         })?;
-        let cpu = job.cpu;
-        Some(vec![job.make(&shape, |out| {
-            cpu.for_each_chunk(out, rows * columns, |head, out| {
-                let of_head = |view: &View| view.stacked(head);
-                self.attend(cpu, factors.each_ref().map(of_head), mask.as_ref().map(of_head), out);
-            });
-        })])
+        let mut scale = self.scale;
+        for factor in &self.factors {
+            // Any other factor might have kept the product in range.
+            let &[factor] = job.input(factor)?.values() else { return None };
+            scale *= Some(factor).filter(|factor| (1e-6..1e6).contains(&factor.abs()))?;
+        }
+        let head = |index: usize| {
+            let [queries, keys, values] = operands.each_ref().map(|view| view.stacked(index));
+            let mask = mask.as_ref().map(|mask| mask.stacked(index));
+            kernels::Head { queries, keys, values, mask, scale, zeroes_nan: self.zeroes_nan }
+        };
+        let (mut order, mut heads): (Vec<usize>, _) = ((0..shape.len()).collect(), 1);
+        if let &[_, .., last] = stack {
+            order.swap(stack.len() - 1, stack.len());
+            heads = last;
+        }
+        let sizes = [stack.iter().product::<usize>() / heads, rows, heads, columns];
+        let stored: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+        let output = job.make(&stored, |out| kernels::attention(job.cpu, sizes, head, out));
+        Some(vec![output.unpermuted(&order)])
     }
 }

@@ -1,6 +1,7 @@
 //! Concatenation, in the layout of the largest part.
 
 use super::prelude::*;
+use crate::walk::VALUES_PER_TASK;
 
 #[derive(Clone)]
 pub(crate) struct Concat {
@@ -27,17 +28,25 @@ impl Kernel for Concat {
         let blocks: usize =
             order.iter().take_while(|&&outer| outer != axis).map(|&outer| shape[outer]).product();
         let shape: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+        let as_rows = |part: &View| {
+            let rows = job.reshape(&part.permuted(&order), &[blocks, part.len() / blocks])?;
+            Some(if rows.strides[1] == 1 { rows } else { job.dense(rows) })
+        };
+        let parts: Vec<View> = parts.iter().map(as_rows).collect::<Option<_>>()?;
+        let parts: Vec<_> =
+            parts.iter().map(|it| (it.values(), it.shape[1], it.strides[0])).collect();
         let output = job.make(&shape, |out| {
-            let (block_len, mut start) = (out.len() / blocks, 0);
-            for part in parts.iter().map(|part| job.dense(part.permuted(&order))) {
-                let len = part.len() / blocks;
-                for (block, values) in
-                    out.chunks_exact_mut(block_len).zip(part.values().chunks_exact(len))
-                {
-                    block[start..][..len].copy_from_slice(values);
+            let block_len = out.len() / blocks;
+            let per_task = VALUES_PER_TASK.div_ceil(block_len);
+            job.cpu.for_each_chunk(out, per_task * block_len, |task, out| {
+                for (index, mut block) in (task * per_task..).zip(out.chunks_exact_mut(block_len)) {
+                    for &(values, len, stride) in &parts {
+                        let own;
+                        (own, block) = block.split_at_mut(len);
+                        own.copy_from_slice(&values[index * stride..][..len]);
+                    }
                 }
-                start += len;
-            }
+            });
         });
         Some(vec![output.unpermuted(&order)])
     }

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use onnxsmith_kernels::{Cpu, PackedFilter, WinogradFilter, WinogradTile};
-use onnxsmith_ops::Fact;
+use onnxsmith_kernels::{Cpu, Isa, PackedFilter, WinogradFilter, WinogradTile};
 use onnxsmith_ops::operators::Window;
+use onnxsmith_ops::{Dim, Fact};
 use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
@@ -19,6 +19,8 @@ pub(crate) struct Conv {
     window: Window,
     groups: usize,
     tile: Option<WinogradTile>,
+    /// The image is so small that the widest vectors would only wait for Winograd's weights.
+    is_marginal: bool,
     pub(super) epilogue: Epilogue,
 }
 
@@ -41,7 +43,9 @@ impl Conv {
             epilogue.shift(site.weights(2).filter(|bias| bias.len() == channels)?.to_vec().ok()?);
         }
         let result = &site.facts[site.graph[site.node].output(0)?];
+        let pixels = result.dims().ok().and_then(|dims| Dim::product(dims.iter().skip(2)).size());
         site.alone(Work::Conv(Conv {
+            is_marginal: pixels.is_some_and(|pixels| pixels <= 64) && weights.len() > 1 << 20,
             tile: winograd_tile(weights.shape(), &window, result).filter(|_| *groups == 1),
             input: site.operand(0)?,
             weights,
@@ -51,10 +55,28 @@ impl Conv {
         }))
     }
 
+    /// The weights and the window must suit the larger tile.
+    pub(super) fn by_winograd(
+        input: Operand,
+        weights: Tensor,
+        window: Window,
+        epilogue: Epilogue,
+    ) -> Conv {
+        Conv {
+            input,
+            weights,
+            window,
+            groups: 1,
+            tile: Some(WinogradTile::Four),
+            is_marginal: false,
+            epilogue,
+        }
+    }
+
     pub(super) fn pack(&self, cpu: &Cpu) -> Option<PackedConv> {
         let &[filters, depth, ..] = self.weights.shape() else { return None };
         let mut packed = PackedConv { work: self.clone(), direct: OnceLock::new(), winograd: None };
-        match self.tile {
+        match self.tile.filter(|_| !(self.is_marginal && cpu.isa() == Isa::Avx512)) {
             Some(tile) => {
                 packed.winograd =
                     Some(WinogradFilter::new(cpu, &self.scaled()?, [filters, depth], tile))

@@ -149,18 +149,25 @@ fn combine_by(
     b: View,
     function: impl Fn(f32, f32) -> f32 + Sync,
 ) -> Option<View> {
+    let mut views = [a, b];
+    let order = laid_out(job, &mut views)?;
+    let output = job.make(&views[0].shape, |out| zip(job.cpu, views.each_ref(), out, function));
+    Some(output.unpermuted(&order))
+}
+
+/// Stretches views to the step's output, and permutes them like the first that has its shape.
+/// Returns that order.
+pub(super) fn laid_out(job: &Job, views: &mut [View]) -> Option<Vec<usize>> {
     let shape = job.shape()?;
-    let whole = [&a, &b].into_iter().find(|view| view.shape == shape);
+    let whole = views.iter().find(|view| view.shape == shape);
     let order = whole.map_or_else(|| (0..shape.len()).collect(), View::order);
-    let arranged = |view: View| {
+    for view in views {
         let stretched = view.broadcast(&shape)?.permuted(&order);
         // A blocked transposition is faster than reading across a whole operand's layout.
         let is_crosswise = view.shape == shape && stretched.strides.last() > Some(&1);
-        Some(if is_crosswise { job.dense(stretched) } else { stretched })
-    };
-    let (a, b) = (arranged(a)?, arranged(b)?);
-    let output = job.make(&a.shape, |out| zip(job.cpu, [&a, &b], out, function));
-    Some(output.unpermuted(&order))
+        *view = if is_crosswise { job.dense(stretched) } else { stretched };
+    }
+    Some(order)
 }
 
 /// `x * scale + shift` along axis 1: batch normalisation with constant statistics.

@@ -38,7 +38,7 @@ impl Epilogue {
     }
 
     /// Takes on the work that turns `value`, the result so far, into `result`, if it can.
-    pub(crate) fn absorb(
+    pub(super) fn absorb(
         &mut self,
         facts: &Facts,
         value: ValueId,
@@ -164,7 +164,7 @@ impl Epilogue {
 }
 
 /// Whether broadcasting is likely to make the result larger, which a kernel would decline.
-fn grows(facts: &Facts, value: ValueId, result: ValueId) -> bool {
+pub(super) fn grows(facts: &Facts, value: ValueId, result: ValueId) -> bool {
     let (Ok(before), Ok(after)) = (facts[value].dims(), facts[result].dims()) else { return false };
     before.len() != after.len() || before.iter().zip(after).any(|(a, b)| *a == Dim::ONE && a != b)
 }

@@ -6,13 +6,13 @@ use onnxsmith_ops::operators::{Binary, Cast, Conv, Gemm, MatMul, MatMulInteger, 
 use onnxsmith_ops::{Call, Fact, Facts};
 use onnxsmith_tensor::{DType, Tensor};
 
-use super::conv::winograd_tile;
+use super::conv::{Conv as FloatConv, winograd_tile};
 use super::prelude::*;
 use super::quantized::Dequantized;
 use super::window::{Sweep, pair};
 use super::{Epilogue, release};
 
-/// A longer sum could overflow 32 bits, and MatMulInteger would wrap round.
+/// A longer sum could overflow 32 bits.
 const LONGEST_SUM: usize = 1 << 15;
 const POINTWISE: Window2d =
     Window2d { kernel: [1; 2], strides: [1; 2], dilations: [1; 2], pads_begin: [0; 2] };
@@ -28,13 +28,15 @@ pub(crate) struct IntegerProduct {
     scales: Vec<f32>,
     /// A product has none.
     window: Option<Window>,
+    /// Floats with a quarter of the multiplications can be faster than bytes.
+    suits_winograd: bool,
     pub(super) epilogue: Epilogue,
 }
 
 #[derive(Clone)]
 enum Input {
     /// Floats that are multiples of a step, as DequantizeLinear gives them.
-    Grid { floats: Operand, step: f32 },
+    Grid { floats: Operand, step: f32, zero: u8 },
     /// MatMulInteger's operands, and the factor for its result.
     Bytes { bytes: Operand, zero: Option<Operand>, scale: Operand },
 }
@@ -58,15 +60,13 @@ impl IntegerProduct {
     /// that dequantises the weights.
     fn of_dequantized(site: Site) -> Option<(IntegerProduct, NodeId)> {
         let node = &site.graph[site.node];
-        let step = Dequantized::giving(site, node.input(0)?)?.step()?;
+        let grid = Dequantized::giving(site, node.input(0)?)?;
+        let (step, zero) = (grid.step()?, grid.unsigned_zero());
         let given = Dequantized::giving(site, node.input(1)?)?;
         let weights = site.facts[given.bytes].tensor().filter(|it| !it.is_empty())?.clone();
         let (output_axis, window) = match (site.call.get(), site.call.get(), weights.rank()) {
             (Some(Conv { window, groups: 1 }), _, 3 | 4) => {
-                let window = window.with_kernel_of(&Fact::constant(weights.clone())).ok()?;
-                // Floats with a quarter of the multiplications are faster still.
-                let tile = winograd_tile(weights.shape(), &window, &Fact::default());
-                (tile != Some(WinogradTile::Four)).then_some((0, Some(window)))?
+                (0, Some(window.with_kernel_of(&Fact::constant(weights.clone())).ok()?))
             }
             (_, Some(&Gemm { alpha: 1.0, beta: 1.0, transpose_a: false, transpose_b, .. }), 2) => {
                 (usize::from(!transpose_b), None)
@@ -74,13 +74,26 @@ impl IntegerProduct {
             (.., 2) if site.call.get::<MatMul>().is_some() => (1, None),
             _ => return None,
         };
-        given.is_along(&weights, output_axis).then_some(())?;
+        let is_short = weights.len() / weights.shape()[output_axis] <= LONGEST_SUM;
+        (is_short && given.is_along(&weights, output_axis)).then_some(())?;
+        let tile =
+            window.as_ref().and_then(|it| winograd_tile(weights.shape(), it, &Fact::default()));
+        let suits_winograd = tile == Some(WinogradTile::Four);
         let rank = window.as_ref().map(|_| weights.rank());
         let epilogue = Epilogue::new(weights.shape()[output_axis], rank);
-        let (input, zeros) = (Input::Grid { floats: site.operand(0)?, step }, given.zeros);
+        let (input, zeros) = (Input::Grid { floats: site.operand(0)?, step, zero }, given.zeros);
         let scales = given.scales.iter().map(|scale| scale * step).collect();
         Some((
-            IntegerProduct { input, weights, output_axis, zeros, scales, window, epilogue },
+            IntegerProduct {
+                input,
+                weights,
+                output_axis,
+                zeros,
+                scales,
+                window,
+                suits_winograd,
+                epilogue,
+            },
             given.node,
         ))
     }
@@ -136,6 +149,7 @@ impl IntegerProduct {
                 zeros,
                 scales,
                 window: None,
+                suits_winograd: false,
                 epilogue,
             };
             Some(Found {
@@ -150,20 +164,50 @@ impl IntegerProduct {
         [self.output_axis, 1 - self.output_axis].map(|axis| self.weights.shape()[axis])
     }
 
-    pub(super) fn pack(&self, cpu: &Cpu) -> Option<PackedIntegerProduct> {
+    pub(super) fn bind(&self, cpu: &Cpu) -> Option<Box<dyn Kernel>> {
+        let kernel: Box<dyn Kernel> = match (&self.input, &self.window) {
+            (Input::Grid { floats, step, .. }, Some(window))
+                if self.suits_winograd && !cpu.has_fast_bytes() =>
+            {
+                let (weights, epilogue) = (self.float_weights(*step)?, self.epilogue.clone());
+                Box::new(
+                    FloatConv::by_winograd(floats.clone(), weights, window.clone(), epilogue)
+                        .pack(cpu)?,
+                )
+            }
+            _ => Box::new(self.pack(cpu)?),
+        };
+        release(&self.weights);
+        Some(kernel)
+    }
+
+    /// A convolution's weights, for an input with this step.
+    fn float_weights(&self, step: f32) -> Option<Tensor> {
+        let mut weights = self.weights.to_vec::<f32>().ok()?;
+        let parameters = self.zeros.iter().zip(&self.scales).cycle();
+        let filter_len = weights.len() / self.channels()[0];
+        for (filter, (&zero, scale)) in weights.chunks_mut(filter_len).zip(parameters) {
+            filter.iter_mut().for_each(|it| *it = (*it - f32::from(zero)) * (scale / step));
+        }
+        Tensor::new(self.weights.shape(), weights).ok()
+    }
+
+    fn pack(&self, cpu: &Cpu) -> Option<PackedIntegerProduct> {
         let (bytes, [outputs, inputs]) = (self.weights.bytes()?, self.channels());
         let kernel = pair(&self.weights.shape()[2..], 1).unwrap_or([1; 2]);
         let taps = kernel[0] * kernel[1];
         let strides = if self.output_axis == 0 { [inputs * taps, taps] } else { [1, outputs] };
-        let is_signed = self.weights.dtype() == DType::I8;
-        let zeros: Vec<_> = self.zeros.iter().copied().cycle().take(outputs).collect();
-        let filter = IntegerFilter::new(cpu, [outputs, inputs], kernel, |output, input, tap| {
-            let byte = bytes[output * strides[0] + input * strides[1] + tap];
-            (if is_signed { i16::from(byte as i8) } else { byte.into() }) - zeros[output]
+        // Flipping the sign bit adds 128.
+        let flip = u8::from(self.weights.dtype() == DType::I8) << 7;
+        let filter = IntegerFilter::new(cpu, [outputs, inputs], kernel, |output, tap, run| {
+            let zero = self.zeros[output % self.zeros.len()] + i16::from(flip);
+            let (bytes, step) = (&bytes[output * strides[0] + tap..], strides[1]);
+            for (input, weight) in run.iter_mut().enumerate() {
+                *weight = i16::from(bytes[input * step] ^ flip) - zero;
+            }
         });
         let scales = Tensor::vector(self.scales.iter().copied().cycle().take(outputs).collect());
         let scales = self.epilogue.scaled(&scales, 1)?.into_owned();
-        release(&self.weights);
         Some(PackedIntegerProduct { work: self.clone(), filter, scales })
     }
 }
@@ -174,16 +218,22 @@ fn is_for_columns(shape: &[usize], columns: usize) -> bool {
 }
 
 impl PackedIntegerProduct {
-    fn convolve(&self, job: &Job, image: &View, step: f32, window: &Window) -> Option<View> {
+    fn convolve(
+        &self,
+        job: &Job,
+        image: &View,
+        (step, zero): (f32, u8),
+        window: &Window,
+    ) -> Option<View> {
         let Sweep { image, order, window, sizes, output_shape, .. } =
             Sweep::new(job, image, window, self.scales.len())?;
-        let pairs = self.pairs_of(job, &image, step);
+        let words = self.arranged(job, &image, step, zero);
         let arrange = |residual: View| residual.permuted(&order);
         let output = self.work.epilogue.apply(job, &output_shape, arrange, |out, epilogue| {
             let geometry = (&window, &sizes);
             kernels::integer_conv2d(
                 job.cpu,
-                pairs.values(),
+                (words.values(), zero),
                 &self.filter,
                 geometry,
                 out,
@@ -195,22 +245,22 @@ impl PackedIntegerProduct {
     }
 
     /// The floats must be dense, with the channels last.
-    fn pairs_of(&self, job: &Job, floats: &View, step: f32) -> View {
+    fn arranged(&self, job: &Job, floats: &View, step: f32, zero: u8) -> View {
         let inputs = self.work.channels()[1];
-        job.make(&[floats.len() / inputs, inputs.div_ceil(2)], |out| {
-            kernels::floats_to_pairs(job.cpu, floats.values(), inputs, step, out);
+        job.make(&[floats.len() / inputs, self.filter.pixel_len()], |out| {
+            self.filter.arrange_floats(job.cpu, floats.values(), step, zero, out);
         })
     }
 
-    fn multiply(&self, job: &Job, pairs: &View, scales: &[f32]) -> Option<View> {
-        let (rows, shape) = (pairs.shape[0], job.shape()?);
+    fn multiply(&self, job: &Job, words: &View, zero: u8, scales: &[f32]) -> Option<View> {
+        let (rows, shape) = (words.shape[0], job.shape()?);
         // A factor or an addend has stretched the product.
         (rows * scales.len() == shape.iter().product()).then_some(())?;
         let sizes = Sizes2d { batch: 1, input: [1, rows], output: [1, rows] };
         self.work.epilogue.apply(job, &shape, std::convert::identity, |out, epilogue| {
             kernels::integer_conv2d(
                 job.cpu,
-                pairs.values(),
+                (words.values(), zero),
                 &self.filter,
                 (&POINTWISE, &sizes),
                 out,
@@ -225,12 +275,12 @@ impl Kernel for PackedIntegerProduct {
     fn run(&self, job: &Job) -> Option<Vec<View>> {
         let [outputs, inputs] = self.work.channels();
         let output = match (&self.work.input, &self.work.window) {
-            (Input::Grid { floats, step }, Some(window)) => {
-                self.convolve(job, &job.input(floats)?, *step, window)
+            (Input::Grid { floats, step, zero }, Some(window)) => {
+                self.convolve(job, &job.input(floats)?, (*step, *zero), window)
             }
-            (Input::Grid { floats, step }, None) => {
-                let pairs = self.pairs_of(job, &job.dense(job.input(floats)?), *step);
-                self.multiply(job, &pairs, &self.scales)
+            (Input::Grid { floats, step, zero }, None) => {
+                let words = self.arranged(job, &job.dense(job.input(floats)?), *step, *zero);
+                self.multiply(job, &words, *zero, &self.scales)
             }
             (Input::Bytes { bytes, zero, scale }, _) => {
                 let (tensor, scale) = (job.tensor(bytes)?, job.dense(job.input(scale)?));
@@ -241,13 +291,14 @@ impl Kernel for PackedIntegerProduct {
                 let (bytes, is_signed) = (tensor.bytes()?, tensor.dtype() == DType::I8);
                 let factors = self.scales.iter().zip(scale.values().iter().cycle());
                 let scales: Vec<_> = factors.map(|(a, b)| a * b).collect();
-                // The sum is scaled in parts, and infinite ones of both signs would give NaN.
+                // Constant factors are in the scales, and must not make them overflow.
                 let is_ordinary = scales.iter().all(|scale| scale.abs() < 1e25);
                 (is_ordinary && is_for_columns(&scale.shape, outputs)).then_some(())?;
-                let pairs = job.make(&[bytes.len() / inputs, inputs.div_ceil(2)], |out| {
-                    kernels::bytes_to_pairs(job.cpu, bytes, inputs, zero, is_signed, out);
+                let zero = zero ^ u8::from(is_signed) << 7;
+                let words = job.make(&[bytes.len() / inputs, self.filter.pixel_len()], |out| {
+                    self.filter.arrange_bytes(job.cpu, bytes, is_signed, zero, out);
                 });
-                self.multiply(job, &pairs, &scales)
+                self.multiply(job, &words, zero, &scales)
             }
         };
         Some(vec![output?])

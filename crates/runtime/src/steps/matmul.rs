@@ -31,13 +31,11 @@ impl Kernel for MatMul {
         if b.strides[..stack.len()].iter().all(|&stride| stride == 0) {
             let depth = b.shape[stack.len()];
             let (a, b) = (job.reshape(&a, &[a.len() / depth, depth])?, b.stacked(0));
-            return Some(vec![
-                job.make(&shape, |out| kernels::matmul(cpu, a.matrix(), b.matrix(), out)),
-            ]);
+            return Some(vec![job.make(&shape, |out| kernels::matmul(cpu, a.matrix(), b, out))]);
         }
         Some(vec![job.make(&shape, |out| {
             cpu.for_each_chunk(out, rows * columns, |index, out| {
-                kernels::matmul(cpu, a.stacked(index).matrix(), b.stacked(index).matrix(), out);
+                kernels::matmul(cpu, a.stacked(index), b.stacked(index), out);
             });
         })])
     }

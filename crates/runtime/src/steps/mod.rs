@@ -1,6 +1,8 @@
 //! The closed set of steps. Each family's file says how it is planned, bound and run.
 
 mod attention;
+mod block_quantized;
+mod chain;
 mod concat;
 mod conv;
 mod conv_transpose;
@@ -16,6 +18,7 @@ mod pool;
 mod quantized;
 mod rearrange;
 mod recurrent;
+mod resize;
 mod window;
 
 use onnxsmith_graph::{Graph, NodeId, ValueId};
@@ -27,11 +30,13 @@ use onnxsmith_tensor::{DType, Tensor};
 use crate::job::Job;
 use crate::view::View;
 use attention::Attention;
+use block_quantized::BlockProduct;
+use chain::Chain;
 use concat::Concat;
 use conv::Conv;
 use conv_transpose::ConvTranspose;
 use elementwise::{Activate, Binary, PRelu, ScaleShift};
-use epilogue::Epilogue;
+use epilogue::{Epilogue, grows};
 use group_norm::GroupNorm;
 pub(crate) use integer::IntegerProduct;
 use linear::Linear;
@@ -42,6 +47,7 @@ use pool::{Mean, Pool};
 use quantized::QuantizeOverRange;
 use rearrange::Rearrange;
 use recurrent::Recurrent;
+use resize::Resize;
 
 /// What a step does. All but `Eager` take or give single-precision floats.
 pub(crate) enum Work {
@@ -50,6 +56,8 @@ pub(crate) enum Work {
     Activate(Activate),
     Attention(Attention),
     Binary(Binary),
+    BlockProduct(BlockProduct),
+    Chain(Chain),
     Concat(Concat),
     Conv(Conv),
     ConvTranspose(ConvTranspose),
@@ -65,6 +73,7 @@ pub(crate) enum Work {
     QuantizeOverRange(QuantizeOverRange),
     Rearrange(Rearrange),
     Recurrent(Recurrent),
+    Resize(Resize),
     ScaleShift(ScaleShift),
     Softmax(Softmax),
 }
@@ -90,6 +99,7 @@ const PLANNERS: &[Planner] = &[
     quantized::plan_rounding,
     Activate::plan,
     Binary::plan,
+    BlockProduct::plan,
     Concat::plan,
     Conv::plan,
     ConvTranspose::plan,
@@ -104,6 +114,7 @@ const PLANNERS: &[Planner] = &[
     QuantizeOverRange::plan,
     Rearrange::plan,
     Recurrent::plan,
+    Resize::plan,
     ScaleShift::plan,
     Softmax::plan,
 ];
@@ -119,9 +130,35 @@ impl Work {
         PLANNERS.iter().filter(move |_| has_floats).filter_map(move |plan| plan(site))
     }
 
-    pub(crate) fn epilogue(&mut self) -> Option<&mut Epilogue> {
+    /// Takes on the work of the sole reader of `value`, which gives `result`, in the store.
+    pub(crate) fn absorb(
+        &mut self,
+        facts: &Facts,
+        value: ValueId,
+        reader: &Work,
+        result: ValueId,
+    ) -> Option<()> {
+        self.epilogue()?.absorb(facts, value, reader, result)
+    }
+
+    /// Like `absorb`, for element-wise work.
+    pub(crate) fn chain(
+        &mut self,
+        facts: &Facts,
+        value: ValueId,
+        reader: &Work,
+        result: ValueId,
+    ) -> Option<()> {
+        *self = Work::Chain(
+            Chain::joining(self, value, reader).filter(|_| !grows(facts, value, result))?,
+        );
+        Some(())
+    }
+
+    fn epilogue(&mut self) -> Option<&mut Epilogue> {
         match self {
             Work::Conv(Conv { epilogue, .. })
+            | Work::BlockProduct(BlockProduct { epilogue, .. })
             | Work::Linear(Linear { epilogue, .. })
             | Work::IntegerProduct(IntegerProduct { epilogue, .. }) => Some(epilogue),
             _ => None,
@@ -135,7 +172,7 @@ impl Work {
             Work::Conv(work) => Box::new(work.pack(cpu)?),
             Work::Linear(work) => Box::new(work.pack(cpu)?),
             Work::ConvTranspose(work) => Box::new(work.pack(cpu)?),
-            Work::IntegerProduct(work) => Box::new(work.pack(cpu)?),
+            Work::IntegerProduct(work) => work.bind(cpu)?,
             Work::QuantizeOverRange(work) => Box::new(work.clone()),
             Work::Recurrent(work) => Box::new(work.pack(cpu)?),
             Work::GroupNorm(work) => Box::new(work.clone()),
@@ -144,12 +181,15 @@ impl Work {
             Work::Activate(work) => Box::new(work.clone()),
             Work::Attention(work) => Box::new(work.clone()),
             Work::Binary(work) => Box::new(work.clone()),
+            Work::BlockProduct(work) => Box::new(work.pack(cpu)?),
+            Work::Chain(work) => Box::new(work.clone()),
             Work::Concat(work) => Box::new(work.clone()),
             Work::LayerNorm(work) => Box::new(work.clone()),
             Work::MatMul(work) => Box::new(work.clone()),
             Work::Mean(work) => Box::new(work.clone()),
             Work::Pool(work) => Box::new(work.clone()),
             Work::Rearrange(work) => Box::new(work.clone()),
+            Work::Resize(work) => Box::new(work.clone()),
             Work::ScaleShift(work) => Box::new(work.clone()),
             Work::Softmax(work) => Box::new(work.clone()),
         })

@@ -48,7 +48,7 @@ impl Kernel for Softmax {
 }
 
 /// A row of a softmax is NaN throughout or nowhere, so its first element tells.
-pub(super) fn zero_nan_rows(rows: &mut [f32], row_len: usize) {
+fn zero_nan_rows(rows: &mut [f32], row_len: usize) {
     rows.chunks_exact_mut(row_len).filter(|row| row[0].is_nan()).for_each(|row| row.fill(0.0));
 }
 

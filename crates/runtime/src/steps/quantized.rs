@@ -21,6 +21,7 @@ pub(super) struct Dequantized {
     pub(super) bytes: ValueId,
     pub(super) scales: Vec<f32>,
     pub(super) zeros: Vec<i16>,
+    is_signed: bool,
     granularity: Granularity,
 }
 
@@ -48,14 +49,20 @@ impl Dequantized {
         };
         // The zero point has the same type, and is known before inference gets here.
         let (bytes, zero) = (site.graph[node].input(0)?, site.graph[node].input(2));
-        site.facts[zero.unwrap_or(bytes)].dtype.filter(|&dtype| is_byte(dtype))?;
+        let is_signed =
+            site.facts[zero.unwrap_or(bytes)].dtype.filter(|&dtype| is_byte(dtype))? == DType::I8;
         let (scales, zeros) = parameters(site, node)?;
-        Some(Dequantized { node, bytes, scales, zeros, granularity })
+        Some(Dequantized { node, bytes, scales, zeros, is_signed, granularity })
     }
 
     /// The one scale of the whole tensor.
     pub(super) fn step(&self) -> Option<f32> {
         (self.scales.len() == 1).then(|| self.scales[0])
+    }
+
+    /// The first zero point, as if the bytes were unsigned.
+    pub(super) fn unsigned_zero(&self) -> u8 {
+        (self.zeros[0] + if self.is_signed { 128 } else { 0 }) as u8
     }
 
     /// Whether the scale changes along this axis at most.

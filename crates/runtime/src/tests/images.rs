@@ -42,8 +42,8 @@ fn only_constants_along_the_channels_are_folded() {
     for (shape, plan) in [
         ("4,1", "Conv+Mul+Add"),
         ("1", "Conv+Mul+Add"),
-        ("4", "Conv Mul Add"),
-        ("4,1,1", "Conv Mul Add"),
+        ("4", "Conv Mul>Add"),
+        ("4,1,1", "Conv Mul>Add"),
     ] {
         Case::new(&format!(
             "(float[4,3,T] x, float[4,3,3] w, float[{shape}] wc) => (y) {{

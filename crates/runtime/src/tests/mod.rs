@@ -1,6 +1,8 @@
 //! The runtime against the interpreter. These are unit tests because they also look at the plan,
 //! and at whether kernels accept their steps: a kernel that always declined would agree too.
 
+mod chains;
+mod fused;
 mod images;
 mod planning;
 mod products;
@@ -16,6 +18,7 @@ use onnxsmith_tensor::{Datum, Tensor};
 
 use crate::buffers::Buffers;
 use crate::run::Run;
+use crate::steps::Work;
 use crate::{MOST_TENSOR_BYTES, Runtime};
 
 const SEED: u64 = 7;
@@ -34,8 +37,14 @@ struct Case {
 
 /// Inputs whose names begin with `w` become seeded weights, and those with `var` positive ones.
 fn parse(opset: i64, text: &str) -> Graph {
-    let text = format!("<ir_version: 10, opset_import: [\"\" : {opset}]> g {text}");
-    let mut graph = Model::parse(&text).unwrap_or_else(|error| panic!("{error} in {text}")).graph;
+    parse_model(opset, text).graph
+}
+
+fn parse_model(opset: i64, text: &str) -> Model {
+    let text =
+        format!("<ir_version: 10, opset_import: [\"\" : {opset}, \"com.microsoft\" : 1]> g {text}");
+    let mut model = Model::parse(&text).unwrap_or_else(|error| panic!("{error} in {text}"));
+    let graph = &mut model.graph;
     let mut rng = Rng::with_seed(SEED);
     for port in graph.main().inputs.clone() {
         let values = match &graph[port.value].name {
@@ -48,7 +57,7 @@ fn parse(opset: i64, text: &str) -> Graph {
         graph.set_initializer(port.value, StoredTensor::new(tensor));
     }
     graph.freeze_weights();
-    graph
+    model
 }
 
 fn filled(shape: &[usize], element: impl FnMut() -> f32) -> Tensor {
@@ -95,21 +104,24 @@ impl Case {
     }
 
     fn at_opset(opset: i64, text: &str) -> Case {
-        let graph = parse(opset, text);
+        let mut model = parse_model(opset, text);
+        let graph = model.graph.clone();
+        crate::unfuse(&mut model);
         let cpus = Isa::available()
             .into_iter()
             .flat_map(|isa| [1, 3].map(|threads| Cpu::with_isa(isa, threads)));
-        let runtimes = cpus.map(|cpu| Runtime::new(&graph, cpu.unwrap()).unwrap()).collect();
+        let runtimes = cpus.map(|cpu| Runtime::new(&model.graph, cpu.unwrap()).unwrap()).collect();
         Case { text: text.to_owned(), graph, runtimes }
     }
 
-    /// Each step as its nodes joined by `+`, in brackets if it has no kernel.
+    /// Each step as its nodes joined by `+`, or by `>` in a chain, and in brackets if it has no kernel.
     fn plan(&self) -> String {
-        let Runtime { plan, kernels, .. } = &self.runtimes[0];
+        let Runtime { graph, plan, kernels, .. } = &self.runtimes[0];
         let steps = plan.steps.iter().zip(kernels).map(|(step, kernel)| {
             let nodes: Vec<_> =
-                step.members.iter().map(|member| &*self.graph[member.node].op_type).collect();
-            if kernel.is_some() { nodes.join("+") } else { format!("({})", nodes.join("+")) }
+                step.members.iter().map(|member| &*graph[member.node].op_type).collect();
+            let nodes = nodes.join(if matches!(step.work, Work::Chain(_)) { ">" } else { "+" });
+            if kernel.is_some() { nodes } else { format!("({nodes})") }
         });
         steps.collect::<Vec<_>>().join(" ")
     }

@@ -64,7 +64,7 @@ fn gemm_in_all_its_forms() {
 fn an_epilogue_stops_at_what_it_cannot_express() {
     for (outputs, nodes, plan) in [
         ("y, p", "y = Relu (p)", "MatMul Relu"),
-        ("y", "a = Relu (p)  y = Add (a, p)", "MatMul Relu Add"),
+        ("y", "a = Relu (p)  y = Add (a, p)", "MatMul Relu>Add"),
         ("y", "y = Add (p, p)", "MatMul Add"),
         ("y", "y = Sub (wb, p)", "MatMul Sub"),
         ("y", "y = Div (var, p)", "MatMul Div"),

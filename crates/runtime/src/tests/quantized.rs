@@ -3,7 +3,7 @@
 use super::*;
 
 /// A constant of seeded bytes, in the text form.
-fn bytes(dtype: &str, name: &str, shape: &[usize]) -> String {
+pub(super) fn bytes(dtype: &str, name: &str, shape: &[usize]) -> String {
     let (mut rng, low) = (Rng::with_seed(SEED), if dtype == "int8" { -128 } else { 0 });
     let numbers: Vec<_> =
         (0..shape.iter().product()).map(|_| rng.i32(low..low + 256).to_string()).collect();
@@ -68,4 +68,15 @@ fn a_scale_for_each_row_is_left_to_the_nodes() {
           p = MatMulInteger (q, m, zero) f = Cast <to = 1> (p) y = Mul (rows, f) }}"
     ))
     .agrees_on(&[&[3, 4], &[3, 1]]);
+}
+
+#[test]
+fn a_quantized_convolution_that_suits_winograd() {
+    let kernel = bytes("int8", "k", &[16, 16, 3, 3]);
+    Case::new(&format!(
+        "(float[n,16,h,v] x) => (y) <{GRID}, {kernel}> {{
+          {ROUNDED_INPUT} d = DequantizeLinear (k, coarse, low) y = Conv <pads = [1, 1, 1, 1]> (a, d) }}"
+    ))
+    .plans("QuantizeLinear+DequantizeLinear DequantizeLinear+Conv")
+    .is_tuned_for(&[&[1, 16, 9, 10]]);
 }

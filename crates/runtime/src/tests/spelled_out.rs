@@ -83,7 +83,7 @@ fn layer_normalisation() {
         .agrees_on(&[&[2, 0, 7]])
         .fails_on(&[&[2, 5, 6]]);
     Case::new(&text.replace("Pow (c, two)", "Mul (c, c)").replace("=> (y)", "=> (y, n)"))
-        .plans("ReduceMean+Sub+Mul+ReduceMean+Add+Sqrt+Div Mul Add")
+        .plans("ReduceMean+Sub+Mul+ReduceMean+Add+Sqrt+Div Mul>Add")
         .is_tuned_for(&[&[2, 5, 7]]);
     assert_near_misses(
         text,
@@ -174,6 +174,6 @@ fn attention() {
 #[test]
 fn a_guarded_softmax_outside_attention() {
     Case::new(&ATTENTION.replace("=> (y)", "=> (y, z)"))
-        .plans("Transpose MatMul Div Add Softmax+IsNaN+Where MatMul")
+        .plans("Transpose MatMul Div>Add Softmax+IsNaN+Where MatMul")
         .is_tuned_for(&[&[2, 3, 4, 4][..]; 4]);
 }

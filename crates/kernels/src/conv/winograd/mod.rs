@@ -283,7 +283,7 @@ impl Convolution<'_> {
             // SAFETY: these are the pixels just written.
             unsafe { activation.apply(self.cpu.backend, pixels) };
         }
-        s.reduce(flaws, |a, b| a + b) == 0.0
+        s.sum_of_lanes(flaws) == 0.0
     }
 }
 

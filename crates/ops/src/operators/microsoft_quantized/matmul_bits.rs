@@ -18,9 +18,9 @@ const BIAS: usize = 5;
 /// The weights are stored column by column.
 #[derive(Clone, Copy, Debug)]
 pub struct MatMulNBits {
-    depth: usize,
-    columns: usize,
-    block: usize,
+    pub depth: usize,
+    pub columns: usize,
+    pub block: usize,
     codes: DType,
 }
 
@@ -29,6 +29,10 @@ fn transposed(b: &mut Builder, matrix: ValueId) -> Result<ValueId> {
 }
 
 impl MatMulNBits {
+    pub fn bits(&self) -> usize {
+        8 / per_byte(self.codes)
+    }
+
     fn blocks(&self) -> usize {
         self.depth.div_ceil(self.block)
     }

@@ -85,8 +85,23 @@ impl Resize {
         self.interpolation == Interpolation::Linear && !self.antialias
     }
 
-    pub(super) fn resample(&self, x: &Tensor, lines: &[Line], job: &Job) -> Result<Tensor> {
-        let (mut y, cpu) = (x.clone(), job.context.cpu);
+    /// The result, where it and `x` both have their axes in this order. A crop is not filled in.
+    pub fn resample_permuted(
+        &self,
+        x: &Tensor,
+        order: &[usize],
+        inputs: &Operands<&Fact>,
+        cpu: &Cpu,
+    ) -> Result<Tensor> {
+        let mut lines = self.lines(inputs)?;
+        for line in &mut lines {
+            line.axis = order.iter().position(|&axis| axis == line.axis).unwrap_or(line.axis);
+        }
+        self.along_lines(x, &lines, cpu)
+    }
+
+    fn along_lines(&self, x: &Tensor, lines: &[Line], cpu: &Cpu) -> Result<Tensor> {
+        let mut y = x.clone();
         if let Interpolation::Nearest(rounding) = self.interpolation {
             for line in lines {
                 let pixels = self.nearest(line, rounding);
@@ -95,6 +110,11 @@ impl Resize {
         } else if !lines.is_empty() {
             y = self.interpolate(x, lines, cpu)?;
         }
+        Ok(y)
+    }
+
+    pub(super) fn resample(&self, x: &Tensor, lines: &[Line], job: &Job) -> Result<Tensor> {
+        let mut y = self.along_lines(x, lines, job.context.cpu)?;
         for line in lines.iter().filter(|_| self.coordinates == Coordinates::Crop) {
             let shape = [vec![line.output], vec![1; x.rank() - 1 - line.axis]].concat();
             let outside = Tensor::new(&shape, self.outside(line))?;
