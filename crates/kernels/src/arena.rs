@@ -1,4 +1,4 @@
-//! Memory for packed weights, in huge pages where the system has them.
+//! Memory for packed weights and large tensors, in huge pages where the system has them.
 //!
 //! Those take a 512th of the page faults to fill, and spare the address translations when the weights
 //! stream through the caches.
@@ -11,6 +11,25 @@ use std::sync::Arc;
 const CHUNK_BYTES: usize = 64 << 20;
 /// So much comes from the heap first, which keeps a small model small.
 const HEAP_BYTES: usize = 1 << 20;
+
+/// Zeros that are cheap to touch for the first time, if they are many.
+pub fn zeros(len: usize) -> Vec<f32> {
+    let values = vec![0.0; len];
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = values.as_ptr().cast::<u8>();
+        let skipped = start.align_offset(HUGE_PAGE);
+        let bytes = size_of_val(&values[..]).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the pages lie within the vector, and this advice changes no contents.
+            unsafe {
+                libc::madvise(start.add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE)
+            };
+        }
+    }
+    values
+}
 
 #[derive(Default)]
 pub(crate) struct Arena {

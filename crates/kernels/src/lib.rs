@@ -29,6 +29,7 @@ mod transpose;
 mod window;
 
 pub use activation::{Activation, activate, activate_in_place};
+pub use arena::zeros;
 pub use attention::{Head, attention};
 pub use conv::{
     IntegerFilter, PackedFilter, WinogradFilter, WinogradTile, conv2d, integer_conv2d,

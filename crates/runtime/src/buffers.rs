@@ -30,7 +30,7 @@ impl Buffers {
         shelf.lent += 1;
         shelf.is_used = true;
         let spare = shelf.spare.pop().inspect(|_| self.spare_values.update(|values| values - len));
-        spare.unwrap_or_else(|| vec![0.0; len])
+        spare.unwrap_or_else(|| onnxsmith_kernels::zeros(len))
     }
 
     /// Keeps the tensor's buffer, if nothing else shares it.

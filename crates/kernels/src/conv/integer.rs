@@ -6,7 +6,7 @@
 
 use super::patches::Patches;
 use crate::gemm::{BLOCK_DEPTH, Integers, Remainder, multiply, multiply_matrix};
-use crate::quantize::{ROUNDER, to_words};
+use crate::quantize::{ROUNDER, as_parts, to_words};
 use crate::simd::{FUSED_BYTES, Factors, SATURATING_BYTES};
 use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, Window2d};
 use std::sync::{Mutex, PoisonError};
@@ -35,8 +35,21 @@ fn cut(factors: Factors, [a, b]: [i16; 2]) -> [i16; 2] {
     [a, (a + b).clamp(-limit, limit) - a]
 }
 
-fn count_cuts(factors: Factors, weights: &[i16]) -> usize {
-    weights.as_chunks().0.iter().map(|&pair| usize::from(cut(factors, pair) != pair)).sum()
+fn count_cuts(cpu: &Cpu, factors: Factors, weights: &[i16]) -> u32 {
+    let is_cut = |&[a, b]: &[i16; 2]| {
+        let [c, d] = cut(factors, [a, b]);
+        u32::from((a != c) | (b != d))
+    };
+    cpu.vectorized(
+        #[inline(always)]
+        || {
+            let mut count = 0;
+            for pair in weights.as_chunks().0 {
+                count += is_cut(pair);
+            }
+            count
+        },
+    )
 }
 
 impl IntegerFilter {
@@ -62,25 +75,25 @@ impl IntegerFilter {
         let bytes = bytes.filter(|&factors| {
             let sample = (0..outputs).step_by(outputs.div_ceil(32).max(1));
             let most = sample.len() * taps * inputs / WEIGHTS_PER_REMAINDER;
-            sample.map(|output| count_cuts(factors, &column(output, 4))).sum::<usize>() <= most
+            sample
+                .map(|output| count_cuts(cpu, factors, &column(output, 4)) as usize)
+                .sum::<usize>()
+                <= most
         });
         let panel_width = cpu.backend.widths().1;
         let found = Mutex::new((vec![0; outputs], vec![Vec::new(); outputs.div_ceil(panel_width)]));
         let depth = taps * inputs.div_ceil(if bytes.is_some() { 4 } else { 2 });
         let packed = PackedMatrix::from_columns(cpu, depth, outputs, |output, words| {
             let Some(factors) = bytes else {
-                for (word, pair) in words.iter_mut().zip(column(output, 2).as_chunks().0) {
-                    let [[a, b], [c, d]] = pair.map(i16::to_ne_bytes);
-                    *word = f32::from_ne_bytes([a, b, c, d]);
-                }
-                return;
+                return as_parts(words).copy_from_slice(&column(output, 2));
             };
             let mut column = column(output, 4);
             let total = column.iter().fold(0i32, |sum, &weight| sum.wrapping_add(weight.into()));
-            let own = cut_column(factors, &mut column, output % panel_width);
-            for (word, four) in words.iter_mut().zip(column.as_chunks().0) {
-                *word = f32::from_ne_bytes(four.map(|weight| weight as u8));
-            }
+            let own = cut_column(cpu, factors, &mut column, output % panel_width);
+            as_parts(words)
+                .iter_mut()
+                .zip(&column)
+                .for_each(|(byte, &weight)| *byte = weight as u8);
             let (totals, remainders) = &mut *found.lock().unwrap_or_else(PoisonError::into_inner);
             totals[output] = total;
             remainders[output / panel_width].extend(own);
@@ -160,12 +173,16 @@ impl IntegerFilter {
     }
 }
 
-fn cut_column(factors: Factors, column: &mut [i16], col: usize) -> Vec<Remainder> {
+fn cut_column(cpu: &Cpu, factors: Factors, column: &mut [i16], col: usize) -> Vec<Remainder> {
     let mut remainders = Vec::new();
-    if count_cuts(factors, column) == 0 {
+    if count_cuts(cpu, factors, column) == 0 {
         return remainders;
     }
     for (index, pair) in column.as_chunks_mut().0.iter_mut().enumerate() {
+        // Nearly all pairs are small.
+        if pair[0].abs() + pair[1].abs() < LARGEST_PAIR {
+            continue;
+        }
         let kept = cut(factors, *pair);
         for side in (0..2).filter(|&side| kept[side] != pair[side]) {
             let weight = i32::from(pair[side] - kept[side]);

@@ -67,12 +67,14 @@ impl PackedMatrix {
         let (lanes, panel_width) = backend.widths();
         let packed = buffer.reserve(volume(&[rows, cols.div_ceil(lanes), lanes]));
         cpu.for_each_chunk(packed, rows.saturating_mul(panel_width), |index, panel| {
-            let (mut columns, width) = (vec![0.0; panel.len()], panel.len() / rows);
-            for (col, column) in (index * panel_width..cols).zip(columns.chunks_mut(rows)) {
-                fill(col, column);
+            let (mut columns, width) = (vec![0.0; rows * lanes], panel.len() / rows);
+            for left in (0..width).step_by(lanes) {
+                for (col, column) in (index * panel_width + left..).zip(columns.chunks_mut(rows)) {
+                    if col < cols { fill(col, column) } else { column.fill(0.0) }
+                }
+                let block = Matrix::new(&columns, lanes, rows).transposed();
+                vectorized!(backend, simd => copy_matrix(simd, block, &mut panel[left..], width));
             }
-            let block = Matrix::new(&columns, width, rows).transposed();
-            vectorized!(backend, simd => copy_matrix(simd, block, panel, width));
         });
         Self { buffer, backend, rows, cols }
     }

@@ -202,8 +202,8 @@ impl IntegerProduct {
         let filter = IntegerFilter::new(cpu, [outputs, inputs], kernel, |output, tap, run| {
             let zero = self.zeros[output % self.zeros.len()] + i16::from(flip);
             let (bytes, step) = (&bytes[output * strides[0] + tap..], strides[1]);
-            for (input, weight) in run.iter_mut().enumerate() {
-                *weight = i16::from(bytes[input * step] ^ flip) - zero;
+            for (weight, byte) in run.iter_mut().zip(bytes.iter().step_by(step)) {
+                *weight = i16::from(byte ^ flip) - zero;
             }
         });
         let scales = Tensor::vector(self.scales.iter().copied().cycle().take(outputs).collect());
