@@ -290,6 +290,19 @@ pub(crate) struct Execution {
     /// The number of threads [default: one for each core]
     #[arg(long, value_name = "N")]
     pub(crate) threads: Option<NonZeroUsize>,
+    /// What linear layers and convolutions multiply in
+    #[arg(long, default_value = "fp32")]
+    pub(crate) precision: ProductPrecision,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum ProductPrecision {
+    /// The model's own types
+    #[value(alias = "float32")]
+    Fp32,
+    /// Faster and less exact, where the processor has it
+    #[value(alias = "bfloat16")]
+    Bf16,
 }
 
 #[derive(Args)]
@@ -303,7 +316,7 @@ pub(crate) struct Run {
     #[arg(long, value_name = "NAME")]
     pub(crate) keep: Vec<String>,
     /// Show the shapes and the range of values that each node gives, and mark the first NaN
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "precision")]
     pub(crate) verbose: bool,
 }
 

@@ -169,6 +169,35 @@ fn run_gives_the_same_on_every_instruction_set() {
 }
 
 #[test]
+fn bf16_is_used_only_when_asked_for_and_its_error_is_reported() {
+    let ones = ["1"; 32].join(", ");
+    let folder = with_model(&format!(
+        r#"<ir_version: 8, opset_import: ["" : 17]> g (float[1,32] x) => (float[1,1] y, float[1,1,1] z)
+        <float[32,1] w = {{{ones}}}, float[1,32,1] f = {{{ones}}}, int64[1] last = {{2}}>
+        {{ y = MatMul (x, w)  image = Unsqueeze (x, last)  z = Conv (image, f) }}"#
+    ));
+    // With eight significant bits, 257 is 256.
+    feed(&folder, &[("x", row(&[257f32; 32]))]);
+    let outputs = |sum| format!("y: float[1, 1] [{sum}.0]\nz: float[1, 1, 1] [{sum}.0]\n");
+    assert_eq!(folder.run("run m.onnx --inputs in.npz").stdout, outputs(32 * 257));
+    #[cfg(target_arch = "x86_64")]
+    let has_bf16 = is_x86_feature_detected!("avx512bf16");
+    #[cfg(not(target_arch = "x86_64"))]
+    let has_bf16 = false;
+    for (isa, rounds) in [("portable", false), ("avx512", has_bf16)] {
+        let outcome = folder.run_on(isa, "run m.onnx --inputs in.npz --precision bf16");
+        assert_eq!(outcome.stdout, outputs(32 * if rounds { 256 } else { 257 }));
+        assert_eq!(outcome.stderr.contains("runs in fp32"), !rounds);
+        let figures = folder
+            .run_on(isa, "bench m.onnx --inputs in.npz --precision bf16 --format json")
+            .json();
+        assert_eq!(figures["precision"], if rounds { "bf16" } else { "fp32" });
+        let error = figures["errors"][1]["error"].as_f64();
+        assert_eq!(error.map(|error| (1.0 / error).round()), rounds.then_some(257.0));
+    }
+}
+
+#[test]
 fn a_weight_that_is_an_input_can_be_overridden() {
     let folder = with_model(
         r#"<ir_version: 8, opset_import: ["" : 17]> g (float[1,1] x, float[1,1] w = {2}) => (float[1,1] y) { y = MatMul (x, w) }"#,

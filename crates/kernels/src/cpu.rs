@@ -82,6 +82,7 @@ pub enum CpuError {
 pub struct Cpu {
     isa: Isa,
     pub(crate) backend: Backend,
+    rounds_factors: bool,
     pool: Pool,
     pub(crate) arena: Option<Mutex<Arena>>,
 }
@@ -101,7 +102,18 @@ impl Cpu {
             return Err(CpuError::ThreadCount(threads));
         }
         let pool = Pool::new(threads).map_err(|cause| CpuError::Spawn { threads, cause })?;
-        Ok(Self { isa, backend, pool, arena: None })
+        Ok(Self { isa, backend, rounds_factors: false, pool, arena: None })
+    }
+
+    /// Asks for products in bfloat16, if the processor has them.
+    #[must_use]
+    pub fn allowing_bfloats(self, is_allowed: bool) -> Self {
+        Self { rounds_factors: is_allowed && self.backend.has_bfloats(), ..self }
+    }
+
+    /// Whether bfloat16 was asked for and is there. Only weights that are packed as rounded use it.
+    pub fn rounds_factors(&self) -> bool {
+        self.rounds_factors
     }
 
     /// Whatever `pack` packs lies close together, and is freed as a whole.

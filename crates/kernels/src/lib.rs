@@ -37,7 +37,10 @@ pub use conv::{
 };
 pub use cpu::{Cpu, CpuError, Isa};
 pub use epilogue::Epilogue;
-pub use gemm::{BlockWeights, PackedBlocks, PackedMatrix, matmul, matmul_blocks, matmul_packed};
+pub use gemm::{
+    BlockWeights, PackedBlocks, PackedMatrix, RoundedMatrix, matmul, matmul_blocks, matmul_packed,
+    matmul_rounded,
+};
 pub use group_norm::group_norm;
 pub use matrix::Matrix;
 pub use normalize::{layer_norm, softmax};

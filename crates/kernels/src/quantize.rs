@@ -18,6 +18,8 @@ pub(crate) unsafe trait Part: Copy + Default {}
 unsafe impl Part for u8 {}
 // SAFETY: it is a small integer.
 unsafe impl Part for i16 {}
+// SAFETY: it is a small integer.
+unsafe impl Part for u16 {}
 
 pub(crate) fn as_parts<P: Part>(words: &mut [f32]) -> &mut [P] {
     let len = size_of_val(words) / size_of::<P>();

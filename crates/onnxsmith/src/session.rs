@@ -28,6 +28,9 @@ pub struct SessionOptions {
     pub threads: usize,
     /// Inner tensors of the main graph, which a run returns after the model's outputs.
     pub keep: Vec<String>,
+    /// Rounds the factors of linear layers and convolutions to bfloat16, if the processor has it.
+    /// That is faster, and leaves two or three significant digits.
+    pub bfloat16: bool,
 }
 
 /// A node that has just run, as [`Session::trace`] shows it.
@@ -95,7 +98,8 @@ impl Session {
             }
         }
         onnxsmith_runtime::unfuse(&mut sorted);
-        let runtime = Runtime::new(&sorted.graph, cpu(options.threads)?).map_err(Error::run)?;
+        let cpu = cpu(options.threads)?.allowing_bfloats(options.bfloat16);
+        let runtime = Runtime::new(&sorted.graph, cpu).map_err(Error::run)?;
         Ok(Session { graph, runtime, runs: AtomicU64::new(0) })
     }
 
@@ -199,6 +203,11 @@ impl Session {
     /// The number of threads that a run uses.
     pub fn threads(&self) -> usize {
         self.runtime.cpu().threads()
+    }
+
+    /// Whether [`bfloat16`](SessionOptions::bfloat16) was asked for, and the processor has it.
+    pub fn uses_bfloat16(&self) -> bool {
+        self.runtime.cpu().rounds_factors()
     }
 
     /// The instruction set of the kernels: `avx512`, `avx2`, `neon` or `portable`.

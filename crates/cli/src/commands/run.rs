@@ -8,7 +8,7 @@ use onnxsmith_graph::quote_name;
 use serde_json::{Value, json};
 
 use super::Outcome;
-use crate::arguments::{Bench, Execution, Run};
+use crate::arguments::{Bench, Execution, ProductPrecision, Run};
 use crate::console::Console;
 use crate::describe::{self, Spread};
 use crate::profile::Profile;
@@ -17,6 +17,10 @@ use crate::tensors::{self, Named};
 
 fn milliseconds_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
+}
+
+fn precision(session: &Session) -> &'static str {
+    if session.uses_bfloat16() { "bf16" } else { "fp32" }
 }
 
 struct Prepared {
@@ -33,8 +37,14 @@ fn prepare(arguments: &Execution, keep: &[String], console: &Console) -> Result<
     let mut options = SessionOptions::default();
     options.threads = arguments.threads.map_or(0, usize::from);
     options.keep = keep.to_vec();
+    options.bfloat16 = arguments.precision == ProductPrecision::Bf16;
     let session = Session::new(&model, &options)?;
     let load_ms = milliseconds_since(start);
+    if options.bfloat16 && !session.uses_bfloat16() {
+        console.remark(&render::warning(
+            "bf16 needs AVX-512 with its BF16 instructions, so the model runs in fp32",
+        ));
+    }
     if arguments.inputs.are_given() {
         let inputs = tensors::read_inputs(&arguments.inputs, &model, console)?;
         return Ok(Prepared { model, session, inputs, load_ms });
@@ -65,7 +75,7 @@ pub(crate) fn run(arguments: &Run, console: &Console) -> Outcome {
     }
     let listed: Vec<_> =
         outputs.iter().map(|(name, datum)| describe::outline(name, datum)).collect();
-    let mut body = json!({ "outputs": listed });
+    let mut body = json!({ "outputs": listed, "precision": precision(&session) });
     if arguments.verbose {
         body["nodes"] = Value::Array(trace.nodes);
         body["first_nan"] = json!(trace.first_nan);
@@ -118,13 +128,17 @@ impl Trace {
 }
 
 pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
-    let Prepared { session, inputs, load_ms, .. } = prepare(&arguments.execution, &[], console)?;
+    let Prepared { model, session, inputs, load_ms } = prepare(&arguments.execution, &[], console)?;
     let timed_run = |_| {
         let start = Instant::now();
         session.run_data(&inputs).map(|_| milliseconds_since(start))
     };
     // The first run fills the caches and allocates the buffers that later ones reuse.
-    let first_ms = timed_run(0)?;
+    let start = Instant::now();
+    let first_outputs = session.run_data(&inputs)?;
+    let first_ms = milliseconds_since(start);
+    // Random operators draw the same numbers in the first run of each session.
+    let rounded = session.uses_bfloat16().then_some(first_outputs);
     let mut times = (0..arguments.runs.get()).map(timed_run).collect::<Result<Vec<_>, _>>()?;
     times.sort_by(f64::total_cmp);
     let (runs, threads, isa) = (times.len(), session.threads(), session.instruction_set());
@@ -137,7 +151,7 @@ pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
     );
     let mut figures = json!({
         "load_ms": load_ms, "first_ms": first_ms, "min_ms": min_ms, "median_ms": median_ms, "max_ms": max_ms,
-        "runs": runs, "threads": threads, "instruction_set": isa,
+        "runs": runs, "threads": threads, "instruction_set": isa, "precision": precision(&session),
     });
     if arguments.profile || arguments.trace.is_some() {
         let profile = Profile::measure(&session, &inputs, runs)?;
@@ -148,6 +162,20 @@ pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
             profile.add_to(&mut figures);
             text = profile.text() + &text;
         }
+    }
+    if let Some(rounded) = rounded {
+        drop(session);
+        let exact = Session::new(&model, &SessionOptions::default())?.run_data(&inputs)?;
+        let (mut listed, outputs) = (Vec::new(), rounded.iter().zip(&exact));
+        for ((name, rounded), (_, exact)) in outputs {
+            let error = describe::relative_error(rounded, exact);
+            text += &format!(
+                "\nin bf16, {} differs from fp32 by {error:.1e} of its largest value",
+                quote_name(name)
+            );
+            listed.push(json!({ "name": name, "error": error }));
+        }
+        figures["errors"] = Value::Array(listed);
     }
     console.result(figures, &text);
     Ok(ExitCode::SUCCESS)

@@ -9,8 +9,8 @@ pub use integer::{IntegerFilter, integer_conv2d};
 pub use winograd::{WinogradFilter, WinogradTile, winograd_conv2d};
 
 use crate::buffer::{assert_len, volume};
-use crate::gemm::multiply;
-use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, Window2d, matmul_packed, transpose};
+use crate::gemm::{multiply, multiply_matrix, round_rows, with_rounded};
+use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, Window2d, transpose};
 use depthwise::DepthwiseFilter;
 use patches::Patches;
 use std::fmt;
@@ -27,6 +27,8 @@ enum Weights {
     /// For each group, a matrix with a row for each tap and input channel, in that order.
     Groups(Vec<PackedMatrix>),
     Depthwise(DepthwiseFilter),
+    /// One group, with a row for each tap and pair of input channels.
+    Rounded(PackedMatrix),
 }
 
 impl PackedFilter {
@@ -75,6 +77,27 @@ impl PackedFilter {
         Self { in_channels, out_channels, kernel, weights }
     }
 
+    /// Like `new` for one group, with both factors of each product rounded to bfloat16. It needs a
+    /// [`Cpu`] that [rounds factors](Cpu::rounds_factors).
+    pub fn rounded(
+        cpu: &Cpu,
+        weights: &[f32],
+        [outputs, inputs]: [usize; 2],
+        kernel: [usize; 2],
+    ) -> Self {
+        assert_len("the filter", weights, &[outputs, inputs, kernel[0], kernel[1]]);
+        let taps = volume(&kernel);
+        let len = taps * inputs;
+        let pairs =
+            PackedMatrix::from_columns(cpu, taps * inputs.div_ceil(2), outputs, |col, column| {
+                let mut by_tap = vec![0.0; len];
+                transpose(cpu, &weights[col * len..][..len], inputs, taps, &mut by_tap);
+                round_rows(cpu, &by_tap, inputs, column);
+            });
+        let weights = Weights::Rounded(pairs.of_bfloats());
+        Self { in_channels: inputs, out_channels: outputs, kernel, weights }
+    }
+
     /// Counts the channels of all groups.
     pub fn in_channels(&self) -> usize {
         self.in_channels
@@ -113,33 +136,24 @@ pub fn conv2d(
     if out.is_empty() {
         return;
     }
+    let mut convolve = |input: &[f32], pixel_len: usize, groups: &[PackedMatrix]| {
+        if groups.len() == 1 && axes.iter().all(|axis| axis.is_identity()) {
+            let rows = Matrix::new(input, pixels, pixel_len);
+            return multiply_matrix(cpu, rows, &groups[0], out, None, epilogue);
+        }
+        let len = pixel_len / groups.len();
+        for (group, weights) in groups.iter().enumerate() {
+            let patches =
+                Patches::new(input, pixel_len, group * len..(group + 1) * len, axes, pixels);
+            let place = (group * weights.cols(), out_channels);
+            multiply(cpu, &patches, weights, out, place, None, epilogue);
+        }
+    };
     match weights {
         Weights::Depthwise(filter) => filter.convolve(cpu, input, axes, out, epilogue),
-        Weights::Groups(groups)
-            if groups.len() == 1 && axes.iter().all(|axis| axis.is_identity()) =>
-        {
-            matmul_packed(cpu, Matrix::new(input, pixels, in_channels), &groups[0], out, epilogue);
-        }
-        Weights::Groups(groups) => {
-            let channels = in_channels / groups.len();
-            for (group, weights) in groups.iter().enumerate() {
-                let patches = Patches::new(
-                    input,
-                    in_channels,
-                    group * channels..(group + 1) * channels,
-                    axes,
-                    pixels,
-                );
-                multiply(
-                    cpu,
-                    &patches,
-                    weights,
-                    out,
-                    (group * weights.cols(), out_channels),
-                    None,
-                    epilogue,
-                );
-            }
-        }
+        Weights::Groups(groups) => convolve(input, in_channels, groups),
+        Weights::Rounded(weights) => with_rounded(cpu, input, in_channels, |pairs| {
+            convolve(pairs, in_channels.div_ceil(2), std::slice::from_ref(weights));
+        }),
     }
 }

@@ -7,7 +7,7 @@
 
 use super::{MatrixRows, PACKING, PackedMatrix, multiply};
 use crate::buffer::assert_len;
-use crate::simd::{Simd, prefetch, vectorized};
+use crate::simd::{FLOATS, Simd, prefetch, vectorized};
 use crate::{Cpu, Epilogue, Matrix, activate_in_place};
 use std::ops::Range;
 
@@ -165,7 +165,7 @@ impl PackedBlocks {
         cpu.for_each_chunk(room, self.depth * panel_width, |index, out| {
             vectorized!(backend, simd => self.decode(simd, cols.start + index * panel_width, out));
         });
-        PackedMatrix { buffer, backend, rows: self.depth, cols: cols.len() }
+        PackedMatrix { buffer, backend, factors: FLOATS, rows: self.depth, cols: cols.len() }
     }
 }
 

@@ -7,7 +7,7 @@ use super::tile::{TILE_ROWS, Tile, UNROLL};
 use super::{Integers, PackedMatrix};
 use crate::activation::Span;
 use crate::buffer::{AlignedBuffer, SharedOutput, assert_len, volume};
-use crate::simd::{FLOATS, dispatch};
+use crate::simd::dispatch;
 use crate::{Cpu, Epilogue};
 use std::cell::Cell;
 use std::ops::Range;
@@ -200,7 +200,7 @@ impl Product<'_> {
                             residual
                                 .map_or(ptr::null(), |start| start.wrapping_add(row_offset + left)),
                         ],
-                        factors: FLOATS,
+                        factors: b.factors,
                         initial: (out, stride),
                         scale: ptr::null(),
                         bias: bias

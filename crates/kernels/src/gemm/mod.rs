@@ -1,5 +1,6 @@
 //! Matrix products.
 
+mod bfloat;
 mod blocks;
 mod driver;
 mod integers;
@@ -7,6 +8,8 @@ mod pack;
 mod tile;
 mod vector;
 
+pub use bfloat::{RoundedMatrix, matmul_rounded};
+pub(crate) use bfloat::{round_rows, with_rounded};
 pub use blocks::{BlockWeights, PackedBlocks, matmul_blocks};
 pub(crate) use driver::{BLOCK_DEPTH, Block, Rows, multiply};
 pub(crate) use integers::{Integers, Remainder};

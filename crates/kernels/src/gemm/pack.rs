@@ -4,7 +4,7 @@
 //! panel is only as wide as it needs to be, in whole vectors.
 
 use crate::buffer::{AlignedBuffer, SharedOutput, volume};
-use crate::simd::{Backend, Simd, vectorized};
+use crate::simd::{Backend, FLOATS, Factors, Simd, vectorized};
 use crate::transpose::copy_matrix;
 use crate::{Cpu, Matrix};
 use std::fmt;
@@ -17,6 +17,8 @@ const TASK_VALUES: usize = 32 * 1024;
 pub struct PackedMatrix {
     pub(super) buffer: AlignedBuffer,
     pub(super) backend: Backend,
+    /// A product of integers names its own.
+    pub(super) factors: Factors,
     pub(super) rows: usize,
     pub(super) cols: usize,
 }
@@ -53,7 +55,7 @@ impl PackedMatrix {
                 }
             }
         });
-        Self { buffer, backend, rows, cols }
+        Self { buffer, backend, factors: FLOATS, rows, cols }
     }
 
     /// Packs a matrix whose columns `fill` writes, so that it never exists as a whole unpacked.
@@ -76,7 +78,7 @@ impl PackedMatrix {
                 vectorized!(backend, simd => copy_matrix(simd, block, &mut panel[left..], width));
             }
         });
-        Self { buffer, backend, rows, cols }
+        Self { buffer, backend, factors: FLOATS, rows, cols }
     }
 
     /// For each list of factors, the matrix of the weighted sums of `terms`, which has the sizes
@@ -106,7 +108,10 @@ impl PackedMatrix {
                 }
             });
         });
-        buffers.into_iter().map(|buffer| Self { buffer, backend, rows, cols }).collect()
+        buffers
+            .into_iter()
+            .map(|buffer| Self { buffer, backend, factors: FLOATS, rows, cols })
+            .collect()
     }
 
     pub fn rows(&self) -> usize {

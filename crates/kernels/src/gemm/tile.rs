@@ -6,7 +6,7 @@
 use crate::buffer::LINE;
 use crate::math::clamp;
 use crate::simd::{
-    FLOATS, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, SATURATING_BYTES, Simd, prefetch,
+    BFLOATS, FLOATS, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, SATURATING_BYTES, Simd, prefetch,
     prefetch_near,
 };
 
@@ -58,6 +58,7 @@ impl Tile {
                 SATURATING_BYTES if const { S::LANES > 4 } => self.run_on::<S, SATURATING_BYTES>(s),
                 FUSED_PAIRS if const { S::LANES > 4 } => self.run_on::<S, FUSED_PAIRS>(s),
                 FUSED_BYTES if const { S::LANES > 4 } => self.run_on::<S, FUSED_BYTES>(s),
+                BFLOATS if const { S::LANES > 8 } => self.run_on::<S, BFLOATS>(s),
                 _ => self.run_on::<S, PAIRS>(s),
             }
         }
@@ -105,6 +106,7 @@ impl Tile {
         s: S,
     ) {
         let width = VECTORS * S::LANES;
+        let sums_floats = matches!(FACTORS, FLOATS | BFLOATS);
         let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
         self.prefetch_tile::<ROWS>(self.out, width);
         if !self.addends[1].is_null() {
@@ -115,7 +117,7 @@ impl Tile {
         let upcoming_step = self.upcoming_step.div_ceil(prefetches).min(LINE);
         // SAFETY: as for `run`. Runs are read below `run_len`, and the panel a row for each step.
         unsafe {
-            for row in 0..if FACTORS == FLOATS { 0 } else { ROWS } {
+            for row in 0..if sums_floats { 0 } else { ROWS } {
                 for v in 0..VECTORS {
                     let from = self.initial.0.add(row * self.initial.1 + v * S::LANES);
                     let lanes = if v + 1 == VECTORS { self.cols - v * S::LANES } else { S::LANES };
@@ -151,7 +153,7 @@ impl Tile {
                     k += 1;
                 }
             }
-            for v in 0..if FACTORS == FLOATS || self.scale.is_null() { 0 } else { VECTORS } {
+            for v in 0..if sums_floats || self.scale.is_null() { 0 } else { VECTORS } {
                 let scale = s.load_up_to(self.scale.add(v * S::LANES), self.cols - v * S::LANES);
                 for row in 0..ROWS {
                     sums[row][v] = s.mul(s.integers_to_floats(sums[row][v]), scale);

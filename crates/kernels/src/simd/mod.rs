@@ -43,6 +43,8 @@ pub(crate) const SATURATING_BYTES: Factors = 2;
 pub(crate) const FUSED_PAIRS: Factors = 3;
 /// Like `SATURATING_BYTES`, in one instruction that is exact.
 pub(crate) const FUSED_BYTES: Factors = 4;
+/// Two bfloat16 on each side. Their products are added to floats, with subnormal numbers as zeros.
+pub(crate) const BFLOATS: Factors = 5;
 
 /// Vector operations. A value of the implementing type proves that the processor has them.
 ///
@@ -84,8 +86,8 @@ pub(crate) trait Simd: Arithmetic + Send + Sync {
     /// Runs `body` in a function that is compiled for this instruction set.
     fn enter<R>(self, body: impl FnOnce() -> R) -> R;
 
-    /// On the lanes' bits: adds to each `i32` of `sum` the products of the integers in `a` and `b`.
-    /// `FACTORS` says which those are, and the processor must [take](Backend::integer_factors) them.
+    /// On the lanes' bits: adds to each lane of `sum` the products of the numbers in `a` and `b`.
+    /// `FACTORS` says which those are, and the processor must take them.
     fn add_products<const FACTORS: Factors>(
         self,
         a: Self::Vector,
@@ -94,6 +96,9 @@ pub(crate) trait Simd: Arithmetic + Send + Sync {
     ) -> Self::Vector;
     /// The best that the processor has for pairs, and for bytes.
     fn integer_factors(self) -> (Factors, Option<Factors>);
+    fn has_bfloats(self) -> bool {
+        false
+    }
     /// The lanes' bits, shifted right and masked.
     fn bit_field(self, a: Self::Vector, shift: u32, mask: u32) -> Self::Vector;
     /// The floats nearest to the lanes' bits as `i32`.
@@ -237,6 +242,10 @@ pub(crate) use {dispatch, vectorized};
 impl Backend {
     pub(crate) fn integer_factors(self) -> (Factors, Option<Factors>) {
         dispatch!(self, simd => simd.integer_factors())
+    }
+
+    pub(crate) fn has_bfloats(self) -> bool {
+        dispatch!(self, simd => simd.has_bfloats())
     }
 
     /// The lanes in a vector, and the columns in a full matmul tile.

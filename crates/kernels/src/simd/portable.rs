@@ -1,6 +1,6 @@
 //! Vectors as plain arrays, which the compiler maps to whatever the target has.
 
-use super::{Arithmetic, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, Simd};
+use super::{Arithmetic, BFLOATS, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, Simd};
 use std::array::from_fn;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,10 @@ impl<const LANES: usize, const TILE_VECTORS: usize> Simd for Portable<LANES, TIL
         sum: Self::Vector,
     ) -> Self::Vector {
         from_fn(|i| {
+            if FACTORS == BFLOATS {
+                let half = |lane: f32, shift: u32| f32::from_bits(lane.to_bits() >> shift << 16);
+                return sum[i] + half(a[i], 16) * half(b[i], 16) + half(a[i], 0) * half(b[i], 0);
+            }
             let products = if FACTORS == FUSED_BYTES {
                 let (a, b) = (a[i].to_ne_bytes(), b[i].to_ne_bytes());
                 (0..4).map(|at| i32::from(a[at]) * i32::from(b[at] as i8)).sum()
@@ -34,9 +38,13 @@ impl<const LANES: usize, const TILE_VECTORS: usize> Simd for Portable<LANES, TIL
         })
     }
 
-    /// The wide vectors stand in for AVX-512 with VNNI, in tests.
+    /// The wide vectors stand in for AVX-512 with VNNI and BF16, in tests.
     fn integer_factors(self) -> (Factors, Option<Factors>) {
         if LANES == 16 { (FUSED_PAIRS, Some(FUSED_BYTES)) } else { (PAIRS, None) }
+    }
+
+    fn has_bfloats(self) -> bool {
+        LANES == 16
     }
 
     #[inline(always)]

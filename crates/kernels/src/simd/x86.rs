@@ -1,7 +1,8 @@
 //! AVX2 with FMA, and AVX-512 with its F and BW parts.
 
 use super::{
-    Arithmetic, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, SATURATING_BYTES, Simd, intrinsics,
+    Arithmetic, BFLOATS, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, SATURATING_BYTES, Simd,
+    intrinsics,
 };
 use std::arch::asm;
 use std::arch::x86_64::*;
@@ -27,10 +28,10 @@ struct Aligned([i16; 32]);
 
 /// In assembly, since the compiler would reorder integer sums, and the loads around them, until they
 /// no longer fit the registers. The ones stay in memory for want of a register.
-macro_rules! integer_products {
+macro_rules! narrow_products {
     ($name:ident, $features:literal, $vector:ty, $register:ident, $encoding:literal) => {
         /// # Safety
-        /// The fused factors need VNNI.
+        /// The fused factors need VNNI, and `BFLOATS` needs AVX-512 BF16.
         #[inline]
         #[target_feature(enable = $features)]
         unsafe fn $name<const FACTORS: Factors>(a: $vector, b: $vector, mut sum: $vector) -> $vector {
@@ -46,6 +47,13 @@ macro_rules! integer_products {
                     ),
                     FUSED_PAIRS => asm!(
                         concat!($encoding, "vpdpwssd {sum}, {a}, {b}"),
+                        a = in($register) a,
+                        b = in($register) b,
+                        sum = inout($register) sum,
+                        options(nostack, preserves_flags),
+                    ),
+                    BFLOATS => asm!(
+                        "vdpbf16ps {sum}, {a}, {b}",
                         a = in($register) a,
                         b = in($register) b,
                         sum = inout($register) sum,
@@ -78,8 +86,8 @@ macro_rules! integer_products {
     };
 }
 
-integer_products!(add_products_256, "avx2,fma", __m256, ymm_reg, "{{vex}} ");
-integer_products!(add_products_512, "avx512f,avx512bw,avx2,fma", __m512, zmm_reg, "");
+narrow_products!(add_products_256, "avx2,fma", __m256, ymm_reg, "{{vex}} ");
+narrow_products!(add_products_512, "avx512f,avx512bw,avx2,fma", __m512, zmm_reg, "");
 
 fn integer_factors(has_vnni: bool) -> (Factors, Option<Factors>) {
     if has_vnni { (FUSED_PAIRS, Some(FUSED_BYTES)) } else { (PAIRS, Some(SATURATING_BYTES)) }
@@ -229,12 +237,16 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn add_products<const FACTORS: Factors>(self, a: __m512, b: __m512, sum: __m512) -> __m512 {
-        // SAFETY: `self` proves the features, and factors come from `integer_factors` alone.
+        // SAFETY: `self` proves the features, and factors come from the two methods below alone.
         unsafe { add_products_512::<FACTORS>(a, b, sum) }
     }
 
     fn integer_factors(self) -> (Factors, Option<Factors>) {
         integer_factors(is_x86_feature_detected!("avx512vnni"))
+    }
+
+    fn has_bfloats(self) -> bool {
+        is_x86_feature_detected!("avx512bf16")
     }
 
     intrinsics! {

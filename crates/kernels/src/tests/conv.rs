@@ -113,6 +113,33 @@ fn convolution_with_any_geometry() {
 }
 
 #[test]
+fn convolution_in_bfloat16() {
+    let (cpus, mut rng) = (rounding_cpus(), Rng::with_seed(19));
+    for case in 0..200 {
+        let (window, sizes) = match case % 10 {
+            0 => regular_geometry([9, 11], [1, 1], 1, 1),
+            _ => random_geometry(&mut rng),
+        };
+        let (inputs, outputs) = (rng.usize(..[8, 80, 140][case % 3]), rng.usize(..70));
+        let depth = inputs * window.kernel[0] * window.kernel[1];
+        let input = random(&mut rng, sizes.batch * sizes.input[0] * sizes.input[1] * inputs);
+        let weights = random(&mut rng, outputs * depth);
+        let [a, b]: [Vec<_>; 2] =
+            [&input, &weights].map(|it| it.iter().copied().map(as_bfloat).collect());
+        let epilogue = RandomEpilogue::new(&mut rng, taps(&window, &sizes).len(), outputs);
+        let expected = epilogue.apply(&convolve(&a, &b, (window, sizes), [1, inputs, outputs]));
+        for cpu in &cpus {
+            let filter = PackedFilter::rounded(cpu, &weights, [outputs, inputs], window.kernel);
+            let actual = output_of(expected.len(), |out| {
+                conv2d(cpu, &input, &filter, &window, &sizes, out, &epilogue.borrow())
+            });
+            let case = format!("{window:?}, {sizes:?}, {inputs} to {outputs} on {cpu:?}");
+            assert_close(&actual, &expected, sum_tolerance(depth), 0.0, &case);
+        }
+    }
+}
+
+#[test]
 fn convolution_over_several_blocks_and_tasks() {
     let (cpus, mut rng) = (cpus(), Rng::with_seed(6));
     let cases = [

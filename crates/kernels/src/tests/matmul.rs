@@ -1,7 +1,9 @@
 //! Matrix products and transposition.
 
 use super::*;
-use crate::{Matrix, PackedMatrix, matmul, matmul_packed, transpose};
+use crate::{
+    Matrix, PackedMatrix, RoundedMatrix, matmul, matmul_packed, matmul_rounded, transpose,
+};
 
 /// Values and strides for a matrix: row-major, column-major, padded, scattered or broadcast.
 fn random_layout(rng: &mut Rng, rows: usize, cols: usize) -> (Vec<f32>, usize, usize) {
@@ -88,6 +90,43 @@ fn nan_passes_through_a_fused_relu() {
         let actual =
             output_of(3, |out| matmul_packed(&cpu, Matrix::new(&[1.0], 1, 1), &b, out, &epilogue));
         assert_close(&actual, &[f64::NAN, 0.0, f64::INFINITY], 0.0, 0.0, "Relu");
+    }
+}
+
+#[test]
+fn factors_rounded_to_bfloat16() {
+    let (cpus, mut rng) = (rounding_cpus(), Rng::with_seed(18));
+    for case in 0..300 {
+        let (m, n) = (rng.usize(..15), rng.usize(..140));
+        let k = if case < 8 { 1537 + case } else { rng.usize(..40) };
+        let (a, (b, b_row, b_col)) = (random(&mut rng, m * k), random_layout(&mut rng, k, n));
+        let term = |row: usize, col: usize, i: usize| {
+            f64::from(as_bfloat(a[row * k + i]) * as_bfloat(b[i * b_row + col * b_col]))
+        };
+        let products: Vec<f64> =
+            (0..m * n).map(|at| (0..k).map(|i| term(at / n, at % n, i)).sum()).collect();
+        let epilogue = RandomEpilogue::new(&mut rng, m, n);
+        for cpu in &cpus {
+            let b = RoundedMatrix::new(cpu, Matrix::strided(&b, k, n, b_row, b_col));
+            let actual =
+                output_of(m * n, |out| matmul_rounded(cpu, (&a, m), &b, out, &epilogue.borrow()));
+            let case = format!("{m}x{k}x{n}, strides {b_row},{b_col}, on {cpu:?}");
+            assert_close(&actual, &epilogue.apply(&products), sum_tolerance(k), 0.0, &case);
+        }
+    }
+}
+
+#[test]
+fn rounding_to_bfloat16_keeps_nan_and_breaks_ties_to_even() {
+    let bits =
+        [0x3f80_8000, 0x3f81_8000, 0x3f80_8001, 0x7f80_0001, u32::MAX, 0xff80_0000, 0x7f7f_ffff];
+    let values = bits.map(f32::from_bits);
+    for cpu in rounding_cpus() {
+        let one = RoundedMatrix::new(&cpu, Matrix::new(&[1.0], 1, 1));
+        let actual = output_of(bits.len(), |out| {
+            matmul_rounded(&cpu, (&values, bits.len()), &one, out, &Epilogue::default());
+        });
+        assert_close(&actual, &values.map(|it| as_bfloat(it).into()), 0.0, 0.0, "rounding");
     }
 }
 

@@ -28,6 +28,15 @@ fn random(rng: &mut Rng, len: usize) -> Vec<f32> {
     (0..len).map(|_| rng.f32() * 2.0 - 1.0).collect()
 }
 
+/// The backends that have bfloat16 products.
+fn rounding_cpus() -> Vec<Cpu> {
+    cpus().into_iter().map(|cpu| cpu.allowing_bfloats(true)).filter(Cpu::rounds_factors).collect()
+}
+
+fn as_bfloat(value: f32) -> f32 {
+    half::bf16::from_f32(value).to_f32()
+}
+
 /// Runs a kernel on an output full of NaN, and checks that it writes nothing around it.
 fn output_of(len: usize, kernel: impl FnOnce(&mut [f32])) -> Vec<f32> {
     const GUARD: [f32; 17] = [12345.0; 17];

@@ -10,7 +10,7 @@ use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
 use super::window::{Sweep, pair};
-use super::{Epilogue, release};
+use super::{Epilogue, release, rounds};
 
 #[derive(Clone)]
 pub(crate) struct Conv {
@@ -76,7 +76,8 @@ impl Conv {
     pub(super) fn pack(&self, cpu: &Cpu) -> Option<PackedConv> {
         let &[filters, depth, ..] = self.weights.shape() else { return None };
         let mut packed = PackedConv { work: self.clone(), direct: OnceLock::new(), winograd: None };
-        match self.tile.filter(|_| !(self.is_marginal && cpu.isa() == Isa::Avx512)) {
+        let tile = self.tile.filter(|_| !(self.is_marginal && cpu.isa() == Isa::Avx512));
+        match tile.filter(|_| !self.is_rounded(cpu)) {
             Some(tile) => {
                 packed.winograd =
                     Some(WinogradFilter::new(cpu, &self.scaled()?, [filters, depth], tile))
@@ -85,6 +86,13 @@ impl Conv {
         }
         release(&self.weights);
         Some(packed)
+    }
+
+    /// The larger tile saves more than bfloat16 does, and is too sensitive to be used with it.
+    fn is_rounded(&self, cpu: &Cpu) -> bool {
+        self.groups == 1
+            && self.tile != Some(WinogradTile::Four)
+            && rounds(cpu, self.weights.shape()[1])
     }
 
     fn scaled(&self) -> Option<Cow<'_, [f32]>> {
@@ -117,14 +125,11 @@ impl PackedConv {
     fn direct(&self, cpu: &Cpu) -> Option<&PackedFilter> {
         let pack = || {
             let &[filters, depth, ref kernel @ ..] = self.work.weights.shape() else { return None };
-            Some(PackedFilter::new(
-                cpu,
-                &self.work.scaled()?,
-                filters,
-                depth,
-                pair(kernel, 1)?,
-                self.work.groups,
-            ))
+            let (weights, kernel) = (self.work.scaled()?, pair(kernel, 1)?);
+            Some(match self.work.is_rounded(cpu) {
+                true => PackedFilter::rounded(cpu, &weights, [filters, depth], kernel),
+                false => PackedFilter::new(cpu, &weights, filters, depth, kernel, self.work.groups),
+            })
         };
         self.direct.get_or_init(pack).as_ref()
     }

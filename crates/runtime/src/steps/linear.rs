@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use onnxsmith_kernels::{Cpu, Matrix, PackedMatrix};
+use onnxsmith_kernels::{Cpu, Matrix, PackedMatrix, RoundedMatrix};
 use onnxsmith_ops::Call;
 use onnxsmith_tensor::{DType, Tensor};
 
 use super::prelude::*;
-use super::{Epilogue, release};
+use super::{Epilogue, release, rounds};
 
 pub(crate) struct Linear<Weights = Unpacked> {
     input: Operand,
@@ -18,6 +18,17 @@ pub(crate) struct Linear<Weights = Unpacked> {
 pub(crate) struct Unpacked {
     matrix: Tensor,
     is_transposed: bool,
+}
+
+pub(super) struct Packed {
+    /// The matrix's rows and columns.
+    sizes: [usize; 2],
+    values: Values,
+}
+
+enum Values {
+    Floats(PackedMatrix),
+    Rounded(RoundedMatrix),
 }
 
 impl Linear {
@@ -61,7 +72,7 @@ impl Linear {
         })
     }
 
-    pub(super) fn pack(&self, cpu: &Cpu) -> Option<Linear<PackedMatrix>> {
+    pub(super) fn pack(&self, cpu: &Cpu) -> Option<Linear<Packed>> {
         let Unpacked { ref matrix, is_transposed } = self.weights;
         let &[rows, columns] = matrix.shape() else { return None };
         let values = self.epilogue.scaled(matrix, if is_transposed { columns } else { 1 })?;
@@ -69,24 +80,43 @@ impl Linear {
             release(matrix);
         }
         let given = Matrix::new(&values, rows, columns);
-        let weights =
-            PackedMatrix::new(cpu, if is_transposed { given.transposed() } else { given });
+        let given = if is_transposed { given.transposed() } else { given };
+        let values = match rounds(cpu, given.rows()) {
+            true => Values::Rounded(RoundedMatrix::new(cpu, given)),
+            false => Values::Floats(PackedMatrix::new(cpu, given)),
+        };
+        let weights = Packed { sizes: [given.rows(), given.cols()], values };
         release(matrix);
         Some(Linear { input: self.input.clone(), weights, epilogue: self.epilogue.clone() })
     }
 }
 
-impl Kernel for Linear<PackedMatrix> {
+impl Kernel for Linear<Packed> {
     fn run(&self, job: &Job) -> Option<Vec<View>> {
         let (input, shape) = (job.input(&self.input)?, job.shape()?);
-        let rows = input.len() / self.weights.rows();
+        let Packed { sizes: [depth, columns], ref values } = self.weights;
+        let rows = input.len() / depth;
         // An addend has stretched the product.
-        if rows * self.weights.cols() != shape.iter().product() {
+        if rows * columns != shape.iter().product() {
             return None;
         }
-        let input = job.reshape(&input, &[rows, self.weights.rows()])?;
+        let input = job.reshape(&input, &[rows, depth])?;
         Some(vec![self.epilogue.apply(job, &shape, std::convert::identity, |out, epilogue| {
-            kernels::matmul_packed(job.cpu, input.matrix(), &self.weights, out, epilogue);
+            match values {
+                Values::Floats(weights) => {
+                    kernels::matmul_packed(job.cpu, input.matrix(), weights, out, epilogue)
+                }
+                Values::Rounded(weights) => {
+                    let input = job.dense(input.clone());
+                    kernels::matmul_rounded(
+                        job.cpu,
+                        (input.values(), rows),
+                        weights,
+                        out,
+                        epilogue,
+                    );
+                }
+            }
         })?])
     }
 }

@@ -249,3 +249,8 @@ mod prelude {
     pub(super) use crate::job::Job;
     pub(super) use crate::view::View;
 }
+
+/// Whether a product over so many input channels is taken in bfloat16. Few do not repay rounding them.
+fn rounds(cpu: &Cpu, inputs: usize) -> bool {
+    cpu.rounds_factors() && inputs >= 32
+}
