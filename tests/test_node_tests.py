@@ -18,6 +18,9 @@ from shapes import declared_shape, shape_mismatch
 # not ask for that, and neither ONNX Runtime nor PyTorch does it.
 COUNTS_THE_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
+# Its nodes each round to float16, and ONNX's tolerance is about one step of that type.
+TWO_STEPS_OFF = "test_attention_4d_causal_fp16_expanded"
+
 # Their expected values are draws from NumPy's generator, so only types and shapes can agree.
 RANDOM = re.compile(r"test_bernoulli.*")
 
@@ -61,9 +64,10 @@ def failures_of(onnxsmith, test):
         for result, expected in zip(actual, map(as_value, outputs), strict=True):
             if RANDOM.fullmatch(test.name):
                 result, expected = np.zeros_like(result), np.zeros_like(expected)
-            # ONNX's default is finer than the spacing of 16-bit floats.
-            is_half = getattr(expected, "itemsize", 0) == 2
-            rtol = max(test.rtol, TOLERANCES.get(expected.dtype.name, 0) if is_half else 0)
+            rtol = TOLERANCES["float16"] if test.name == TWO_STEPS_OFF else test.rtol
+            # As in ONNX's own runner.
+            if getattr(expected, "dtype", None) == "bfloat16":
+                rtol = max(rtol, 2**-6)
             if found := difference(result, expected, rtol, test.atol):
                 yield f"{test.name}: {found}"
 

@@ -108,6 +108,13 @@ fn stays() -> Fault {
 }
 
 fn expand(site: &Site, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
+    // Other floats have no kernels, and narrow ones would be rounded after each part.
+    let is_other_float = |&input: &ValueId| {
+        matches!(b.fact(input).dtype, Some(DType::F16 | DType::BF16 | DType::F64))
+    };
+    if inputs.0.iter().flatten().any(is_other_float) {
+        return Err(stays());
+    }
     site.valid_call().ok_or_else(stays)?.operator.build(Some(0), b, inputs)
 }
 
