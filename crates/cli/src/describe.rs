@@ -53,30 +53,6 @@ impl Spread {
     }
 }
 
-/// The largest difference, as a share of the largest finite magnitude in `exact`. It is infinite if
-/// the shapes differ, or if only one side has a NaN in some place.
-pub(crate) fn relative_error(actual: &Datum, exact: &Datum) -> f64 {
-    let (actual, exact) = (actual.tensors(), exact.tensors());
-    if !actual.iter().map(|it| it.shape()).eq(exact.iter().map(|it| it.shape())) {
-        return f64::INFINITY;
-    }
-    let (mut error, mut largest) = (0f64, f64::MIN_POSITIVE);
-    for (actual, exact) in actual.into_iter().zip(exact) {
-        let (Ok(values), Ok(expected)) = (actual.to_vec::<f64>(), exact.to_vec::<f64>()) else {
-            // Text, such as a classifier's labels.
-            error = if actual == exact { error } else { f64::INFINITY };
-            continue;
-        };
-        for (a, b) in values.into_iter().zip(expected) {
-            largest = if b.is_finite() { largest.max(b.abs()) } else { largest };
-            if a != b && !(a.is_nan() && b.is_nan()) {
-                error = error.max(if (a - b).is_nan() { f64::INFINITY } else { (a - b).abs() });
-            }
-        }
-    }
-    error / largest
-}
-
 pub(crate) fn type_text(datum: &Datum) -> String {
     match datum {
         Datum::Tensor(tensor) => format!("{}{:?}", tensor.dtype(), tensor.shape()),

@@ -1,4 +1,4 @@
-//! Between floats, bytes, and the words that integer products take.
+//! Between floats, bytes, and the words that integer and bfloat16 products take.
 //!
 //! The loops are plain, and the compiler vectorises them for each instruction set.
 

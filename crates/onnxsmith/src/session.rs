@@ -29,7 +29,7 @@ pub struct SessionOptions {
     /// Inner tensors of the main graph, which a run returns after the model's outputs.
     pub keep: Vec<String>,
     /// Rounds the factors of linear layers and convolutions to bfloat16, if the processor has it.
-    /// That is faster, and leaves two or three significant digits.
+    /// That is faster and less exact. Some models amplify the error greatly, so measure it.
     pub bfloat16: bool,
 }
 

@@ -47,6 +47,15 @@ pub(crate) fn compare(expected: &Datum, actual: &Datum, slack: f64) -> Differenc
     worst.unwrap_or(Difference::Floats { share: 0.0, tolerance: 0.0 })
 }
 
+/// The largest difference as a share of the largest expected magnitude, or `None` if the difference
+/// is not a matter of degree.
+pub fn relative_error(expected: &Datum, actual: &Datum) -> Option<f64> {
+    match compare(expected, actual, 0.0) {
+        Difference::Floats { share, .. } => Some(share),
+        _ => None,
+    }
+}
+
 fn compare_tensors(expected: &Tensor, actual: &Tensor, slack: f64) -> Difference {
     let dtype = expected.dtype();
     if (dtype, expected.shape()) != (actual.dtype(), actual.shape()) {

@@ -166,13 +166,14 @@ pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
     if let Some(rounded) = rounded {
         drop(session);
         let exact = Session::new(&model, &SessionOptions::default())?.run_data(&inputs)?;
-        let (mut listed, outputs) = (Vec::new(), rounded.iter().zip(&exact));
-        for ((name, rounded), (_, exact)) in outputs {
-            let error = describe::relative_error(rounded, exact);
-            text += &format!(
-                "\nin bf16, {} differs from fp32 by {error:.1e} of its largest value",
-                quote_name(name)
-            );
+        let mut listed = Vec::new();
+        for ((name, rounded), (_, exact)) in rounded.iter().zip(&exact) {
+            let error = onnxsmith_verify::relative_error(exact, rounded);
+            let extent = match error {
+                Some(share) => format!("by {share:.1e} of its largest value"),
+                None => "in its shape, or in elements that are not finite floats".to_owned(),
+            };
+            text += &format!("\nin bf16, {} differs from fp32 {extent}", quote_name(name));
             listed.push(json!({ "name": name, "error": error }));
         }
         figures["errors"] = Value::Array(listed);
