@@ -45,6 +45,12 @@ pub(crate) enum Command {
     /// Write the same model with fewer nodes, and verify the result
     #[command(mut_arg("output", |output| output.required_unless_present("result")))]
     Simplify(Simplify),
+    /// Write a PyTorch or MXNet model as ONNX, and verify the result
+    #[command(mut_arg("model", |it| it.help("A .pt2 archive from torch.export.save, or MXNet's model-symbol.json")))]
+    #[command(mut_arg("output", |it| it.help("Where the result goes")))]
+    #[command(mut_arg("opset", |it| it.help("The opset of the result [default: 18, or the first after it that can hold the model]")))]
+    #[command(mut_arg("assume_opset", |it| it.hide(true).conflicts_with("model")))]
+    Import(Import),
     /// Store the type and shape of every tensor in a model
     Infer(Infer),
     /// Compute a model's outputs
@@ -70,6 +76,39 @@ pub(crate) struct FixOrSplit {
     /// Leave a head or a tail that the target cannot take to the host, in a file beside the result
     #[arg(long, requires = "target", conflicts_with = "dtype")]
     pub(crate) split: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Import {
+    #[command(flatten)]
+    pub(crate) fix: Fix,
+    /// MXNet's weights [default: the one model-NNNN.params beside the symbol file]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) params: Option<PathBuf>,
+    /// The framework's own outputs for --inputs, by name or in order: an .npz, .npy or .safetensors file
+    #[arg(long, value_name = "PATH", conflicts_with = "no_verify")]
+    pub(crate) expected: Option<PathBuf>,
+    /// New names for the inputs, in order
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub(crate) input_names: Vec<String>,
+    /// Names for the outputs, in order [default: output_0,output_1,…]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub(crate) output_names: Vec<String>,
+    /// The name of a dynamic axis, as in image:0=batch (repeatable)
+    #[arg(long, value_name = "INPUT:AXIS=NAME", value_parser = axis_name)]
+    pub(crate) dynamic_axis: Vec<(String, usize, String)>,
+}
+
+fn axis_name(word: &str) -> Result<(String, usize, String), &'static str> {
+    let parts = word.rsplit_once('=').and_then(|(axis, name)| Some((axis.rsplit_once(':')?, name)));
+    let is_word = |name: &str| {
+        name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    };
+    let named = parts.filter(|it| is_word(it.1));
+    let parsed = named
+        .and_then(|((input, axis), name)| Some((input.into(), axis.parse().ok()?, name.into())));
+    parsed.ok_or("it takes an input, an axis and a word, as in image:0=batch")
 }
 
 /// The hidden arguments are onnxsim's and onnxslim's.
@@ -163,7 +202,7 @@ pub(crate) struct Described {
 
 #[derive(Args)]
 pub(crate) struct Ops {
-    /// An operator, as in Resize or com.microsoft.Attention
+    /// An operator, as in Resize, com.microsoft.Attention or aten::mv
     pub(crate) name: Option<String>,
     /// Show the signature at this opset [default: the newest]
     #[arg(long, value_name = "N", requires = "name")]
@@ -204,6 +243,9 @@ pub(crate) struct Check {
     /// Do not report this rule or code, and leave what the rule finds as it is (repeatable)
     #[arg(long, value_name = "RULE")]
     ignore: Vec<String>,
+    /// Functions in ONNX's textual syntax that define missing or custom operators (repeatable)
+    #[arg(long, value_name = "FILE")]
+    define: Vec<PathBuf>,
 }
 
 impl Check {
@@ -214,6 +256,7 @@ impl Check {
         options.assume_opset = self.assume_opset;
         options.ignore = self.ignore.clone();
         options.input_shapes = self.subject.input_shapes.clone();
+        self.define.iter().try_for_each(|path| options.definitions.add_file(path))?;
         Ok(options)
     }
 }

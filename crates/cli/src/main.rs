@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         Command::Fix(fix) => commands::fix(&fix.fix, fix.split, &console),
         Command::Convert(fix) => commands::fix(fix, false, &console),
         Command::Simplify(simplify) => commands::simplify(simplify, &console),
+        Command::Import(import) => commands::import(import, &console),
         Command::Infer(infer) => commands::infer(infer, &console),
         Command::Ops(ops) => commands::ops(ops, &console),
         Command::Explain(explain) => commands::explain(explain, &console),

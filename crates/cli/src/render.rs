@@ -82,6 +82,9 @@ pub(crate) fn diagnostic(diagnostic: &Diagnostic, is_written: bool) -> String {
     let mut group =
         Group::with_title(level.primary_title(plain(&diagnostic.message)).id(&diagnostic.code))
             .elements(diagnostic.node.iter().map(snippet));
+    let source = diagnostic.node.as_ref().and_then(|node| node.source.as_ref());
+    group =
+        group.elements(source.map(|source| Level::NOTE.message(plain(&format!("from {source}")))));
     if let others @ [_, ..] = diagnostic.other_nodes.as_slice() {
         group = group.element(Level::NOTE.message(plain(&format!(
             "the same at {}: {}",
@@ -125,16 +128,17 @@ pub(crate) fn tally(report: &Report) -> String {
     }
 }
 
+pub(crate) fn difference(share: f64) -> String {
+    if share == 0.0 { "0".to_owned() } else { format!("{share:.1e} of the largest output") }
+}
+
 pub(crate) fn verification(verification: &Verification) -> String {
     let inputs = if verification.inputs_generated {
         count(verification.input_sets, "generated input")
     } else {
         "the given inputs".to_owned()
     };
-    let difference = match verification.largest_difference.unwrap_or(0.0) {
-        0.0 => "0".to_owned(),
-        share => format!("{share:.1e} of the largest output"),
-    };
+    let difference = difference(verification.largest_difference.unwrap_or(0.0));
     let mut text = match verification.status {
         Status::Verified => format!("verified on {inputs}: largest difference {difference}"),
         Status::Approximate => {

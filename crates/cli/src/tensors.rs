@@ -29,38 +29,43 @@ pub(crate) fn file_error(error: impl ToString) -> Error {
     Error::new(ErrorKind::File, error)
 }
 
+/// An archive, or a folder whose files are named `role` and the port's position.
+fn read_all(path: &Path, role: &str, ports: &[Port]) -> Result<Named, Error> {
+    if path.is_dir() {
+        let read = |(index, port): (usize, &Port)| {
+            Ok((port.name.clone(), read_one(&path.join(format!("{role}_{index}.pb")), Some(port))?))
+        };
+        return ports.iter().enumerate().map(read).collect();
+    }
+    let tensors = match path.extension().is_some_and(|extension| extension == "safetensors") {
+        true => read_safetensors(path),
+        false => read_npz(path).map_err(|error| error.to_string()),
+    };
+    Ok(tensors
+        .map_err(file_error)?
+        .into_iter()
+        .map(|(name, tensor)| (name, tensor.into()))
+        .collect())
+}
+
+pub(crate) fn read_expected(path: &Path, ports: &[Port]) -> Result<Named, Error> {
+    let expected = match path.extension().is_some_and(|extension| extension == "npy") {
+        true => vec![("the one array".to_owned(), read_one(path, None)?)],
+        false => read_all(path, "output", ports)?,
+    };
+    match expected.is_empty() {
+        true => Err(Error::new(ErrorKind::Usage, "--expected holds no arrays")),
+        false => Ok(expected),
+    }
+}
+
 pub(crate) fn read_inputs(
     given: &Inputs,
-    model: &Model,
+    ports: &[Port],
     console: &Console,
 ) -> Result<Named, Error> {
-    let ports = model.inputs();
-    let mut tensors = match &given.inputs {
-        Some(folder) if folder.is_dir() => {
-            let read = |(index, port): (usize, &Port)| {
-                Ok((
-                    port.name.clone(),
-                    read_one(&folder.join(format!("input_{index}.pb")), Some(port))?,
-                ))
-            };
-            ports.iter().enumerate().map(read).collect::<Result<_, Error>>()?
-        }
-        Some(archive) => {
-            let is_safetensors =
-                archive.extension().is_some_and(|extension| extension == "safetensors");
-            let tensors = if is_safetensors {
-                read_safetensors(archive)
-            } else {
-                read_npz(archive).map_err(|error| error.to_string())
-            };
-            tensors
-                .map_err(file_error)?
-                .into_iter()
-                .map(|(name, tensor)| (name, tensor.into()))
-                .collect()
-        }
-        None => Vec::new(),
-    };
+    let all = given.inputs.as_ref().map(|path| read_all(path, "input", ports));
+    let mut tensors = all.transpose()?.unwrap_or_default();
     if given.inputs.is_some() && given.input.is_empty() && tensors.is_empty() && !ports.is_empty() {
         return Err(Error::new(
             ErrorKind::Usage,

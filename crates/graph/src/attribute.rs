@@ -17,6 +17,13 @@ impl Attribute {
         Attribute { name: name.to_owned(), value: value.into(), extra: Extra::default() }
     }
 
+    /// Whether a reference to a caller's attribute is declared as `float` or `floats`.
+    pub fn refers_to_floats(&self) -> bool {
+        const FLOAT: i64 = 1;
+        const FLOATS: i64 = 6;
+        matches!(self.extra.int(attribute::KIND), Some(FLOAT | FLOATS))
+    }
+
     /// Whether the file gives a value but no `type`, as ONNX's first version allowed.
     pub fn lacks_type(&self) -> bool {
         self.extra.was_absent(attribute::KIND)

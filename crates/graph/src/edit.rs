@@ -2,8 +2,8 @@
 
 use crate::graph::Slot;
 use crate::{
-    Annotation, Attribute, BodyId, Graph, Node, NodeId, Origin, Port, StoredTensor, Use, Value,
-    ValueId,
+    Annotation, Attribute, Body, BodyId, Graph, Node, NodeId, Origin, Port, StoredTensor, Use,
+    Value, ValueId,
 };
 
 impl Graph {
@@ -107,11 +107,21 @@ impl Graph {
         }
     }
 
+    /// Adds an empty subgraph, for a node that is yet to be inserted.
+    pub fn add_body(&mut self, name: &str) -> BodyId {
+        self.bodies.push(Body { name: name.to_owned(), ..Body::default() });
+        BodyId::new(self.bodies.len() - 1)
+    }
+
     /// Makes the main body return a value too.
     pub fn add_output(&mut self, value: ValueId) {
-        let used = Use::Output(BodyId::MAIN, self.main().outputs.len());
-        self.values[value.index()].uses.insert(used);
-        self.bodies[0].outputs.push(Port { value, annotation: Annotation::default() });
+        self.add_body_output(BodyId::MAIN, Port { value, annotation: Annotation::default() });
+    }
+
+    pub fn add_body_output(&mut self, body: BodyId, port: Port) {
+        let used = Use::Output(body, self[body].outputs.len());
+        self.values[port.value.index()].uses.insert(used);
+        self.bodies[body.index()].outputs.push(port);
     }
 
     /// Makes the main body return nothing, and gives what it did return.
@@ -123,10 +133,11 @@ impl Graph {
         ports
     }
 
-    /// Makes an input of the main body of a value whose node was removed.
+    /// Makes a value that nothing defines an input of its body.
     pub fn add_input(&mut self, port: Port) {
-        self.values[port.value.index()].origin = Origin::Input;
-        self.bodies[0].inputs.push(port);
+        let value = &mut self.values[port.value.index()];
+        value.origin = Origin::Input;
+        self.bodies[value.body.index()].inputs.push(port);
     }
 
     /// Removes a weight that nothing uses.

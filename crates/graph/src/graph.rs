@@ -205,6 +205,10 @@ impl Graph {
         self.slots[node.index()].next
     }
 
+    pub fn previous_node(&self, node: NodeId) -> Option<NodeId> {
+        self.slots[node.index()].previous
+    }
+
     /// The nodes of one body, in order.
     pub fn nodes(&self, body: BodyId) -> impl Iterator<Item = NodeId> {
         std::iter::successors(self.first_node(body), |&node| self.next_node(node))

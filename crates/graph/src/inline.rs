@@ -89,6 +89,19 @@ impl<'a> Library<'a> {
     }
 }
 
+impl Graph {
+    /// Puts a function's nodes in the place of one call, and returns them.
+    pub fn inline_call(
+        &mut self,
+        call: NodeId,
+        function: &Function,
+    ) -> Result<Vec<NodeId>, InlineError> {
+        let opset = model::imported_version(&function.opsets, "");
+        let bad_call = |problem| InlineError::BadCall { function: function.name.clone(), problem };
+        Expansion::of(self, call, function, opset).map_err(bad_call)
+    }
+}
+
 impl Model {
     /// Replaces every call by the function's nodes, which keep the opsets that the function
     /// imports. A node for which `is_operator` holds is no call. The functions stay listed.
@@ -220,6 +233,9 @@ impl<'a> Expansion<'a> {
             let caller =
                 if self.call.name.is_empty() { &self.function.name } else { &self.call.name };
             let own = if node.name.is_empty() { &node.op_type } else { &node.name };
+            if self.call.source().is_some() {
+                copy.extra = self.call.extra.clone();
+            }
             copy.name = self.graph.fresh_name(&format!("{caller}/{own}"));
             self.added.push(self.graph.insert_node(self.bodies[&from], next, copy));
         }

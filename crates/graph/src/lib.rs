@@ -15,6 +15,7 @@ mod inline;
 mod model;
 mod name;
 mod proto;
+mod source;
 mod stored;
 mod text;
 mod types;
@@ -22,8 +23,8 @@ mod types;
 pub use attribute::{Attribute, AttributeValue};
 pub use extra::Extra;
 pub use files::{
-    DatumKind, ReadError, Staged, WriteError, encode_datum, encode_tensor, read_datum, read_tensor,
-    release_mapped,
+    DatumKind, ReadError, Staged, WriteError, encode_datum, encode_tensor, load_file,
+    mistaken_file, read_datum, read_tensor, release_mapped,
 };
 pub use flaws::is_utf8;
 pub use graph::{Body, BodyId, Graph, Node, NodeId, Origin, Port, Use, Value, ValueId};

@@ -18,8 +18,8 @@ use crate::inputs::{listed_inputs, position};
 /// in it needs the form with commas.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InputShape {
-    name: Option<String>,
-    sizes: Vec<DeclaredSize>,
+    pub(crate) name: Option<String>,
+    pub(crate) sizes: Vec<DeclaredSize>,
 }
 
 impl InputShape {

@@ -1,5 +1,6 @@
 //! Takes an ONNX model that a toolchain rejects and writes one that it accepts, verified to compute
-//! the same, or says why that cannot be done. Also runs models on the CPU.
+//! the same, or says why that cannot be done. Also imports PyTorch and MXNet models, and runs
+//! models on the CPU.
 //!
 //! ```
 //! use onnxsmith::{Model, Options, Session, Tensor};
@@ -22,11 +23,13 @@
 #![warn(missing_docs)]
 
 mod cpu_list;
+mod definitions;
 mod deliver;
 mod error;
 mod fallback;
 mod fix;
 mod functions;
+mod import;
 mod infer;
 mod input_shapes;
 mod inputs;
@@ -44,9 +47,11 @@ mod target;
 mod verification;
 mod versions;
 
+pub use definitions::Definitions;
 pub use error::{Error, ErrorKind};
 pub use fallback::CpuFallback;
 pub use fix::{check, fix, fix_file};
+pub use import::{Source, SourceOptions, import, import_file};
 pub use infer::{Inference, infer};
 pub use input_shapes::InputShape;
 pub use inspect::{Summary, inspect};

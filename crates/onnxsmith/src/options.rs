@@ -3,7 +3,7 @@
 use onnxsmith_ops::{NEWEST_OPSET, OLDEST_WRITTEN_OPSET};
 use onnxsmith_rewrite::Profile;
 
-use crate::{DType, Datum, Error, InputShape, Target, explain};
+use crate::{DType, Datum, Definitions, Error, InputShape, Target, explain};
 
 /// Failed verifications, and faults that leave open what the model computes.
 const NEVER_IGNORED: &[&str] = &[
@@ -18,8 +18,12 @@ const NEVER_IGNORED: &[&str] = &[
     "results-differ",
     "unconverted-node",
     "undefined-tensor",
+    "unexpected-output",
     "unknown-opset",
     "unreadable-tensor",
+    "unsupported-call",
+    "unsupported-interface",
+    "unsupported-operator",
 ];
 
 /// What [`check`](crate::check) and [`fix`](crate::fix()) are asked for. Start from the default.
@@ -46,6 +50,12 @@ pub struct Options {
     pub verify: Verify,
     /// The inputs on which to compare them. If there are none, they are generated.
     pub inputs: Vec<(String, Datum)>,
+    /// For `import`: the framework's own outputs for those inputs, by name or in order.
+    pub expected: Vec<(String, Datum)>,
+    /// What missing or custom operators compute.
+    pub definitions: Definitions,
+    /// The model is new, so it is written anew and tidied even if no rule finds anything.
+    pub(crate) is_import: bool,
 }
 
 /// Whether a result is compared with its original.

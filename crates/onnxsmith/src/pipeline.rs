@@ -56,7 +56,7 @@ impl Change {
 
     /// Simplifies the result if that is asked for, and tidies one that was lowered.
     pub(crate) fn tidy(&mut self, options: &Options) -> Result<(), Error> {
-        if !options.simplify && !self.is_lowered {
+        if !options.simplify && !options.is_import && !self.is_lowered {
             return Ok(());
         }
         let is_wanted = |rule: &&Simplification| {
@@ -197,6 +197,7 @@ impl Stages<'_> {
         if self.diagnostics.iter().any(|found| found.code == "cycle" && found.blocks()) {
             return Ok(false);
         }
+        self.diagnostics.extend(functions::replace_foreign(model, &self.options.definitions));
         self.diagnostics.extend(check_imports(model, versions::usual_opset(model)));
         self.change.has_assumed_repairs |= self.diagnostics.iter().any(is_assumed);
         self.stamp = model.opset().unwrap_or(versions::usual_opset(model));
@@ -364,14 +365,17 @@ impl Stages<'_> {
                 .collect::<Vec<_>>()
         };
         let shape = |model: &Model| (model.opset(), outputs(model));
-        let is_changed = change.has_assumed_repairs || self.options.simplify
+        let is_asked_for =
+            self.options.simplify || self.options.is_import || self.options.dtype.is_some();
+        // A target gets no functions, since few toolchains take them.
+        let loses_functions = !given.functions.is_empty() && self.goal.profile.is_some();
+        let is_changed = is_asked_for
+            || loses_functions
+            || change.has_assumed_repairs
             || change.reshaping != Reshaping::None
             || diagnostics.iter().any(|diagnostic| diagnostic.fix.is_some())
             || shape(given) != shape(&change.result)
- || nodes != change.result.graph.nodes_within(BodyId::MAIN)
- // A target gets no functions, since few toolchains take them.
- || !given.functions.is_empty() && self.goal.profile.is_some()
-|| self.options.dtype.is_some();
+            || nodes != change.result.graph.nodes_within(BodyId::MAIN);
         diagnostics.retain(|found| found.blocks() || !self.options.ignores(&found.code));
         let is_blocked = diagnostics.iter().any(Diagnostic::blocks);
         Outcome { diagnostics, change: (is_changed && !is_blocked).then_some(change) }

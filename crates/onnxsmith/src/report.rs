@@ -92,6 +92,10 @@ pub struct Verification {
     /// The number of nodes that onnxsmith cannot run. Their inputs were compared, and both sides
     /// got the same made-up outputs.
     pub nodes_not_run: usize,
+    /// For an import that was given the framework's own outputs: the largest difference from them,
+    /// as a share of an output's largest magnitude.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference_from_expected: Option<f64>,
 }
 
 /// The verdict of a verification.

@@ -119,6 +119,7 @@ fn summary(status: Status, agreement: &Agreement, options: &Options) -> Verifica
             .then_some(agreement.largest_difference),
         after_assumed_repairs: false,
         nodes_not_run: agreement.stand_ins,
+        difference_from_expected: None,
     }
 }
 

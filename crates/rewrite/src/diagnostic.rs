@@ -64,6 +64,9 @@ pub struct Excerpt {
     pub text: String,
     /// The first label marks the fault itself.
     pub labels: Vec<Label>,
+    /// For a node that was imported: the file, the line and its text in the user's program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 /// What a node can be found by.
@@ -174,7 +177,13 @@ impl Diagnostic {
         }
         let id = NodeName::of(graph, id);
         Diagnostic {
-            node: Some(Excerpt { id, op_type: node.op_type.clone(), text: quote.text, labels }),
+            node: Some(Excerpt {
+                id,
+                op_type: node.op_type.clone(),
+                text: quote.text,
+                labels,
+                source: node.source(),
+            }),
             ..self
         }
     }

@@ -56,6 +56,16 @@ pub fn relative_error(expected: &Datum, actual: &Datum) -> Option<f64> {
     }
 }
 
+/// The same share if it is within the tolerance, or else words that complete "the tensor x …".
+pub fn agreement(expected: &Datum, actual: &Datum) -> Result<f64, String> {
+    let difference = compare(expected, actual, 0.0);
+    if difference.is_within_tolerance() {
+        Ok(difference.share())
+    } else {
+        Err(difference.to_string())
+    }
+}
+
 fn compare_tensors(expected: &Tensor, actual: &Tensor, slack: f64) -> Difference {
     let dtype = expected.dtype();
     if (dtype, expected.shape()) != (actual.dtype(), actual.shape()) {

@@ -24,7 +24,7 @@ use onnxsmith_rewrite::Applied;
 pub use batch::batch_interaction;
 use bounds::{Bounds, Cuts, has_elements, slices_from_data};
 pub use chain::{Chain, verify_chain};
-pub use compare::relative_error;
+pub use compare::{agreement, relative_error};
 use generate::FIRST_LONG_TRIAL;
 pub use generate::Generator;
 use run::{Detours, detours_to};

@@ -20,10 +20,16 @@ pub(crate) fn check(arguments: &Check, console: &Console) -> Outcome {
 }
 
 pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Error> {
-    let (model, mut options) = (&arguments.check.subject.model, arguments.check.options()?);
+    let mut options = options_without_inputs(arguments)?;
     if arguments.inputs.are_given() {
-        options.inputs = tensors::read_inputs(&arguments.inputs, &Model::read(model)?, console)?;
+        let ports = Model::read(&arguments.check.subject.model)?.inputs();
+        options.inputs = tensors::read_inputs(&arguments.inputs, &ports, console)?;
     }
+    Ok(options)
+}
+
+pub(super) fn options_without_inputs(arguments: &Fix) -> Result<Options, Error> {
+    let mut options = arguments.check.options()?;
     options.verify = match (arguments.no_verify, arguments.strict) {
         (true, _) => Verify::Skip,
         (_, true) => Verify::Require,
@@ -51,6 +57,12 @@ pub(crate) fn fix(arguments: &Fix, splits: bool, console: &Console) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+pub(super) fn written(output: Option<&Path>) -> String {
+    output.map_or("a dry run, so nothing was written".to_owned(), |output| {
+        format!("wrote {}", render::plain(&output.to_string_lossy()))
+    })
+}
+
 pub(super) fn closing(report: &Report, output: Option<&Path>) -> String {
     let change = |before: String, after: String| {
         if before == after { after } else { format!("{before} → {after}") }
@@ -69,10 +81,7 @@ pub(super) fn closing(report: &Report, output: Option<&Path>) -> String {
             )
         }));
     }
-    let written = output.map_or("a dry run, so nothing was written".to_owned(), |output| {
-        format!("wrote {}", render::plain(&output.to_string_lossy()))
-    });
-    let mut lines = vec![format!("{written}: {}", parts.join(" · "))];
+    let mut lines = vec![format!("{}: {}", written(output), parts.join(" · "))];
     lines.extend(report.other_files.iter().map(|file| format!("wrote {}", render::plain(file))));
     let names = |ports: &[Port]| match ports {
         [] => "nothing".to_owned(),

@@ -1,8 +1,10 @@
 //! One function for each command.
 
+mod aten;
 mod doctor;
 mod explain;
 mod fix;
+mod import;
 mod infer;
 mod inspect;
 mod ops;
@@ -13,6 +15,7 @@ mod targets;
 pub(crate) use doctor::doctor;
 pub(crate) use explain::explain;
 pub(crate) use fix::{check, fix};
+pub(crate) use import::import;
 pub(crate) use infer::infer;
 pub(crate) use inspect::inspect;
 pub(crate) use ops::ops;

@@ -75,6 +75,9 @@ pub(crate) fn ops(arguments: &Ops, console: &Console) -> Outcome {
         console.result(json!({ "operators": outlines }), &lines.join("\n"));
         return Ok(ExitCode::SUCCESS);
     };
+    if let Some(name) = super::aten::qualified(name) {
+        return super::aten::show(&name, console);
+    }
     let known = find(&all, name)?;
     let opset = arguments.opset.unwrap_or(i64::MAX);
     let signature =

@@ -46,7 +46,7 @@ fn prepare(arguments: &Execution, keep: &[String], console: &Console) -> Result<
         ));
     }
     if arguments.inputs.are_given() {
-        let inputs = tensors::read_inputs(&arguments.inputs, &model, console)?;
+        let inputs = tensors::read_inputs(&arguments.inputs, &model.inputs(), console)?;
         return Ok(Prepared { model, session, inputs, load_ms });
     }
     let inputs = session.generate_inputs(&arguments.input_shapes)?;

@@ -42,7 +42,7 @@ pub fn release_mapped(bytes: &[u8]) {
     let _ = offset;
 }
 
-pub(super) fn load(path: &Path) -> io::Result<Bytes> {
+pub fn load(path: &Path) -> io::Result<Bytes> {
     if path.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }

@@ -11,8 +11,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use datum::{DatumKind, encode_datum, read_datum};
-pub use map::release_mapped;
+pub use map::{load as load_file, release_mapped};
 pub use read::read_tensor;
+pub use sniff::mistaken_file;
 pub use write::{Staged, encode_tensor};
 
 macro_rules! errors {

@@ -24,7 +24,7 @@ impl Model {
     /// Reads a model from memory. It has no folder, so its external data cannot be had.
     pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<Model, ReadError> {
         let bytes = bytes.into();
-        let explain = |cause| sniff::mistaken_file(&bytes).unwrap_or(cause);
+        let explain = |cause| sniff::mistaken_file(&bytes, "an ONNX file").unwrap_or(cause);
         binary_model(&bytes, WeightFiles::default())
             .map_err(|cause| ReadError { path: None, cause: explain(cause) })
     }
@@ -55,7 +55,8 @@ pub(super) fn read_file<T>(
 ) -> Result<T, ReadError> {
     let error = |cause| ReadError { path: Some(path.to_owned()), cause };
     let file = map::load(path).map_err(|cause| error(describe_io(cause)))?;
-    decode(&file).map_err(|cause| error(sniff::mistaken_file(&file).unwrap_or(cause)))
+    decode(&file)
+        .map_err(|cause| error(sniff::mistaken_file(&file, "an ONNX file").unwrap_or(cause)))
 }
 
 /// A tensor has its element type where a model has a string.

@@ -3,12 +3,12 @@
 pub(super) const LFS_POINTER: &[u8] = b"version https://git-lfs";
 pub(super) const LFS_ADVICE: &str = "it is a Git LFS pointer; fetch the file with `git lfs pull`";
 
-/// What a file that did not read as ONNX is instead, if that can be told.
-pub(super) fn mistaken_file(file: &[u8]) -> Option<String> {
+/// What a file that did not read as what is `wanted` is instead, if that can be told.
+pub fn mistaken_file(file: &[u8], wanted: &str) -> Option<String> {
     match file {
         [] => Some("it is empty (0 bytes)".into()),
         _ if file.starts_with(LFS_POINTER) => Some(LFS_ADVICE.into()),
-        _ => format_of(file).map(|format| format!("it is {format}, not an ONNX file")),
+        _ => format_of(file).map(|format| format!("it is {format}, not {wanted}")),
     }
 }
 
@@ -19,7 +19,7 @@ fn format_of(file: &[u8]) -> Option<&'static str> {
     let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start();
     Some(match head {
         [b'P', b'K', 3 | 5, ..] if has(b"data.pkl") || has(b"/data/") => {
-            "a PyTorch checkpoint or archive"
+            "a PyTorch checkpoint or archive (see `onnxsmith import`)"
         }
         [b'P', b'K', 3 | 5, ..] if has(b".npy") => "a NumPy .npz archive",
         [b'P', b'K', 3 | 5, ..] => "a zip archive",

@@ -1,0 +1,57 @@
+//! `import`.
+
+use std::process::ExitCode;
+
+use onnxsmith::{Report, Source, SourceOptions};
+
+use super::{Outcome, fix};
+use crate::arguments::Import;
+use crate::console::Console;
+use crate::{render, tensors};
+
+pub(crate) fn import(arguments: &Import, console: &Console) -> Outcome {
+    let mut options = fix::options_without_inputs(&arguments.fix)?;
+    let mut naming = SourceOptions::default();
+    naming.params = arguments.params.clone();
+    naming.input_names = arguments.input_names.clone();
+    naming.output_names = arguments.output_names.clone();
+    naming.axis_names = arguments.dynamic_axis.clone();
+    let source = Source::read(&arguments.fix.check.subject.model, &naming, &options)?;
+    source.check()?;
+    if arguments.fix.inputs.are_given() {
+        options.inputs = tensors::read_inputs(&arguments.fix.inputs, &source.inputs(), console)?;
+    }
+    if let Some(path) = &arguments.expected {
+        options.expected = tensors::read_expected(path, &source.outputs())?;
+    }
+    let output = arguments.fix.output.as_deref().filter(|_| !arguments.fix.dry_run);
+    let report = match output {
+        Some(output) => onnxsmith::import_file(&source, output, &options)?,
+        None => onnxsmith::import(&source, &options)?.1,
+    };
+    let mut lines = vec![format!("{}: {}", fix::written(output), outline(&report))];
+    lines.extend(report.other_files.iter().map(|file| format!("wrote {}", render::plain(file))));
+    lines.extend(report.verification.iter().flat_map(|verification| {
+        let against_framework = match verification.difference_from_expected {
+            Some(share) => format!(
+                "agrees with the expected outputs: largest difference {}",
+                render::difference(share)
+            ),
+            None => {
+                "not compared with the framework's own outputs; --inputs and --expected do that"
+                    .to_owned()
+            }
+        };
+        [format!("lowering: {}", render::verification(verification)), against_framework]
+    }));
+    lines.extend(
+        report.next_command.iter().map(|command| format!("next: {}", render::plain(command))),
+    );
+    console.findings(true, &report, (&report.diagnostics, output.is_some()), &lines.join("\n"));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn outline(report: &Report) -> String {
+    let after = report.after.as_ref().unwrap_or(&report.before);
+    format!("{} · opset {}", render::count(after.nodes, "node"), after.opset.unwrap_or_default())
+}

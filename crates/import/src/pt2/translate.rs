@@ -1,0 +1,381 @@
+//! Goes through the nodes of an exported graph, and writes each with its entry in the table.
+
+use std::collections::HashMap;
+
+use onnxsmith_graph::Extra;
+use onnxsmith_rewrite::Diagnostic;
+use onnxsmith_tensor::DType;
+
+use super::memory::{CellId, Memory, View};
+use super::origin::Origin;
+use super::schema::{self, Argument, Graph, Node, TensorMeta};
+use crate::aten::{self, Call, Operator, Sharing, Signature, Value, Variant, types};
+use crate::define::{self, Definitions};
+use crate::findings::Findings;
+use crate::sheet::Sheet;
+
+pub(super) struct Translator<'g, 'a> {
+    pub(super) sheet: &'g Sheet,
+    pub(super) memory: Memory<'g>,
+    pub(super) findings: Findings,
+    pub(super) is_autocasting: bool,
+    definitions: &'a Definitions,
+}
+
+/// The names of one graph. A subgraph has its own, although they are often the same.
+pub(super) struct Scope<'a> {
+    pub(super) graph: &'a Graph,
+    pub(super) cells: HashMap<&'a str, CellId>,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(graph: &'a Graph) -> Scope<'a> {
+        Scope { graph, cells: HashMap::new() }
+    }
+
+    fn meta(&self, name: Option<&str>) -> Option<&'a TensorMeta> {
+        self.graph.tensor_values.get(name?)
+    }
+}
+
+/// The name and the overload, from `torch.ops.aten.add.Tensor` or `_operator.floordiv`.
+fn parse_target(target: &str) -> (String, &str) {
+    match target
+        .strip_prefix("torch.ops.")
+        .map(|rest| rest.splitn(3, '.').collect::<Vec<_>>())
+        .as_deref()
+    {
+        Some(&[space, name, overload]) => {
+            (format!("{space}::{name}"), if overload == "default" { "" } else { overload })
+        }
+        Some(&[space, name]) => (format!("{space}::{name}"), ""),
+        _ => (format!("python::{}", target.rsplit('.').next().unwrap_or_default()), ""),
+    }
+}
+
+fn output_names(node: &Node) -> Vec<Option<&str>> {
+    node.outputs.iter().flat_map(Argument::names).collect()
+}
+
+/// The results of all outputs, in the order of [`output_names`].
+fn flattened<'g>(result: &Value<'g>) -> Vec<Value<'g>> {
+    match result {
+        Value::List(items) => items.iter().flat_map(flattened).collect(),
+        single => vec![single.clone()],
+    }
+}
+
+impl<'g, 'a> Translator<'g, 'a> {
+    pub(super) fn new(sheet: &'g Sheet, definitions: &'a Definitions) -> Translator<'g, 'a> {
+        Translator {
+            sheet,
+            memory: Memory::new(sheet),
+            findings: Findings::default(),
+            is_autocasting: false,
+            definitions,
+        }
+    }
+
+    /// A node that fails is reported and given placeholders, so that one run finds all such nodes.
+    pub(super) fn graph(&mut self, scope: &mut Scope<'a>) {
+        for node in scope.graph.nodes.iter().take_while(|_| !self.sheet.has_failed()) {
+            let (name, overload) = parse_target(&node.target);
+            let (origin, outputs) = (Origin::of(&node.metadata), output_names(node));
+            let own = outputs.first().copied().flatten().unwrap_or("check");
+            let stem = if origin.module.is_empty() { own } else { &origin.module };
+            self.sheet.begin(stem, Extra::of_source(&origin.module, &origin.source));
+            let mut found = match name.strip_prefix("higher_order::") {
+                Some(kind) => self.higher_order(scope, node, kind),
+                None => self.operator(scope, node, (&name, overload)),
+            };
+            if let Some(cause) = self.sheet.take_fault() {
+                let error = Diagnostic::error(
+                    "unsupported-call",
+                    format!("this call of {name} cannot be imported: {cause}"),
+                );
+                found =
+                    Some(found.into_iter().flat_map(|it| it.notes).fold(error, Diagnostic::note));
+            }
+            if found.as_ref().is_some_and(Diagnostic::blocks) {
+                for name in outputs.into_iter().flatten() {
+                    let number = || {
+                        Value::Number(
+                            self.sheet
+                                .placeholder(onnxsmith_ops::Fact::new(DType::I64, Vec::new())),
+                        )
+                    };
+                    let value = scope
+                        .meta(Some(name))
+                        .map_or_else(number, |meta| meta.placeholder(self.sheet));
+                    scope.cells.insert(name, self.memory.add(value, None));
+                }
+            }
+            found.into_iter().for_each(|found| self.findings.add(found, &origin.place(own)));
+        }
+    }
+
+    pub(super) fn cell(&mut self, scope: &Scope, name: &str) -> CellId {
+        scope.cells.get(name).copied().unwrap_or_else(|| {
+            self.memory.add(self.sheet.refuse(format!("nothing defines {name:?}")).into(), None)
+        })
+    }
+
+    pub(super) fn value(&mut self, scope: &Scope, argument: &Argument) -> Value<'g> {
+        let mut named = |name: &str| {
+            let cell = self.cell(scope, name);
+            self.memory.read(cell)
+        };
+        match argument {
+            Argument::None(_) => Value::None,
+            Argument::Tensor { name } | Argument::Name(name) => named(name),
+            Argument::Tensors(tensors) => {
+                Value::List(tensors.iter().map(|it| named(&it.name)).collect())
+            }
+            Argument::Int(number) => Value::Int(*number),
+            Argument::Float(number) => Value::Float(number.get()),
+            Argument::Bool(flag) => Value::Bool(*flag),
+            Argument::Text(text) => Value::Text(text.clone()),
+            Argument::ScalarType(code) => {
+                schema::dtype_of_code(*code).map_or(Value::Other, Value::DType)
+            }
+            Argument::Complex { real, imag } => {
+                let [real, imaginary] =
+                    [real, imag].map(|part| self.sheet.number(part.get(), DType::F64));
+                Value::Complex(real, imaginary)
+            }
+            Argument::Ints(numbers) => {
+                Value::List(numbers.iter().map(|&it| Value::Int(it)).collect())
+            }
+            Argument::Floats(numbers) => {
+                Value::List(numbers.iter().map(|it| Value::Float(it.get())).collect())
+            }
+            Argument::Bools(flags) => {
+                Value::List(flags.iter().map(|&it| Value::Bool(it)).collect())
+            }
+            Argument::Either(inner) => self.value(scope, inner),
+            Argument::List(items) => {
+                Value::List(items.iter().map(|item| self.value(scope, item)).collect())
+            }
+            Argument::Graph { .. } | Argument::Other(_) => Value::Other,
+        }
+    }
+
+    fn call(&mut self, scope: &Scope<'a>, node: &Node, signature: Option<&Signature>) -> Call<'g> {
+        let given: Vec<_> =
+            node.inputs.iter().map(|it| (it.name.clone(), self.value(scope, &it.arg))).collect();
+        let mut call = match signature {
+            Some(signature) => aten::bind(self.sheet, signature, given),
+            None => Call::new(
+                self.sheet,
+                given
+                    .into_iter()
+                    .map(|(name, value)| aten::Argument::new(&name, value, false))
+                    .collect(),
+            ),
+        };
+        let outputs = output_names(node);
+        let recorded = scope.meta(outputs.first().copied().flatten()).and_then(TensorMeta::dtype);
+        let float = recorded.map(types::real_part).filter(|it| it.is_float());
+        call.float = float.unwrap_or(DType::F32);
+        call.layout = node.inputs.first().and_then(|first| scope.meta(first.arg.name())?.layout());
+        call.results = Some(outputs.len());
+        match float.filter(|_| self.is_autocasting) {
+            // Autocast has given the operands the type of the result.
+            Some(float) => {
+                call.map(|value| value.map(&|it| if it.is_float() { it.cast(float) } else { it }))
+            }
+            None => call,
+        }
+    }
+
+    /// A diagnostic beside a fault on the sheet lends that its notes.
+    fn operator(
+        &mut self,
+        scope: &mut Scope<'a>,
+        node: &'a Node,
+        (name, overload): (&str, &str),
+    ) -> Option<Diagnostic> {
+        let signature = Signature::find(name, overload);
+        let call = self.call(scope, node, signature);
+        let (space, bare) = name.split_once("::").unwrap_or_default();
+        let outputs = output_names(node);
+        let advice = || define::advice(name, &call, outputs.len());
+        let first = node.inputs.first().and_then(|it| it.arg.name()).map(|it| self.cell(scope, it));
+        if let Some(function) = self.definitions.find(space, bare, overload) {
+            let results = self.definitions.apply(function, &call);
+            match first.filter(|_| signature.is_some_and(|it| it.text.contains("!)"))) {
+                Some(target) => self.overwrite(scope, node, target, &results.into()),
+                None => self.bind(scope, node, &results.into()),
+            }
+            return None;
+        }
+        let is_known = signature.is_some() || space == "python";
+        let Some((operator, variant)) = aten::find(name, overload).filter(|_| is_known) else {
+            let message = match (Signature::overloads(name).is_empty(), space) {
+                (false, _) if aten::find(name, overload).is_some() => {
+                    format!("onnxsmith has no import for the overload {name}.{overload}")
+                }
+                (false, _) => format!("onnxsmith has no import for the operator {name}"),
+                (true, "aten") => {
+                    format!("{name} is not among the ATen operators that onnxsmith knows")
+                }
+                (true, _) => format!("{name} is a custom operator"),
+            };
+            return Some(Diagnostic::error("unsupported-operator", message).note(advice()));
+        };
+        let empty = outputs
+            .iter()
+            .map(|&name| scope.meta(name)?.empty(self.sheet))
+            .collect::<Option<Vec<_>>>();
+        let result =
+            empty.filter(|all| !all.is_empty()).map_or_else(|| operator.lower(&call), Value::List);
+        // Of the in-place operators, those on the shape alone write nothing.
+        let writes = variant == Variant::InPlace
+            && matches!(operator.sharing, Sharing::Never | Sharing::IfUnchanged);
+        match first.filter(|_| writes) {
+            Some(target) => self.overwrite(scope, node, target, &result),
+            None if variant == Variant::Copy || operator.sharing == Sharing::Never => {
+                self.bind(scope, node, &result)
+            }
+            None => self.bind_views(scope, node, (operator, &call), &result),
+        }
+        let effects = call.effects.take();
+        for (argument, contents) in effects.writes {
+            if let Some(name) =
+                node.inputs.iter().find(|it| it.name == argument).and_then(|it| it.arg.name())
+            {
+                let cell = self.cell(scope, name);
+                self.memory.write(cell, contents.into());
+            }
+        }
+        let training = Diagnostic::warning(
+            "training-mode",
+            format!("{name} is in training mode, and stays so"),
+        );
+        match self.sheet.has_failed() {
+            true => Some(training.note(advice())),
+            false => effects
+                .is_training
+                .then(|| training.note("for inference, call `model.eval()` before the export")),
+        }
+    }
+
+    /// Each output's name, and its result as PyTorch recorded it.
+    fn results(
+        &self,
+        scope: &Scope<'a>,
+        node: &'a Node,
+        result: &Value<'g>,
+    ) -> Vec<(usize, &'a str, Value<'g>)> {
+        let results = flattened(result);
+        let conformed = |(at, name): (usize, Option<&'a str>)| {
+            let value = results
+                .get(at)
+                .cloned()
+                .unwrap_or_else(|| self.sheet.refuse("it gives too few results").into());
+            let value = match (scope.meta(name), value) {
+                (Some(meta), value) => meta.conform(self.sheet, &value),
+                (None, Value::Tensor(number)) if number.is_float() => {
+                    Value::Number(number.cast(DType::F64))
+                }
+                (None, Value::Tensor(number)) if number.dtype() == DType::Bool => {
+                    Value::Number(number)
+                }
+                (None, Value::Tensor(number)) => Value::Number(number.long()),
+                (None, other) => other,
+            };
+            Some((at, name?, value))
+        };
+        output_names(node)
+            .into_iter()
+            .enumerate()
+            .filter(|it| it.1.is_some())
+            .filter_map(conformed)
+            .collect()
+    }
+
+    /// Gives the outputs memory of their own.
+    pub(super) fn bind(&mut self, scope: &mut Scope<'a>, node: &'a Node, result: &Value<'g>) {
+        for (_, name, value) in self.results(scope, node, result) {
+            scope.cells.insert(name, self.memory.add(value, None));
+        }
+    }
+
+    fn overwrite(
+        &mut self,
+        scope: &mut Scope<'a>,
+        node: &'a Node,
+        target: CellId,
+        result: &Value<'g>,
+    ) {
+        let dtype =
+            scope.meta(node.inputs[0].arg.name()).and_then(TensorMeta::dtype).map(types::real_part);
+        let result = result.map(&|part| dtype.map_or(part, |dtype| part.cast(dtype)));
+        let Some((_, name, value)) = self.results(scope, node, &result).into_iter().next() else {
+            self.sheet.refuse("it has no result");
+            return;
+        };
+        self.memory.write(target, value);
+        scope.cells.insert(name, target);
+    }
+
+    fn bind_views(
+        &mut self,
+        scope: &mut Scope<'a>,
+        node: &'a Node,
+        (operator, call): (&'static Operator, &Call<'g>),
+        result: &Value<'g>,
+    ) {
+        let mut lists = node.inputs.iter().map(|it| it.arg.names());
+        let sources = lists
+            .find(|names| names.iter().any(|&it| scope.meta(it).is_some()))
+            .unwrap_or_default();
+        let results = self.results(scope, node, result);
+        let is_pairwise = sources.len() == results.len();
+        for (at, name, value) in results {
+            let source = sources
+                .get(if is_pairwise { at } else { 0 })
+                .filter(|_| is_pairwise || sources.len() == 1);
+            let Some(((source, before), after)) =
+                source.and_then(|&it| it.zip(scope.meta(it))).zip(scope.meta(Some(name)))
+            else {
+                scope.cells.insert(name, self.memory.add(value, None));
+                continue;
+            };
+            let of = self.cell(scope, source);
+            let is_shared = shares(operator.sharing, call, before, after);
+            let view = (is_shared == Some(true)).then(|| View {
+                of,
+                operator,
+                call: call.clone(),
+                result: at,
+            });
+            let cell = self.memory.add(value, view);
+            if is_shared.is_none() {
+                self.memory.entangle(of, cell);
+            }
+            scope.cells.insert(name, cell);
+        }
+    }
+}
+
+/// Whether a result was a view of its source when the model was traced, if that can be told.
+fn shares(sharing: Sharing, call: &Call, before: &TensorMeta, after: &TensorMeta) -> Option<bool> {
+    let walks_alike = || {
+        let traced = before.layout().zip(after.layout()).map(|(a, b)| a.runs() == b.runs());
+        traced.or((before.sizes == after.sizes).then(|| before.strides == after.strides))
+    };
+    match sharing {
+        Sharing::Never => Some(false),
+        Sharing::Always => Some(true),
+        Sharing::IfStridesAllow => walks_alike(),
+        Sharing::IfUnchanged if call.flag("copy") || call.effects.borrow().is_training => {
+            Some(false)
+        }
+        Sharing::IfUnchanged if before.dtype != after.dtype || before.device != after.device => {
+            Some(false)
+        }
+        Sharing::IfUnchanged => walks_alike(),
+        Sharing::Untraceable => None,
+    }
+}

@@ -1,0 +1,57 @@
+//! Compares an imported model's outputs with the framework's own.
+
+use onnxsmith_graph::quote_name;
+use onnxsmith_verify::agreement;
+
+use crate::{Datum, Diagnostic, Error, Model, Options, Session};
+
+/// The largest difference as a share of an output's largest magnitude, or the error for it.
+pub(super) fn compare(model: &Model, options: &Options) -> Result<Result<f64, Diagnostic>, Error> {
+    let outputs = match Session::new(model, &Default::default())?.run_data(&options.inputs) {
+        Ok(outputs) => outputs,
+        Err(error) => {
+            return Ok(Err(Diagnostic::error(
+                "result-fails",
+                format!("the result fails on the given inputs: {error}"),
+            )));
+        }
+    };
+    let mut largest = 0f64;
+    for (expected, (name, actual)) in
+        in_order(&options.expected, &outputs)?.into_iter().zip(&outputs)
+    {
+        match agreement(expected, actual) {
+            Ok(share) => largest = largest.max(share),
+            Err(detail) => {
+                let message =
+                    format!("the output {} is not the expected one: it {detail}", quote_name(name));
+                let causes = "the expected values must come from this model in eval mode, on these inputs; if they do, this is a bug in onnxsmith";
+                return Ok(Err(Diagnostic::error("unexpected-output", message).note(causes)));
+            }
+        }
+    }
+    Ok(Ok(largest))
+}
+
+/// By name, or else by position if no name is an output's. Every output needs one.
+fn in_order<'a>(
+    expected: &'a [(String, Datum)],
+    outputs: &[(String, Datum)],
+) -> Result<Vec<&'a Datum>, Error> {
+    let named = |name: &String| expected.iter().find(|it| it.0 == *name).map(|it| &it.1);
+    let found: Vec<_> = match outputs.iter().any(|(name, _)| named(name).is_some()) {
+        true => outputs.iter().filter_map(|(name, _)| named(name)).collect(),
+        false => expected.iter().map(|it| &it.1).collect(),
+    };
+    if found.len() != outputs.len() || expected.len() != outputs.len() {
+        let list = |all: &[(String, Datum)]| {
+            all.iter().map(|it| quote_name(&it.0)).collect::<Vec<_>>().join(", ")
+        };
+        return Err(Error::usage(format!(
+            "the expected values are {}, and the outputs are {}",
+            list(expected),
+            list(outputs)
+        )));
+    }
+    Ok(found)
+}

@@ -1,0 +1,102 @@
+//! `import`: from a PyTorch or MXNet model to ONNX at the opset that is asked for.
+
+mod expected;
+mod source;
+
+use std::path::Path;
+
+use onnxsmith_ops::Facts;
+use onnxsmith_repair::{annotations, first_writable_opset};
+
+use crate::deliver::deliver;
+use crate::{Diagnostic, Error, FixKind, Model, Options, Report, Status, Verify, fix};
+pub use source::{Source, SourceOptions};
+
+/// Without an opset or a target, it is the first from this one on that can hold the model.
+const USUAL_OPSET: i64 = 18;
+
+/// Writes a model at the opset or for the target, and verifies that lowering as [`fix`](crate::fix()) does.
+///
+/// With [`Options::expected`], the result is also compared with the framework's own outputs.
+pub fn import(source: &Source, options: &Options) -> Result<(Model, Report), Error> {
+    source.check()?;
+    if !options.expected.is_empty() && options.inputs.is_empty() && !source.inputs().is_empty() {
+        return Err(Error::usage("expected outputs need the inputs that give them"));
+    }
+    let mut model = source.model.clone();
+    let facts = Facts::of(&model.0.graph);
+    annotations::redeclare_outputs(&mut model.0.graph, &facts, true);
+    let mut options = Options { is_import: true, ..options.clone() };
+    if options.opset.is_none() && options.target.is_none() {
+        options.opset =
+            first_writable_opset(&model.0.graph, &facts, USUAL_OPSET).or(Some(USUAL_OPSET));
+    }
+    let with_own = |mut report: Report| {
+        // What another opset needed is no fault of the user's model.
+        report
+            .diagnostics
+            .retain(|found| found.fix.as_ref().is_none_or(|fix| fix.kind != FixKind::Exact));
+        let own = source.diagnostics.iter().filter(|found| !options.ignores(&found.code));
+        report.diagnostics.splice(..0, own.cloned());
+        report
+    };
+    let (result, report) =
+        lower(&model, source, &options).map_err(|error| match error.report() {
+            Some(report) => Error::refused(with_own(report.clone())),
+            None => error,
+        })?;
+    let mut report = with_own(report);
+    if !options.expected.is_empty() {
+        match expected::compare(&result, &options)? {
+            Ok(share) => report
+                .verification
+                .iter_mut()
+                .for_each(|it| it.difference_from_expected = Some(share)),
+            Err(found) => report.diagnostics.push(found),
+        }
+    }
+    match report.diagnostics.iter().any(Diagnostic::blocks) {
+        true => Err(Error::refused(Report { after: None, ..report })),
+        false => Ok((result, report)),
+    }
+}
+
+/// Like [`import`], into a file.
+pub fn import_file(
+    source: &Source,
+    output: impl AsRef<Path>,
+    options: &Options,
+) -> Result<Report, Error> {
+    let output = output.as_ref();
+    if output.canonicalize().is_ok_and(|it| source.path.canonicalize().is_ok_and(|own| own == it)) {
+        return Err(Error::usage(format!(
+            "{} is the model that is imported, and would be lost",
+            output.display()
+        )));
+    }
+    let (model, mut report) = import(source, options)?;
+    deliver((&source.path, output), &model, &[], options, &mut report)?;
+    Ok(report)
+}
+
+/// Generated inputs may break a rule between sizes that only the framework knows, such as "twice
+/// as long". Then the inputs with which the model was traced take their place.
+fn lower(model: &Model, source: &Source, options: &Options) -> Result<(Model, Report), Error> {
+    let outcome = fix(model, options);
+    let report = outcome.as_ref().map_or_else(Error::report, |(_, report)| Some(report));
+    let is_unverified = report
+        .and_then(|it| it.verification.as_ref())
+        .is_some_and(|it| it.status == Status::NotVerified);
+    let Some(sample) =
+        source.sample.as_ref().filter(|_| is_unverified && options.inputs.is_empty())
+    else {
+        return outcome;
+    };
+    let inputs = source
+        .inputs()
+        .into_iter()
+        .zip(sample)
+        .map(|(port, tensor)| (port.name, tensor.clone().into()));
+    fix(model, &Options { inputs: inputs.collect(), verify: Verify::Require, ..options.clone() })
+        .or(outcome)
+}

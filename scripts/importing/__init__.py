@@ -1,0 +1,1 @@
+"""Puts models that PyTorch and MXNet saved through `onnxsmith import`."""

@@ -1,0 +1,37 @@
+"""Environments with PyTorch and with MXNet, made on first use."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from scripts.toolchains.environment import CACHE, Environment, step
+
+HERE = Path(__file__).resolve().parent
+# PyPI's PyTorch for Linux comes with gigabytes of CUDA.
+TORCH_PACKAGES = "python=3.11 pytorch-cpu=2.13.0 torchvision=0.28.0 expecttest numpy"
+MXNET = Environment("mxnet", "3.10", "mxnet==1.9.1 numpy==1.23.5 requests urllib3 idna certifi")
+
+
+def torch_python() -> Path:
+    folder = CACHE.absolute() / "torch"
+    stamp = folder / "pins.txt"
+    if not stamp.is_file() or stamp.read_text() != TORCH_PACKAGES:
+        if not shutil.which("micromamba"):
+            sys.exit("this needs micromamba, to install PyTorch")
+        channel = ["--override-channels", "-c", "conda-forge"]
+        step("micromamba", "create", "-qy", "-p", folder, *channel, *TORCH_PACKAGES.split())
+        stamp.write_text(TORCH_PACKAGES)
+    return folder / "bin/python"
+
+
+def mxnet_python() -> Path:
+    MXNET.install()
+    return MXNET.folder / "bin/python"
+
+
+def run(python: Path, script: str, *arguments: str | Path) -> None:
+    """Both frameworks are talkative, so what they say is shown only if the script fails."""
+    done = subprocess.run([python, HERE / script, *arguments], capture_output=True, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{script} failed:\n{done.stderr[-4000:]}")
