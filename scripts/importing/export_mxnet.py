@@ -45,8 +45,7 @@ def pools(x: Symbol) -> Symbol:
         for convention in ("valid", "full")
     ]
     windows.append({"global_pool": True, "kernel": (7, 7)})
-    line = sym.Pooling(sym.reshape(x, (0, 0, -3)), kernel=(4,), stride=(3,), pooling_convention="same")
-    return sym.Group([line, *(sym.Pooling(x, **a, **b) for a in kinds for b in windows)])
+    return sym.Group([sym.Pooling(x, **a, **b) for a in kinds for b in windows])
 
 
 def others(x: Symbol) -> Symbol:

@@ -44,14 +44,13 @@ def as_array(value: Any) -> Any:
     return value.detach().resolve_conj().numpy() if torch.is_tensor(value) else np.asarray(value)
 
 
-def is_arbitrary(program: Any, expected: list[Any], again: list[Any]) -> bool:
+def is_arbitrary(program: Any, inputs: tuple[torch.Tensor, ...]) -> bool:
     """Whether the values are random or uninitialised, so that only types and shapes compare."""
     names = [getattr(node.target, "__name__", "") for node in program.graph.nodes]
-    same = all(
-        np.array_equal(a, b, equal_nan=a.dtype.kind in "fc")
-        for a, b in zip(expected, again, strict=True)
-    )
-    return not same or any(name.startswith(UNINITIALISED) for name in names)
+    state = torch.get_rng_state()
+    program.module()(*inputs)
+    draws = not torch.equal(state, torch.get_rng_state())
+    return draws or any(name.startswith(UNINITIALISED) for name in names)
 
 
 def export(operator: Any, sample: Any, folder: Path, is_dynamic: bool) -> None:
@@ -60,15 +59,12 @@ def export(operator: Any, sample: Any, folder: Path, is_dynamic: bool) -> None:
     axes = [dict.fromkeys(range(it.dim()), torch.export.Dim.AUTO) for it in module.inputs()]
     shapes = (tuple(axes),) if is_dynamic and axes else None
     program = torch.export.export(module, module.inputs(), dynamic_shapes=shapes)
-    # The database reseeds its random operators, and the exported program does not.
-    runs = [program.module()(*module.inputs()) for _ in range(3)]
-    draws = [[as_array(it) for it in run if it is not None] for run in runs]
     inputs = zip(program.graph_signature.user_inputs, module.inputs(), strict=True)
     np.savez(folder / "inputs.npz", **{name: as_array(it) for name, it in inputs})
     np.savez(folder / "expected.npz", *expected)
-    torch.export.save(program, folder / "model.pt2")
-    if any(is_arbitrary(program, expected, draw) for draw in draws):
+    if any(it.size for it in expected) and is_arbitrary(program, module.inputs()):
         (folder / "arbitrary").touch()
+    torch.export.save(program, folder / "model.pt2")
 
 
 def main() -> None:

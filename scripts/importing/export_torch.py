@@ -111,7 +111,7 @@ def sizes_from_data(x: Tensor) -> Any:
 def size_arithmetic(x: Tensor) -> Any:
     n = x.shape[1]
     ramp = torch.arange(n) / n**0.5
-    return x[:, : n // 2], x[:, n % 3 :], x * ramp[:, None], x.new_zeros(max(n - 8, 1), int(n * 1.5))
+    return x[:, : n // 2], x[:, n % 3 :], x * ramp[:, None], x.new_zeros(torch.sym_int(n * 1.7))
 
 
 def promotion(x: Tensor, ids: Tensor) -> Any:

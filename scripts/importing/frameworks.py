@@ -9,7 +9,8 @@ from scripts.toolchains.environment import CACHE, Environment, step
 
 HERE = Path(__file__).resolve().parent
 # PyPI's PyTorch for Linux comes with gigabytes of CUDA.
-TORCH_PACKAGES = "python=3.11 pytorch-cpu=2.13.0 torchvision=0.28.0 expecttest numpy"
+TORCH_PACKAGES = "python=3.11 pytorch-cpu=2.13.0 torchvision=0.28.0 numpy pip"
+EXPECTTEST = "expecttest==0.3.0"
 MXNET = Environment("mxnet", "3.10", "mxnet==1.9.1 numpy==1.23.5 requests urllib3 idna certifi")
 
 
@@ -21,6 +22,7 @@ def torch_python() -> Path:
             sys.exit("this needs micromamba, to install PyTorch")
         channel = ["--override-channels", "-c", "conda-forge"]
         step("micromamba", "create", "-qy", "-p", folder, *channel, *TORCH_PACKAGES.split())
+        step(folder / "bin/python", "-m", "pip", "install", "-q", "--no-deps", EXPECTTEST)
         stamp.write_text(TORCH_PACKAGES)
     return folder / "bin/python"
 

@@ -97,6 +97,9 @@ pub(crate) struct Import {
     /// The name of a dynamic axis, as in image:0=batch (repeatable)
     #[arg(long, value_name = "INPUT:AXIS=NAME", value_parser = axis_name)]
     pub(crate) dynamic_axis: Vec<(String, usize, String)>,
+    /// Leave out the nodes that make a maximum or a sort treat NaN as PyTorch does
+    #[arg(long)]
+    pub(crate) assume_no_nan: bool,
 }
 
 fn axis_name(word: &str) -> Result<(String, usize, String), &'static str> {

@@ -11,12 +11,13 @@ use crate::{render, tensors};
 
 pub(crate) fn import(arguments: &Import, console: &Console) -> Outcome {
     let mut options = fix::options_without_inputs(&arguments.fix)?;
-    let mut naming = SourceOptions::default();
-    naming.params = arguments.params.clone();
-    naming.input_names = arguments.input_names.clone();
-    naming.output_names = arguments.output_names.clone();
-    naming.axis_names = arguments.dynamic_axis.clone();
-    let source = Source::read(&arguments.fix.check.subject.model, &naming, &options)?;
+    let mut reading = SourceOptions::default();
+    reading.params = arguments.params.clone();
+    reading.input_names = arguments.input_names.clone();
+    reading.output_names = arguments.output_names.clone();
+    reading.axis_names = arguments.dynamic_axis.clone();
+    reading.assume_no_nan = arguments.assume_no_nan;
+    let source = Source::read(&arguments.fix.check.subject.model, &reading, &options)?;
     source.check()?;
     if arguments.fix.inputs.are_given() {
         options.inputs = tensors::read_inputs(&arguments.fix.inputs, &source.inputs(), console)?;

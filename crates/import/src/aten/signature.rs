@@ -52,6 +52,11 @@ impl Signature {
         BY_NAME.keys().copied()
     }
 
+    /// Whether it changes an argument.
+    pub(crate) fn writes(&self) -> bool {
+        self.text.contains("!)")
+    }
+
     pub(crate) fn parameters(&self) -> Vec<Parameter> {
         let list = self.text.split_once('(').and_then(|(_, rest)| rest.rsplit_once(") -> "));
         let mut depth = 0;

@@ -154,9 +154,7 @@ impl Window {
                 "valid" => return 0,
                 "full" if stride == 1 => return 0,
                 "full" => (kernel[at] - size() - 2 * pads[at]).rem_euclid(stride),
-                "same" if pads[at] == 0 => {
-                    ((size() - 1) / stride * stride + kernel[at] - size()).max(0)
-                }
+
                 _ => layer.refuse("pooling_convention").rank(),
             };
             if past + pads[at] >= kernel[at] {

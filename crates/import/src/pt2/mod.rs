@@ -1,9 +1,12 @@
 //! The archives that `torch.export.save` writes.
 
 mod archive;
+mod expression;
+mod guards;
 mod higher_order;
 mod interface;
 mod memory;
+mod needed;
 mod origin;
 mod pickle;
 mod recorded;
@@ -25,19 +28,26 @@ const HOW_TO_EXPORT: &str = "Load the model in PyTorch, and export it:
     program = torch.export.export(model.eval(), (example_input,))
     torch.export.save(program, \"model.pt2\")";
 
-pub fn read(path: &Path, definitions: &Definitions) -> Result<Imported, Failure> {
+pub fn read(
+    path: &Path,
+    definitions: &Definitions,
+    assumes_no_nan: bool,
+) -> Result<Imported, Failure> {
     let file = load_file(path).map_err(|error| unreadable(path, error))?;
-    decode(file, definitions).map_err(|cause| unreadable(path, cause))
+    let mut sheet = Sheet::default();
+    sheet.assumes_no_nan = assumes_no_nan;
+    decode(&sheet, file, definitions).map_err(|cause| unreadable(path, cause))
 }
 
-fn decode(file: Bytes, definitions: &Definitions) -> Result<Imported, String> {
+fn decode(sheet: &Sheet, file: Bytes, definitions: &Definitions) -> Result<Imported, String> {
     let archive = open(file)?;
     let (model, entry) = find_program(&archive)?;
     archive.check_byte_order()?;
     let program = schema::parse(&archive.read(&entry)?)?;
     let weights = weights::read(&archive, &model)?;
-    let sheet = Sheet::default();
-    let diagnostics = interface::translate(&sheet, &program.graph_module, &weights, definitions)?;
+    let mut diagnostics =
+        interface::translate(sheet, &program.graph_module, &weights, definitions)?;
+    diagnostics.extend(guards::limits(&program));
     let samples =
         [format!("data/sample_inputs/{model}.pt"), "serialized_example_inputs.pt".to_owned()];
     let sample = samples.iter().find_map(|entry| pickle::tensors(archive.read(entry).ok()?).ok());

@@ -30,6 +30,16 @@ struct Header {
 #[derive(Deserialize)]
 pub(super) struct Program {
     pub(super) graph_module: Module,
+    #[serde(default)]
+    pub(super) range_constraints: HashMap<String, Range>,
+    #[serde(default)]
+    pub(super) guards_code: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Range {
+    pub(super) min_val: Option<f64>,
+    pub(super) max_val: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -84,6 +94,25 @@ pub(super) struct Node {
     pub(super) outputs: Vec<Argument>,
     #[serde(default)]
     pub(super) metadata: Metadata,
+}
+
+impl Node {
+    /// The name and the overload, from `torch.ops.aten.add.Tensor` or `_operator.floordiv`.
+    pub(super) fn operator(&self) -> (String, &str) {
+        let parts = self
+            .target
+            .strip_prefix("torch.ops.")
+            .map(|rest| rest.splitn(3, '.').collect::<Vec<_>>());
+        match parts.as_deref() {
+            Some(&[space, name] | &[space, name, "default"]) => (format!("{space}::{name}"), ""),
+            Some(&[space, name, overload]) => (format!("{space}::{name}"), overload),
+            _ => (format!("python::{}", self.target.rsplit('.').next().unwrap_or_default()), ""),
+        }
+    }
+
+    pub(super) fn output_names(&self) -> Vec<Option<&str>> {
+        self.outputs.iter().flat_map(Argument::names).collect()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -227,7 +256,7 @@ impl Size {
         }
     }
 
-    fn traced(&self) -> Option<i64> {
+    pub(super) fn traced(&self) -> Option<i64> {
         match self {
             Size::Symbolic { hint: Some(hint), .. } => hint.fixed(),
             _ => self.fixed(),

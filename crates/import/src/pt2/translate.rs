@@ -7,6 +7,7 @@ use onnxsmith_rewrite::Diagnostic;
 use onnxsmith_tensor::DType;
 
 use super::memory::{CellId, Memory, View};
+use super::needed::needed;
 use super::origin::Origin;
 use super::schema::{self, Argument, Graph, Node, TensorMeta};
 use crate::aten::{self, Call, Operator, Sharing, Signature, Value, Variant, types};
@@ -38,26 +39,7 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// The name and the overload, from `torch.ops.aten.add.Tensor` or `_operator.floordiv`.
-fn parse_target(target: &str) -> (String, &str) {
-    match target
-        .strip_prefix("torch.ops.")
-        .map(|rest| rest.splitn(3, '.').collect::<Vec<_>>())
-        .as_deref()
-    {
-        Some(&[space, name, overload]) => {
-            (format!("{space}::{name}"), if overload == "default" { "" } else { overload })
-        }
-        Some(&[space, name]) => (format!("{space}::{name}"), ""),
-        _ => (format!("python::{}", target.rsplit('.').next().unwrap_or_default()), ""),
-    }
-}
-
-fn output_names(node: &Node) -> Vec<Option<&str>> {
-    node.outputs.iter().flat_map(Argument::names).collect()
-}
-
-/// The results of all outputs, in the order of [`output_names`].
+/// The results of all outputs, in the order of [`Node::output_names`].
 fn flattened<'g>(result: &Value<'g>) -> Vec<Value<'g>> {
     match result {
         Value::List(items) => items.iter().flat_map(flattened).collect(),
@@ -78,9 +60,9 @@ impl<'g, 'a> Translator<'g, 'a> {
 
     /// A node that fails is reported and given placeholders, so that one run finds all such nodes.
     pub(super) fn graph(&mut self, scope: &mut Scope<'a>) {
-        for node in scope.graph.nodes.iter().take_while(|_| !self.sheet.has_failed()) {
-            let (name, overload) = parse_target(&node.target);
-            let (origin, outputs) = (Origin::of(&node.metadata), output_names(node));
+        for node in needed(scope.graph).into_iter().take_while(|_| !self.sheet.has_failed()) {
+            let (name, overload) = node.operator();
+            let (origin, outputs) = (Origin::of(&node.metadata), node.output_names());
             let own = outputs.first().copied().flatten().unwrap_or("check");
             let stem = if origin.module.is_empty() { own } else { &origin.module };
             self.sheet.begin(stem, Extra::of_source(&origin.module, &origin.source));
@@ -173,10 +155,11 @@ impl<'g, 'a> Translator<'g, 'a> {
                     .collect(),
             ),
         };
-        let outputs = output_names(node);
+        let outputs = node.output_names();
         let recorded = scope.meta(outputs.first().copied().flatten()).and_then(TensorMeta::dtype);
         let float = recorded.map(types::real_part).filter(|it| it.is_float());
-        call.float = float.unwrap_or(DType::F32);
+        let is_python = !node.target.starts_with("torch.ops.");
+        call.float = float.unwrap_or(if is_python { DType::F64 } else { DType::F32 });
         call.layout = node.inputs.first().and_then(|first| scope.meta(first.arg.name())?.layout());
         call.results = Some(outputs.len());
         match float.filter(|_| self.is_autocasting) {
@@ -198,12 +181,12 @@ impl<'g, 'a> Translator<'g, 'a> {
         let signature = Signature::find(name, overload);
         let call = self.call(scope, node, signature);
         let (space, bare) = name.split_once("::").unwrap_or_default();
-        let outputs = output_names(node);
+        let outputs = node.output_names();
         let advice = || define::advice(name, &call, outputs.len());
         let first = node.inputs.first().and_then(|it| it.arg.name()).map(|it| self.cell(scope, it));
         if let Some(function) = self.definitions.find(space, bare, overload) {
             let results = self.definitions.apply(function, &call);
-            match first.filter(|_| signature.is_some_and(|it| it.text.contains("!)"))) {
+            match first.filter(|_| signature.is_some_and(Signature::writes)) {
                 Some(target) => self.overwrite(scope, node, target, &results.into()),
                 None => self.bind(scope, node, &results.into()),
             }
@@ -286,7 +269,7 @@ impl<'g, 'a> Translator<'g, 'a> {
             };
             Some((at, name?, value))
         };
-        output_names(node)
+        node.output_names()
             .into_iter()
             .enumerate()
             .filter(|it| it.1.is_some())
@@ -344,6 +327,10 @@ impl<'g, 'a> Translator<'g, 'a> {
             };
             let of = self.cell(scope, source);
             let is_shared = shares(operator.sharing, call, before, after);
+            if is_shared == Some(true) && operator.sharing == Sharing::IfUnchanged {
+                scope.cells.insert(name, of);
+                continue;
+            }
             let view = (is_shared == Some(true)).then(|| View {
                 of,
                 operator,

@@ -31,6 +31,8 @@ pub(crate) const OPSET: i64 = 29;
 pub(crate) struct Sheet {
     state: RefCell<State>,
     fault: RefCell<Option<String>>,
+    /// Whether the user says that nothing is NaN, so that no node need be spent on it.
+    pub(crate) assumes_no_nan: bool,
 }
 
 struct State {
@@ -63,7 +65,7 @@ impl Sheet {
             metadata: Extra::default(),
             unused_constants: HashMap::new(),
         };
-        Sheet { state: state.into(), fault: RefCell::default() }
+        Sheet { state: state.into(), fault: RefCell::default(), assumes_no_nan: false }
     }
 
     /// Says what the next nodes stand for.

@@ -21,6 +21,8 @@ pub struct SourceOptions {
     pub output_names: Vec<String>,
     /// For a dynamic axis: the input by its new name, the axis, and what to call it.
     pub axis_names: Vec<(String, usize, String)>,
+    /// Leaves out the nodes that make a maximum or a sort treat NaN as PyTorch does.
+    pub assume_no_nan: bool,
 }
 
 /// A PyTorch or MXNet model that has been read, for [`import`](crate::import()).
@@ -51,7 +53,7 @@ impl Source {
             let shape_of = |name: &str, count: usize| given_shape(name, count, source, options);
             onnxsmith_import::read_mxnet(path, &params, &shape_of, definitions)
         } else {
-            onnxsmith_import::read_pt2(path, definitions)
+            onnxsmith_import::read_pt2(path, definitions, source.assume_no_nan)
         };
         let Imported { mut model, diagnostics, sample } =
             imported.map_err(|failure| match failure {

@@ -1,5 +1,6 @@
 //! Convolutions.
 
+use super::padding::padded;
 use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -36,6 +37,10 @@ impl Sweep {
 
     /// With `extra`, the output's padding, it is the transposed convolution.
     pub(super) fn apply<'g>(&self, x: Term<'g>, weight: Term<'g>, bias: Option<Term<'g>>, extra: Option<Vec<i64>>) -> Term<'g> {
+        let is_long = |(extra, stride): (&i64, &i64)| extra >= stride;
+        if let Some(extra) = extra.as_ref().filter(|it| it.iter().zip(&self.strides).any(is_long)) {
+            return self.transposed_and_padded(x, weight, bias, extra);
+        }
         let kernel = weight.fact().fixed_shape().map(|shape| shape.iter().skip(2).map(|&it| it as i64).collect::<Vec<_>>());
         (x.node(if extra.is_some() { "ConvTranspose" } else { "Conv" }).input(weight).input(bias))
             .set_if(kernel.is_some(), "kernel_shape", kernel.unwrap_or_default())
@@ -45,6 +50,15 @@ impl Sweep {
             .set("group", self.groups)
             .set_if(extra.iter().flatten().any(|&it| it != 0), "output_padding", extra.unwrap_or_default())
             .one()
+    }
+
+    /// PyTorch lets the output's padding reach the dilation, and ONNX Runtime only the stride.
+    fn transposed_and_padded<'g>(&self, x: Term<'g>, weight: Term<'g>, bias: Option<Term<'g>>, extra: &[i64]) -> Term<'g> {
+        let whole = Sweep { pads: vec![0; self.pads.len()], ..self.clone() };
+        let pairs = (0..extra.len()).rev().flat_map(|at| [-self.pads[at], extra[at] - self.pads[extra.len() + at]]);
+        let amounts: Vec<_> = pairs.map(|amount| x.ints(&[amount])).collect();
+        let plain = padded(whole.apply(x, weight, None, Some(Vec::new())), &amounts, "constant", None);
+        bias.map_or(plain, |bias| plain + bias.append_axes(extra.len() as i64))
     }
 }
 

@@ -23,7 +23,7 @@ macro_rules! families {
 
 families! {
     activations arithmetic attention comparison complex convolution creation detection diagonals
-    embedding gathering gradients joining linear losses normalization norms numbers ordering padding
+    embedding extremes gathering gradients joining linear losses normalization norms numbers ordering padding
     pooling quantization random recurrent reductions resampling scans scattering slicing special
     spectra transcendental views windows
 }

@@ -1,5 +1,6 @@
 //! Norms and distances.
 
+use super::extremes::extreme;
 use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -49,8 +50,8 @@ pub(super) fn norm<'g>(x: Term<'g>, order: f64, axes: &[i64], keep: bool) -> Ter
     let length = match order {
         2.0 if !axes.is_empty() && !x.is_empty() => wide.reduce("ReduceL2", axes, keep),
         f64::INFINITY if x.is_empty() => wide.sum(axes, keep),
-        f64::INFINITY => wide.abs().largest(axes, keep),
-        f64::NEG_INFINITY => wide.abs().smallest(axes, keep),
+        f64::INFINITY => extreme(wide.abs(), true, axes, keep),
+        f64::NEG_INFINITY => extreme(wide.abs(), false, axes, keep),
         0.0 => wide.truth().cast_like(wide).sum(axes, keep),
         _ => wide.abs().pow(order).sum(axes, keep).pow(1.0 / order),
     };

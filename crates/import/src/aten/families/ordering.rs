@@ -1,22 +1,23 @@
 //! Sorting, order statistics, searching and counting.
 
+use super::extremes::{sorted, top};
 use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op!("sort", sorted).scalars(),
-    op!("argsort", |c| sorted(c).1).scalars(),
-    op!("msort", |c| c.x().sorted(0, false).0).scalars(),
+    op!("sort", in_order).scalars(),
+    op!("argsort", |c| in_order(c).1).scalars(),
+    op!("msort", |c| sorted(c.x(), 0, false).0).scalars(),
     op!("topk", |c| {
         c.ignore(&["sorted"]);
-        c.x().top(c.size("k"), c.int("dim"), c.flag("largest"))
+        top(c.x(), c.size("k"), c.int("dim"), c.flag("largest"))
     })
     .scalars(),
-    op!("kthvalue", |c| picked(c, c.x().sorted(c.int("dim"), false), c.size("k") - 1)).scalars(),
+    op!("kthvalue", |c| picked(c, sorted(c.x(), c.int("dim"), false), c.size("k") - 1)).scalars(),
     op!("median", |c| median(c, false)).scalars(),
     op!("nanmedian", |c| median(c, true)).scalars(),
     op!("mode", |c| {
         let axis = c.x().axis(c.int("dim"));
-        let (values, places) = c.x().sorted(axis, false);
+        let (values, places) = sorted(c.x(), axis, false);
         let counts = values.unsqueeze(&[axis]).equal(values.unsqueeze(&[axis + 1])).cast(DType::I32).sum(&[axis], false);
         let last_of_run = counts.position_of(true, axis, true) + counts.largest(&[axis], true).long() - 1;
         picked(c, (values, places), last_of_run)
@@ -50,9 +51,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
 ];
 
-fn sorted<'g>(c: &Call<'g>) -> (Term<'g>, Term<'g>) {
+fn in_order<'g>(c: &Call<'g>) -> (Term<'g>, Term<'g>) {
     c.ignore(&["stable"]);
-    c.x().sorted(c.int("dim"), c.flag("descending"))
+    sorted(c.x(), c.int("dim"), c.flag("descending"))
 }
 
 /// The value and the position at one rank of a sorted axis. The rank may differ from row to row.
@@ -66,10 +67,10 @@ fn picked<'g>(c: &Call<'g>, (values, places): (Term<'g>, Term<'g>), rank: Term<'
     (pick(values), pick(places))
 }
 
-/// Sorts with NaN last, as PyTorch does. Also gives how many numbers each row has.
+/// Sorts, and also gives how many numbers each row has.
 fn sorted_numbers(x: Term, axis: i64) -> (Term, Term, Term) {
-    let places = x.unless(x.is_nan(), x.extreme(true)).sorted(axis, false).1;
-    (x.gather_elements(axis, places), places, (!x.is_nan()).long().sum(&[axis], true))
+    let (values, places) = sorted(x, axis, false);
+(values, places, (!x.is_nan()).long().sum(&[axis], true))
 }
 
 fn median<'g>(c: &Call<'g>, skips_nan: bool) -> Value<'g> {

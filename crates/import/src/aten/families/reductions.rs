@@ -1,4 +1,4 @@
-//! Sums, means, extremes and moments.
+//! Sums, means and moments.
 
 use super::prelude::*;
 
@@ -12,13 +12,6 @@ pub(super) const OPERATORS: &[Operator] = &[
         reduced(c, without_nan(x), Term::sum) / reduced(c, (!x.is_nan()).cast_like(x), Term::sum)
     })
     .scalars(),
-    op!("amax", |c| reduced(c, c.x(), Term::largest)).scalars(),
-    op!("amin", |c| reduced(c, c.x(), Term::smallest)).scalars(),
-    op!("aminmax", |c| (reduced(c, c.x(), Term::smallest), reduced(c, c.x(), Term::largest))).scalars(),
-    op!("max", |c| extreme(c, true)).scalars(),
-    op!("min", |c| extreme(c, false)).scalars(),
-    op!("argmax", |c| position(c, true)).scalars(),
-    op!("argmin", |c| position(c, false)).scalars(),
     op!("any", |c| logical(c, Term::largest)).scalars(),
     op!("all", |c| logical(c, Term::smallest)).scalars(),
     op!("count_nonzero", |c| reduced(c, c.x().truth().long(), Term::sum)).scalars(),
@@ -53,19 +46,6 @@ fn reduced<'g>(c: &Call<'g>, x: Term<'g>, reduce: impl Fn(Term<'g>, &[i64], bool
 
 fn without_nan(x: Term) -> Term {
     if x.is_float() { x.unless(x.is_nan(), 0) } else { x }
-}
-
-fn extreme<'g>(c: &Call<'g>, is_largest: bool) -> Value<'g> {
-    let values = reduced(c, c.x(), if is_largest { Term::largest } else { Term::smallest });
-    if c.has("dim") { (values, position(c, is_largest)).into() } else { values.into() }
-}
-
-fn position<'g>(c: &Call<'g>, is_largest: bool) -> Term<'g> {
-    let (x, keep) = (c.x(), c.flag("keepdim"));
-    match c.has("dim") {
-        true => x.position_of(is_largest, c.int("dim"), keep),
-        false => x.flat().position_of(is_largest, 0, false).at_rank(if keep { x.rank() } else { 0 }),
-    }
 }
 
 /// Here an empty list of axes means none, and bytes give bytes.

@@ -5,8 +5,8 @@ use super::prelude::*;
 pub(super) const OPERATORS: &[Operator] = &[
     op!("alias detach lift lift_fresh positive resolve_conj resolve_neg data", |c| c.x()).view().back(regrouped),
     op!("clone _lazy_clone", |c| c.x()).linear(),
-    op!("contiguous", |c| c.x()).shares(Sharing::IfUnchanged).back(regrouped),
-    converting(op!("to type_as", converted)).back(regrouped),
+    op!("contiguous", |c| c.x()).shares(Sharing::IfUnchanged),
+    converting(op!("to type_as", converted)),
     op!("_to_copy", converted),
     op!("copy", |c| {
         let target = c.parts(0).0;
