@@ -66,7 +66,9 @@ def whole_models(folder: Path, tool: Path, flags: list[str]) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("suites", nargs="+", choices=["opinfo", "torch", "mxnet"])
     parser.add_argument("--tool", type=Path, default=ROOT / "target/debug/onnxsmith")
     parser.add_argument("--opset", type=int, action="append", help="repeatable")
@@ -87,11 +89,17 @@ def main() -> int:
         for suite in options.suites:
             folder = (options.keep or Path(scratch)).resolve() / suite
             if suite != "opinfo" and not options.no_export:
-                python = frameworks.torch_python() if suite == "torch" else frameworks.mxnet_python()
+                python = (
+                    frameworks.torch_python() if suite == "torch" else frameworks.mxnet_python()
+                )
                 frameworks.run(python, f"export_{suite}.py", folder)
             for flags in [[f"--opset={it}"] for it in options.opset or []] or [[]]:
                 is_opinfo = suite == "opinfo"
-                passed.append(opinfo(folder, options, flags) if is_opinfo else whole_models(folder, options.tool, flags))
+                passed.append(
+                    opinfo(folder, options, flags)
+                    if is_opinfo
+                    else whole_models(folder, options.tool, flags)
+                )
     return 0 if all(passed) else 1
 
 

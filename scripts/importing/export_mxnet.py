@@ -13,7 +13,9 @@ sym = mx.sym
 ZOO = ["resnet18_v1", "resnet18_v2", "mobilenetv2_0.25", "squeezenet1.1", "densenet121"]
 
 
-def unit(x: Symbol, filters: int, size: int, stride: int = 1, groups: int = 1, pad: int | None = None) -> Symbol:
+def unit(
+    x: Symbol, filters: int, size: int, stride: int = 1, groups: int = 1, pad: int | None = None
+) -> Symbol:
     pad = size // 2 if pad is None else pad
     window = {"kernel": (size, size), "stride": (stride, stride), "pad": (pad, pad)}
     x = sym.Convolution(x, num_filter=filters, num_group=groups, no_bias=True, **window)
@@ -52,7 +54,7 @@ def others(x: Symbol) -> Symbol:
     kinds = "leaky", "elu", "selu", "gelu", "rrelu"
     return sym.Group(
         [
-            *(sym.LeakyReLU(x, act_type=it) for it in kinds),
+            *(sym.LeakyReLU(x, act_type=it)[0] for it in kinds),
             *(sym.Activation(x, act_type=it) for it in ("sigmoid", "tanh", "softrelu", "softsign")),
             *(sym.L2Normalization(x, mode=it) for it in ("instance", "channel", "spatial")),
             *(sym.reshape(x, it) for it in [(0, -1), (-3, -2), (0, -4, 2, -1, -2), (-1, 0, 0)]),
@@ -61,7 +63,9 @@ def others(x: Symbol) -> Symbol:
             sym.BatchNorm(x, axis=-1),
             prelu(sym.FullyConnected(x, num_hidden=5, flatten=False)),
             prelu(sym.FullyConnected(x, num_hidden=5, no_bias=True)),
-            sym.Deconvolution(x, num_filter=2, kernel=(3, 3), stride=(2, 2), pad=(1, 1), adj=(1, 1)),
+            sym.Deconvolution(
+                x, num_filter=2, kernel=(3, 3), stride=(2, 2), pad=(1, 1), adj=(1, 1)
+            ),
             sym.Convolution(x, num_filter=2, kernel=(3, 2), dilate=(2, 1)),
             sym.SoftmaxOutput(x),
             sym.SoftmaxOutput(x, multi_output=True),
@@ -95,7 +99,9 @@ def networks() -> Iterator[tuple[str, Symbol, tuple[int, ...], float]]:
 def weight(random: np.random.Generator, name: str, shape: tuple[int, ...]) -> Any:
     if name.endswith(("_var", "_gamma")):
         return mx.nd.array(random.uniform(0.3, 1.2, shape))
-    return mx.nd.array(random.normal(0, 0.2 if len(shape) < 2 else np.prod(shape[1:]) ** -0.5, shape))
+    return mx.nd.array(
+        random.normal(0, 0.2 if len(shape) < 2 else np.prod(shape[1:]) ** -0.5, shape)
+    )
 
 
 def main() -> None:
@@ -105,7 +111,11 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         running = symbol.simple_bind(mx.cpu(), grad_req="null", data=shape)
         stored = [
-            {key: weight(random, key, it.shape) for key, it in arrays.items() if not key.endswith(("data", "_label"))}
+            {
+                key: weight(random, key, it.shape)
+                for key, it in arrays.items()
+                if not key.endswith(("data", "_label"))
+            }
             for arrays in (running.arg_dict, running.aux_dict)
         ]
         # Before the run, in which MXNet overwrites the scales that fix_gamma sets aside.

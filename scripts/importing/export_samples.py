@@ -9,6 +9,7 @@ import logging
 import random
 import warnings
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ class Caller(torch.nn.Module):
         super().__init__()
         leaves, layout = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
         # In a closure, export does not take the tensors for the module's own.
-        self.parts = lambda: (operator, leaves, layout)
+        self.parts: Callable[[], tuple[Any, list[Any], Any]] = lambda: (operator, leaves, layout)
 
     def inputs(self) -> tuple[torch.Tensor, ...]:
         return tuple(it.detach().clone() for it in self.parts()[1] if torch.is_tensor(it))

@@ -1,4 +1,4 @@
-"""Exports whole modules, each with eager PyTorch's results at several sizes. Run it beside PyTorch."""
+"""Exports whole modules, with eager PyTorch's results at several sizes. It runs beside PyTorch."""
 
 import copy
 import sys
@@ -171,11 +171,12 @@ def spectra(x: Tensor) -> Any:
 
 def resizing(x: Tensor, like: Tensor) -> Any:
     modes = ["nearest", "nearest-exact", "bilinear", "bicubic"]
-    return [
-        functional.interpolate(x, mode=mode, **how)
-        for mode in modes
-        for how in [{"scale_factor": 2}, {"scale_factor": 1.7}, {"size": like.shape[1:]}]
+    ways: list[dict[str, Any]] = [
+        {"scale_factor": 2},
+        {"scale_factor": 1.7},
+        {"size": like.shape[1:]},
     ]
+    return [functional.interpolate(x, mode=mode, **how) for mode in modes for how in ways]
 
 
 def boxes(_: int, count: int) -> tuple[Tensor, ...]:
@@ -213,17 +214,21 @@ def gradients(x: Tensor, weight: Tensor) -> Any:
         aten._adaptive_avg_pool2d_backward(functional.adaptive_avg_pool2d(x, 3), x),
         aten.convolution_backward(y, x, weight, [4], *sweep, False, [0, 0], 2, every),
         aten.convolution_backward(z, x, weight, [4], *sweep, True, [1, 1], 2, every),
-        aten.native_layer_norm_backward(normal.cos(), x, [8], mean, inverse, x[0, 0, 0], None, two)[:2],
-        aten.native_group_norm_backward(x.cos(), x, *grouped[1:], x[0, :, 0, 0].clone(), 2, 4, 56, 2, two)[:2],
+        aten.native_layer_norm_backward(normal.cos(), x, [8], mean, inverse, x[0, 0, 0], None, two)[
+            :2
+        ],
+        aten.native_group_norm_backward(
+            x.cos(), x, *grouped[1:], x[0, :, 0, 0].clone(), 2, 4, 56, 2, two
+        )[:2],
         aten.embedding_dense_backward(x[0].permute(1, 2, 0), rows, 3, 0, True),
     )
 
 
-@torch.library.custom_op("own::leaky_scale", mutates_args=())
-def leaky_scale(x: Tensor, scale: Tensor, slope: float) -> Tensor:
+def leaky_scaled(x: Tensor, scale: Tensor, slope: float) -> Tensor:
     return functional.leaky_relu(x, slope) * scale
 
 
+leaky_scale = torch.library.custom_op("own::leaky_scale", leaky_scaled, mutates_args=())
 leaky_scale.register_fake(lambda x, scale, slope: torch.empty_like(x))
 LEAKY_SCALE = """<domain: "own", opset_import: ["" : 13]>
 leaky_scale <slope> (x, scale) => (y) {
@@ -272,16 +277,29 @@ def cases() -> Iterator[tuple[str, Case]]:
         yield name, Case(Function(with_layer, nn.Linear(4, 4)), rows, decomposes=False)
     yield "promotion", Case(Function(promotion), several(rows, tokens))
     yield "tied", Case(tied(), tokens)
-    yield "related_sizes", Case(Function(lambda a, b: a.repeat(1, 2) + b), several(floats("b", "n"), floats("b", "2n")))
+    yield (
+        "related_sizes",
+        Case(
+            Function(lambda a, b: a.repeat(1, 2) + b), several(floats("b", "n"), floats("b", "2n"))
+        ),
+    )
     yield "rotary", Case(Function(rotary, torch.randn(2, dtype=torch.complex64)), rows)
     yield "spectra", Case(Function(spectra), floats(3, 16))
     yield "resizing", Case(Function(resizing), several(floats("b", 2, "n", 5), floats(2, 11, "2n")))
     yield "normalised", Case(normalised(), floats("b", 4, 6, 5))
     yield "detection", Case(Function(detection), several(floats(2, 3, 10, 10), boxes))
     deforming = torchvision.ops.DeformConv2d(4, 6, 3, padding=1, groups=2)
-    yield "deformed", Case(Function(deformed, deforming), several(floats("b", 4, 5, 6), floats("b", 36, 5, 6)))
+    yield (
+        "deformed",
+        Case(Function(deformed, deforming), several(floats("b", 4, 5, 6), floats("b", 36, 5, 6))),
+    )
     yield "gradients", Case(Function(gradients), several(floats(2, 4, 7, 8), floats(4, 2, 3, 3)))
-    yield "custom", Case(Function(lambda x: leaky_scale(x, x.cos(), 0.25).sum(1)), rows, definition=LEAKY_SCALE)
+    yield (
+        "custom",
+        Case(
+            Function(lambda x: leaky_scale(x, x.cos(), 0.25).sum(1)), rows, definition=LEAKY_SCALE
+        ),
+    )
     encoder = nn.TransformerEncoderLayer(4, 2, 8, activation="gelu", batch_first=True)
     yield "transformer", Case(Function(causal, encoder), rows)
     recurrent = {

@@ -1,5 +1,6 @@
 """Environments with PyTorch and with MXNet, made on first use."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,9 @@ def mxnet_python() -> Path:
 
 def run(python: Path, script: str, *arguments: str | Path) -> None:
     """Both frameworks are talkative, so what they say is shown only if the script fails."""
-    done = subprocess.run([python, HERE / script, *arguments], capture_output=True, text=True)
+    # With oneDNN, MXNet's SoftmaxOutput departs from its manual and from its own other kernels.
+    variables = {**os.environ, "MXNET_MKLDNN_ENABLED": "0", "MXNET_SUBGRAPH_BACKEND": "NONE"}
+    command = [python, HERE / script, *arguments]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"{script} failed:\n{done.stderr[-4000:]}")

@@ -24,6 +24,8 @@ pub struct Overload {
 pub struct Example {
     pub operators: Vec<String>,
     pub first_opset: i64,
+    /// From this one on it is those very operators, and before it their expansions.
+    pub plain_opset: i64,
 }
 
 impl Example {
@@ -33,7 +35,10 @@ impl Example {
             operators.extend(Some(graph[id].op_type.clone()).filter(|it| !operators.contains(it)));
         }
         let first_opset = first_writable_opset(graph, &Facts::of(graph), OLDEST_WRITTEN_OPSET)?;
-        Some(Example { operators, first_opset })
+        let since =
+            |name: &String| Some(onnxsmith_ops::Signature::history("ai.onnx", name).first()?.since);
+        let plain_opset = operators.iter().filter_map(since).fold(first_opset, i64::max);
+        Some(Example { operators, first_opset, plain_opset })
     }
 }
 

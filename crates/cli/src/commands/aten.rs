@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use onnxsmith::{Error, ErrorKind};
-use onnxsmith_import::{Overload, describe, similar_operators};
+use onnxsmith_import::{Example, Overload, describe, similar_operators};
 use serde_json::{Value, json};
 
 use super::Outcome;
@@ -58,11 +58,15 @@ fn outcome(overload: &Overload) -> String {
         Some(example) if example.operators.is_empty() => {
             "it is imported, and needs no node".to_owned()
         }
-        Some(example) => format!(
-            "a typical call becomes {}, from opset {} on",
-            example.operators.join(", "),
-            example.first_opset
-        ),
+        Some(Example { operators, first_opset, plain_opset }) => {
+            let earlier = (first_opset < plain_opset)
+                .then(|| format!(", and is spelled out from opset {first_opset} on"));
+            format!(
+                "a typical call becomes {}, from opset {plain_opset} on{}",
+                operators.join(", "),
+                earlier.unwrap_or_default()
+            )
+        }
     }
 }
 
