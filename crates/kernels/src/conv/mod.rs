@@ -77,6 +77,16 @@ impl PackedFilter {
         Self { in_channels, out_channels, kernel, weights }
     }
 
+    /// Makes it faster on some processors, as [`PackedMatrix::for_many_uses`] does.
+    #[must_use]
+    pub fn for_many_uses(mut self, cpu: &Cpu) -> Self {
+        if let Weights::Groups(groups) = &mut self.weights {
+            let taps = volume(&self.kernel);
+            *groups = groups.drain(..).map(|group| group.crossed_if_faster(cpu, taps)).collect();
+        }
+        self
+    }
+
     /// Like `new` for one group, with both factors of each product rounded to bfloat16. It needs a
     /// [`Cpu`] that [rounds factors](Cpu::rounds_factors).
     pub fn rounded(

@@ -165,7 +165,14 @@ impl PackedBlocks {
         cpu.for_each_chunk(room, self.depth * panel_width, |index, out| {
             vectorized!(backend, simd => self.decode(simd, cols.start + index * panel_width, out));
         });
-        PackedMatrix { buffer, backend, factors: FLOATS, rows: self.depth, cols: cols.len() }
+        PackedMatrix {
+            buffer,
+            backend,
+            factors: FLOATS,
+            rows: self.depth,
+            cols: cols.len(),
+            crossed: None,
+        }
     }
 }
 

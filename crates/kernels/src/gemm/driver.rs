@@ -3,18 +3,19 @@
 //! A block of the left-hand side stays in L2 while the weights pass by once, a group of panels at
 //! a time. The tiles of one group share the work of prefetching the next.
 
+use super::crossed::CrossedRows;
+use super::depth::{DepthBlocks, share};
 use super::tile::{TILE_ROWS, Tile, UNROLL};
 use super::{Integers, PackedMatrix};
 use crate::activation::Span;
 use crate::buffer::{AlignedBuffer, SharedOutput, assert_len, volume};
-use crate::simd::dispatch;
+use crate::simd::{CROSSED_ROWS, dispatch};
 use crate::{Cpu, Epilogue};
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr;
 
 // Sizes count values. A block is at most 384 KiB, for an L2 of 512 KiB or more.
-pub(crate) const BLOCK_DEPTH: usize = 768;
 const BLOCK_VALUES: usize = 96 * 1024;
 const BLOCK_ROWS: usize = 384;
 const GROUP_VALUES: usize = 16 * 1024;
@@ -22,6 +23,8 @@ const GROUP_VALUES: usize = 16 * 1024;
 const TASK_COLS: usize = 1024;
 /// Fewer values do not repay starting an activation.
 const ACTIVATED_VALUES: usize = 768;
+/// Fewer rows wait for the weights anyway, and fit taller tiles better.
+const FEWEST_CROSSED_ROWS: usize = 16;
 /// Multiplications that are worth handing to another thread.
 const TASK_WORK: usize = 128 * 1024;
 
@@ -47,13 +50,7 @@ pub(crate) struct Block {
 }
 
 thread_local! {
-    static SCRATCH: Cell<(AlignedBuffer, Vec<*const f32>)> = Cell::default();
-}
-
-/// Part `index` of `0..len` cut into `parts` nearly equal parts.
-fn share(len: usize, parts: usize, index: usize) -> Range<usize> {
-    let start = |index: usize| index * (len / parts) + index.min(len % parts);
-    start(index)..start(index + 1)
+    static SCRATCH: Cell<(AlignedBuffer, Vec<*const f32>, CrossedRows)> = Cell::default();
 }
 
 /// Writes `a * b` to the columns of `out` from `first_col` on. The epilogue spans all of `out`,
@@ -76,13 +73,18 @@ pub(crate) fn multiply(
     if rows == 0 || cols == 0 {
         return;
     }
-    let parts = a.run_len().div_ceil(BLOCK_DEPTH).max(1);
-    let part_len = a.run_len().div_ceil(parts).max(1);
-    let run_sets = a.runs().div_ceil(BLOCK_DEPTH / part_len).max(1);
-    let block_depth = part_len * a.runs().div_ceil(run_sets).max(1);
+    let blocks = DepthBlocks::new(a.runs(), a.run_len());
+    let block_depth = blocks.depth(0).len().max(1);
+    let crossed =
+        b.crossed.as_ref().filter(|it| it.blocks == blocks && rows >= FEWEST_CROSSED_ROWS);
 
     let panel_width = cpu.backend.widths().1;
-    let (tiles, panels) = (rows.div_ceil(TILE_ROWS), cols.div_ceil(panel_width));
+    let tiles = rows.div_ceil(if crossed.is_some() { CROSSED_ROWS } else { TILE_ROWS });
+    let first_row = |tile: usize| match crossed {
+        Some(_) => rows.min(tile * CROSSED_ROWS),
+        None => share(rows, tiles, tile).start,
+    };
+    let panels = cols.div_ceil(panel_width);
     // With few rows, fetching the weights costs more than multiplying by them.
     let work = (rows.max(TILE_ROWS) * cols).saturating_mul(depth.max(8));
     let threads = cpu.threads().min(work / TASK_WORK).max(1);
@@ -100,17 +102,12 @@ pub(crate) fn multiply(
     let product = Product { b, out, first_col, stride, integers, epilogue };
     cpu.for_each(row_tasks * col_tasks, |task| {
         let own_tiles = share(tiles, row_tasks, task % row_tasks);
-        let own_rows =
-            share(rows, tiles, own_tiles.start).start..share(rows, tiles, own_tiles.end - 1).end;
+        let own_rows = first_row(own_tiles.start)..first_row(own_tiles.end);
         let own_panels = share(panels, col_tasks, task / row_tasks);
         let own_cols = own_panels.start * panel_width..cols.min(own_panels.end * panel_width);
-        let (mut spare, mut starts) = SCRATCH.take();
-        for index in 0..run_sets * parts {
-            let (runs, part) = (
-                share(a.runs(), run_sets, index / parts),
-                share(a.run_len(), parts, index % parts),
-            );
-            let top = runs.start * a.run_len() + part.start;
+        let (mut spare, mut starts, mut copies) = SCRATCH.take();
+        for index in 0..blocks.count() {
+            let ([runs, part], top) = (blocks.runs_and_part(index), blocks.depth(index).start);
             let block = Block { rows: own_rows.clone(), runs, part };
             starts.resize(block.rows.len() * block.runs.len(), ptr::null());
             if depth > 0 {
@@ -118,9 +115,20 @@ pub(crate) fn multiply(
             }
             // SAFETY: the lengths were checked above, `locate` has filled `starts` unless there is
             // nothing to read, and no other task has these rows and columns.
-            unsafe { product.add_block(&block, &starts, top, own_cols.clone()) };
+            unsafe {
+                if let Some(columns) = crossed {
+                    copies.fill(cpu.backend, columns, (&block, index), &starts);
+                }
+                product.add_block(
+                    &block,
+                    &starts,
+                    crossed.and(Some(&copies)),
+                    top,
+                    own_cols.clone(),
+                );
+            }
         }
-        SCRATCH.set((spare, starts));
+        SCRATCH.set((spare, starts, copies));
     });
 }
 
@@ -137,11 +145,13 @@ impl Product<'_> {
     /// Multiplies a block by the rows of `b` from `top` on, for the whole panels in `cols`.
     ///
     /// # Safety
-    /// `starts` must locate the block, and this thread must own its part of the output.
+    /// `starts` must locate the block, `copies` must be of it, and this thread must own its part of
+    /// the output.
     unsafe fn add_block(
         &self,
         block: &Block,
         starts: &[*const f32],
+        copies: Option<&CrossedRows>,
         top: usize,
         cols: Range<usize>,
     ) {
@@ -159,8 +169,9 @@ impl Product<'_> {
         };
 
         // Tiles of nearly equal height: two of 4 and 3 rows are faster than two of 6 and 1.
-        let tiles = rows.div_ceil(TILE_ROWS);
-        let (height, taller_tiles) = (rows / tiles, rows % tiles);
+        let tiles = rows.div_ceil(if copies.is_some() { CROSSED_ROWS } else { TILE_ROWS });
+        let (height, taller_tiles) =
+            if copies.is_some() { (CROSSED_ROWS, 0) } else { (rows / tiles, rows % tiles) };
         // Activations are fastest on four vectors at a time.
         let group_cols =
             (GROUP_VALUES / depth.max(32)).next_multiple_of(panel_width.max(4 * lanes));
@@ -175,7 +186,7 @@ impl Product<'_> {
             };
             let (mut row, mut activated) = (0, 0);
             for index in 0..tiles {
-                let tile_rows = height + usize::from(index < taller_tiles);
+                let tile_rows = (height + usize::from(index < taller_tiles)).min(rows - row);
                 let row_offset = (block.rows.start + row) * stride + first_col;
                 let mut left = group;
                 while left < group_end {
@@ -202,7 +213,10 @@ impl Product<'_> {
                         ],
                         factors: b.factors,
                         initial: (out, stride),
-                        scale: ptr::null(),
+                        scale: b
+                            .crossed
+                            .as_ref()
+                            .map_or(ptr::null(), |it| it.factors[left..].as_ptr()),
                         bias: bias
                             .map_or(ptr::null(), |start| start.wrapping_add(first_col + left)),
                         bounds,
@@ -219,8 +233,17 @@ impl Product<'_> {
                         // SAFETY: as below, and these are the panel's.
                         unsafe { tile.add_remainders(own, block, top) };
                     }
-                    // SAFETY: the tile lies within the caller's block and columns.
-                    dispatch!(b.backend, simd => unsafe { tile.run(simd) });
+                    let crossing = copies.zip(b.crossed.as_ref()).and_then(|(copies, columns)| {
+                        copies.crossing(columns, index, (left >> panel_width.ilog2(), panel_width))
+                    });
+                    // SAFETY: the tile lies within the caller's block and columns, and only whole
+                    // ones have a crossing.
+                    dispatch!(b.backend, simd => unsafe {
+                        match &crossing {
+                            Some(crossing) => tile.run_crossed(simd, crossing),
+                            None => tile.run(simd),
+                        }
+                    });
                     left += panel_width;
                 }
                 row += tile_rows;

@@ -2,6 +2,8 @@
 
 mod bfloat;
 mod blocks;
+mod crossed;
+mod depth;
 mod driver;
 mod integers;
 mod pack;
@@ -11,7 +13,8 @@ mod vector;
 pub use bfloat::{RoundedMatrix, matmul_rounded};
 pub(crate) use bfloat::{round_rows, with_rounded};
 pub use blocks::{BlockWeights, PackedBlocks, matmul_blocks};
-pub(crate) use driver::{BLOCK_DEPTH, Block, Rows, multiply};
+pub(crate) use depth::BLOCK_DEPTH;
+pub(crate) use driver::{Block, Rows, multiply};
 pub(crate) use integers::{Integers, Remainder};
 pub use pack::PackedMatrix;
 pub(crate) use tile::add_step;

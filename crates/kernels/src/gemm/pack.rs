@@ -3,6 +3,7 @@
 //! Columns are cut into panels as wide as a tile, and each panel is stored row by row. The last
 //! panel is only as wide as it needs to be, in whole vectors.
 
+use super::crossed::CrossedColumns;
 use crate::buffer::{AlignedBuffer, SharedOutput, volume};
 use crate::simd::{Backend, FLOATS, Factors, Simd, vectorized};
 use crate::transpose::copy_matrix;
@@ -21,6 +22,8 @@ pub struct PackedMatrix {
     pub(super) factors: Factors,
     pub(super) rows: usize,
     pub(super) cols: usize,
+    /// If this is set, the columns are scaled.
+    pub(super) crossed: Option<CrossedColumns>,
 }
 
 fn buffer_for(cpu: &Cpu, rows: usize, cols: usize) -> AlignedBuffer {
@@ -31,6 +34,13 @@ fn buffer_for(cpu: &Cpu, rows: usize, cols: usize) -> AlignedBuffer {
 impl PackedMatrix {
     pub fn new(cpu: &Cpu, matrix: Matrix) -> Self {
         Self::reusing(buffer_for(cpu, matrix.rows, matrix.cols), cpu, matrix)
+    }
+
+    /// Makes products faster on some processors. Their rounding is then relative to the lengths of
+    /// a row and a column.
+    #[must_use]
+    pub fn for_many_uses(self, cpu: &Cpu) -> Self {
+        self.crossed_if_faster(cpu, 1)
     }
 
     pub(super) fn reusing(mut buffer: AlignedBuffer, cpu: &Cpu, matrix: Matrix) -> Self {
@@ -55,7 +65,7 @@ impl PackedMatrix {
                 }
             }
         });
-        Self { buffer, backend, factors: FLOATS, rows, cols }
+        Self { buffer, backend, factors: FLOATS, rows, cols, crossed: None }
     }
 
     /// Packs a matrix whose columns `fill` writes, so that it never exists as a whole unpacked.
@@ -78,7 +88,7 @@ impl PackedMatrix {
                 vectorized!(backend, simd => copy_matrix(simd, block, &mut panel[left..], width));
             }
         });
-        Self { buffer, backend, factors: FLOATS, rows, cols }
+        Self { buffer, backend, factors: FLOATS, rows, cols, crossed: None }
     }
 
     /// For each list of factors, the matrix of the weighted sums of `terms`, which has the sizes
@@ -110,7 +120,7 @@ impl PackedMatrix {
         });
         buffers
             .into_iter()
-            .map(|buffer| Self { buffer, backend, factors: FLOATS, rows, cols })
+            .map(|buffer| Self { buffer, backend, factors: FLOATS, rows, cols, crossed: None })
             .collect()
     }
 

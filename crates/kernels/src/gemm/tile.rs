@@ -38,7 +38,7 @@ pub(super) struct Tile {
     pub(super) factors: Factors,
     /// What sums of integers start from, and the stride of its rows.
     pub(super) initial: (*const f32, usize),
-    /// Turns each column's sums of integers into floats. If it is null, their bits are stored.
+    /// A factor for each column. If it is null, sums of integers are stored as their bits.
     pub(super) scale: *const f32,
     /// Null if absent.
     pub(super) bias: *const f32,
@@ -108,10 +108,7 @@ impl Tile {
         let width = VECTORS * S::LANES;
         let sums_floats = matches!(FACTORS, FLOATS | BFLOATS);
         let mut sums = [[s.splat(0.0); VECTORS]; ROWS];
-        self.prefetch_tile::<ROWS>(self.out, width);
-        if !self.addends[1].is_null() {
-            self.prefetch_tile::<ROWS>(self.addends[1], width);
-        }
+        self.prefetch_tiles::<ROWS>(width);
         let (mut panel, mut upcoming) = (self.panel, self.upcoming);
         let prefetches = width.div_ceil(2 * LINE);
         let upcoming_step = self.upcoming_step.div_ceil(prefetches).min(LINE);
@@ -153,10 +150,12 @@ impl Tile {
                     k += 1;
                 }
             }
-            for v in 0..if sums_floats || self.scale.is_null() { 0 } else { VECTORS } {
+            for v in 0..if self.scale.is_null() { 0 } else { VECTORS } {
                 let scale = s.load_up_to(self.scale.add(v * S::LANES), self.cols - v * S::LANES);
                 for row in 0..ROWS {
-                    sums[row][v] = s.mul(s.integers_to_floats(sums[row][v]), scale);
+                    let sum = sums[row][v];
+                    sums[row][v] =
+                        s.mul(if sums_floats { sum } else { s.integers_to_floats(sum) }, scale);
                 }
             }
             // The first call has a constant count, which removes the masks from the common case.
@@ -165,6 +164,15 @@ impl Tile {
             } else {
                 self.finish(s, sums, self.cols % S::LANES);
             }
+        }
+    }
+
+    /// Asks for the output and the residual.
+    #[inline(always)]
+    pub(super) fn prefetch_tiles<const ROWS: usize>(&self, width: usize) {
+        self.prefetch_tile::<ROWS>(self.out, width);
+        if !self.addends[1].is_null() {
+            self.prefetch_tile::<ROWS>(self.addends[1], width);
         }
     }
 
@@ -180,7 +188,7 @@ impl Tile {
 
     /// Applies the epilogue and stores, with `last_lanes` columns in the last vector of a row.
     #[inline(always)]
-    unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    pub(super) unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &self,
         s: S,
         mut sums: [[S::Vector; VECTORS]; ROWS],

@@ -1,5 +1,6 @@
 //! The thin layer that each instruction set implements.
 
+mod crossed;
 mod interleaved;
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -7,6 +8,7 @@ mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub(crate) use crossed::{CROSSED_ROWS, CROSSED_STRIDE, CrossedLoop, CrossedSums, PERIOD};
 pub(crate) use interleaved::Interleaved;
 #[cfg(target_arch = "aarch64")]
 pub(crate) use neon::Neon;
@@ -98,6 +100,17 @@ pub(crate) trait Simd: Arithmetic + Send + Sync {
     fn integer_factors(self) -> (Factors, Option<Factors>);
     fn has_bfloats(self) -> bool {
         false
+    }
+    /// Whether other units add vectors than those that multiply, with registers enough to feed both.
+    fn has_spare_adders(self) -> bool {
+        false
+    }
+    /// # Safety
+    /// The rows and the panel must be readable as the loop's fields describe.
+    #[inline(always)]
+    unsafe fn crossed_sums(self, work: &CrossedLoop) -> CrossedSums<Self::Vector> {
+        // SAFETY: the caller's promise.
+        unsafe { work.run(self) }
     }
     /// The lanes' bits, shifted right and masked.
     fn bit_field(self, a: Self::Vector, shift: u32, mask: u32) -> Self::Vector;
@@ -246,6 +259,10 @@ impl Backend {
 
     pub(crate) fn has_bfloats(self) -> bool {
         dispatch!(self, simd => simd.has_bfloats())
+    }
+
+    pub(crate) fn has_spare_adders(self) -> bool {
+        dispatch!(self, simd => simd.has_spare_adders())
     }
 
     /// The lanes in a vector, and the columns in a full matmul tile.

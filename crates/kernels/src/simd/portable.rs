@@ -15,6 +15,12 @@ impl<const LANES: usize, const TILE_VECTORS: usize> Simd for Portable<LANES, TIL
         body()
     }
 
+    /// It has none, but AVX-512's shapes stand in for those that do.
+    #[cfg(test)]
+    fn has_spare_adders(self) -> bool {
+        LANES == 16
+    }
+
     #[inline(always)]
     fn add_products<const FACTORS: Factors>(
         self,

@@ -1,8 +1,8 @@
 //! AVX2 with FMA, and AVX-512 with its F and BW parts.
 
 use super::{
-    Arithmetic, BFLOATS, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS, SATURATING_BYTES, Simd,
-    intrinsics,
+    Arithmetic, BFLOATS, CrossedLoop, CrossedSums, FUSED_BYTES, FUSED_PAIRS, Factors, PAIRS,
+    SATURATING_BYTES, Simd, intrinsics,
 };
 use std::arch::asm;
 use std::arch::x86_64::*;
@@ -249,7 +249,13 @@ impl Simd for Avx512 {
         is_x86_feature_detected!("avx512bf16")
     }
 
+    /// AMD's have them, from Zen 4 on. Only AMD's processors have SSE4a.
+    fn has_spare_adders(self) -> bool {
+        is_x86_feature_detected!("sse4a")
+    }
+
     intrinsics! {
+        unsafe fn crossed_sums(work: &CrossedLoop) -> CrossedSums<__m512> = work.run_avx512();
         fn bit_field(a: __m512, shift: u32, mask: u32) -> __m512 = {
             let shifted = _mm512_srlv_epi32(_mm512_castps_si512(a), _mm512_set1_epi32(shift as i32));
             _mm512_castsi512_ps(_mm512_and_si512(shifted, _mm512_set1_epi32(mask as i32)))

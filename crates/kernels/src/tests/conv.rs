@@ -88,7 +88,8 @@ fn check_conv(
     let expected = epilogue.apply(&sums);
     for cpu in cpus {
         let filter =
-            PackedFilter::new(cpu, &weights, groups * outputs, inputs, window.kernel, groups);
+            PackedFilter::new(cpu, &weights, groups * outputs, inputs, window.kernel, groups)
+                .for_many_uses(cpu);
         let actual = output_of(sums.len(), |out| {
             conv2d(cpu, &input, &filter, &window, &sizes, out, &epilogue.borrow())
         });
@@ -152,6 +153,9 @@ fn convolution_over_several_blocks_and_tasks() {
         (regular_geometry([4, 5], [3, 3], 1, 1), [2, 801, 19]),
         (regular_geometry([1, 500], [1, 11], 1, 5), [1, 40, 9]),
         (regular_geometry([2, 40], [1, 31], 1, 1), [1, 29, 10]),
+        (regular_geometry([7, 9], [3, 3], 1, 1), [1, 101, 131]),
+        (regular_geometry([7, 9], [3, 3], 2, 1), [2, 33, 128]),
+        (regular_geometry([1, 11], [1, 3], 1, 2), [1, 790, 129]),
         (regular_geometry([30, 29], [5, 5], 1, 1), [43, 1, 1]),
         (regular_geometry([1, 1001], [1, 3], 1, 3), [50, 1, 1]),
     ];

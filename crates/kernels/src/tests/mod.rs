@@ -5,6 +5,7 @@ mod activation;
 mod attention;
 mod conv;
 mod cpu;
+mod crossed;
 mod matmul;
 mod normalize;
 
