@@ -4,9 +4,12 @@ use crate::buffer::assert_len;
 use crate::simd::{Arithmetic, Interleaved, Simd, vectorized};
 use crate::window::for_each_row_part;
 use crate::{Cpu, Sizes2d, Window2d};
+use smallvec::SmallVec;
 
 /// Summing this many pixels apart before adding them to the total keeps rounding errors small.
 const PIXELS_PER_SUM: usize = 32;
+/// A window of up to 13 by 13 takes no allocation.
+const USUAL_TAPS: usize = 169;
 const TASK_VALUES: usize = 64 * 1024;
 
 /// The largest value in each window, or NaN if it holds one. Padding counts as minus infinity.
@@ -63,7 +66,7 @@ fn for_each_window(
     sizes.assert_fits(input, out, [channels; 2]);
     cpu.for_each_run(out, channels, |start, out| {
         let pixels = start / channels..(start + out.len()) / channels;
-        let (mut out, mut taps) = (out.chunks_exact_mut(channels), Vec::new());
+        let (mut out, mut taps) = (out.chunks_exact_mut(channels), SmallVec::<[_; USUAL_TAPS]>::new());
         for_each_row_part(pixels, across.output, |row, columns| {
             let (image, y) = (row / down.output, row % down.output);
             let taps_y = if input.is_empty() { 0..0 } else { down.taps_inside(y) };

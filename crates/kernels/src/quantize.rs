@@ -60,9 +60,11 @@ pub(crate) fn to_words<T: Copy + Sync, P: Part>(
 pub fn quantize_over_range(cpu: &Cpu, input: &[f32], out: &mut [u8]) -> Option<(f32, u8)> {
     assert_len("the input", input, &[out.len()]);
     const RUN: usize = 16 * 1024;
-    let mut ranges = vec![None; input.len().div_ceil(RUN)];
-    cpu.for_each_chunk(&mut ranges, 1, |index, found| {
-        let run = &input[index * RUN..input.len().min((index + 1) * RUN)];
+    const MOST_RANGES: usize = 64;
+    let (mut ranges, len) =
+        ([Some([0.0; 2]); MOST_RANGES], RUN * input.len().div_ceil(RUN * MOST_RANGES).max(1));
+    cpu.for_each_chunk(&mut ranges[..input.len().div_ceil(len)], 1, |index, found| {
+        let run = &input[index * len..input.len().min((index + 1) * len)];
         found[0] = vectorized!(cpu.backend, simd => range(simd, run));
     });
     let widen = |[min, max]: [f32; 2], range: Option<[f32; 2]>| {

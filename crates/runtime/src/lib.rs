@@ -4,17 +4,21 @@
 //! offer: where there is none, or it declines the tensors at hand, the nodes run one by one as in
 //! the interpreter. So kernels serve the usual cases only, and `ops` alone words the errors.
 
+mod admission;
 mod buffers;
 mod job;
 mod plan;
 mod profile;
 mod run;
+mod sizes;
 mod steps;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod unfuse;
 mod view;
 mod walk;
+mod workspace;
 
 use std::sync::{Mutex, PoisonError};
 
@@ -23,12 +27,12 @@ use onnxsmith_kernels::Cpu;
 pub use onnxsmith_ops::interpreter::RunError;
 use onnxsmith_tensor::Datum;
 
-use buffers::Buffers;
 use plan::{Plan, Step};
 pub use profile::StepTime;
 use run::Run;
 use steps::Kernel;
 pub use unfuse::unfuse;
+use workspace::Workspace;
 
 /// A run fails rather than make a larger tensor: 8 GiB, or what a 32-bit machine can address.
 pub const MOST_TENSOR_BYTES: usize = 8usize.saturating_mul(1 << 30);
@@ -41,7 +45,7 @@ pub struct Runtime {
     kernels: Vec<Option<Box<dyn Kernel>>>,
     cpu: Cpu,
     /// What finished runs have left for the next ones.
-    idle_buffers: Mutex<Vec<Buffers>>,
+    idle_workspaces: Mutex<Vec<Workspace>>,
 }
 
 impl Runtime {
@@ -50,7 +54,7 @@ impl Runtime {
         let plan = Plan::of(graph)?;
         let kernels =
             cpu.packing(|cpu| plan.steps.iter().map(|step| step.work.bind(cpu)).collect());
-        Ok(Runtime { graph: graph.clone(), plan, kernels, cpu, idle_buffers: Mutex::default() })
+        Ok(Runtime { graph: graph.clone(), plan, kernels, cpu, idle_workspaces: Mutex::default() })
     }
 
     /// Computes the graph's outputs from its inputs, both in the graph's order.
@@ -64,15 +68,17 @@ impl Runtime {
         seed: u64,
         mut take: impl FnMut(&mut Run, &Step, Option<&dyn Kernel>) -> Result<(), RunError>,
     ) -> Result<Vec<Datum>, RunError> {
-        let idle_buffers = || self.idle_buffers.lock().unwrap_or_else(PoisonError::into_inner);
-        let buffers = idle_buffers().pop().unwrap_or_default();
-        let mut run = Run::new(&self.graph, &self.cpu, &buffers, inputs, seed);
+        let idle = || self.idle_workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let workspace = idle().pop();
+        let mut workspace = workspace
+            .unwrap_or_else(|| Workspace::new(self.graph.value_capacity(), self.plan.steps.len()));
+        let mut run = Run::new(&self.graph, &self.cpu, &mut workspace, inputs, seed);
         for (step, kernel) in self.plan.steps.iter().zip(&self.kernels) {
             take(&mut run, step, kernel.as_deref())?;
         }
         let outputs = run.finish(&self.plan.outputs);
-        buffers.drop_unused();
-        idle_buffers().push(buffers);
+        workspace.end_run();
+        idle().push(workspace);
         outputs
     }
 

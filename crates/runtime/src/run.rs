@@ -7,18 +7,18 @@ use onnxsmith_ops::{Context, Operand, fault};
 use onnxsmith_tensor::Datum;
 
 use crate::MOST_TENSOR_BYTES;
-use crate::buffers::Buffers;
+use crate::admission::Admission;
 use crate::job::Job;
 use crate::plan::{Member, Step};
-use crate::steps::Kernel;
+use crate::sizes::ComputedSizes;
+use crate::steps::{Kernel, Outputs};
 use crate::view::View;
+use crate::workspace::Workspace;
 
 pub(crate) struct Run<'a> {
     graph: &'a Graph,
     context: Context<'a>,
-    buffers: &'a Buffers,
-    /// By the value's index.
-    values: Vec<Option<View>>,
+    workspace: &'a mut Workspace,
     /// The values that are no tensors.
     containers: Values,
 }
@@ -27,21 +27,18 @@ impl<'a> Run<'a> {
     pub(crate) fn new(
         graph: &'a Graph,
         cpu: &'a Cpu,
-        buffers: &'a Buffers,
+        workspace: &'a mut Workspace,
         inputs: Vec<Datum>,
         seed: u64,
     ) -> Run<'a> {
-        let values = vec![None; graph.value_capacity()];
         let context = Context { cpu, seed, most_tensor_bytes: MOST_TENSOR_BYTES };
-        let mut run = Run { graph, context, buffers, values, containers: Values::new() };
+        let mut run = Run { graph, context, workspace, containers: Values::new() };
         graph.main().inputs.iter().zip(inputs).for_each(|(port, datum)| run.set(port.value, datum));
         run
     }
 
     pub(crate) fn multiply_adds(&self, step: &Step) -> usize {
-        let mut job = self.job();
-        job.admit(&step.members);
-        job.multiply_adds()
+        Admission::new(step, &self.workspace.values).multiply_adds(step)
     }
 
     /// Returns whether the kernel has done the work.
@@ -53,12 +50,10 @@ impl<'a> Run<'a> {
         let outputs = kernel.and_then(|kernel| self.offer(step, kernel));
         let is_accepted = outputs.is_some();
         match outputs {
-            Some(outputs) => self.store(step.last(), outputs),
-            None => step.members.iter().try_for_each(|member| self.evaluate(member))?,
+            Some(outputs) => store(&mut self.workspace.values, step.last(), outputs),
+            None => self.interpret(step)?,
         }
-        for view in step.frees.iter().filter_map(|value| self.values[value.index()].take()) {
-            self.buffers.recycle(view.storage);
-        }
+        step.frees.iter().for_each(|value| self.workspace.values[value.index()] = None);
         if !self.containers.is_empty() {
             step.frees.iter().for_each(|value| _ = self.containers.remove(value));
         }
@@ -66,22 +61,33 @@ impl<'a> Run<'a> {
     }
 
     /// The step's outputs, unless its kernel declines.
-    pub(crate) fn offer(&self, step: &Step, kernel: &dyn Kernel) -> Option<Vec<View>> {
-        let mut job = self.job();
-        job.admit(&step.members)?;
-        kernel.run(&job)
+    pub(crate) fn offer(&mut self, step: &Step, kernel: &dyn Kernel) -> Option<Outputs> {
+        let Workspace { buffers, values, admissions, .. } = self.workspace;
+        let admission = &mut admissions[step.index];
+        admission.take_if(|admission| !admission.holds_for(step, values));
+        let admission = admission.get_or_insert_with(|| Admission::new(step, values));
+        admission.is_granted(step).then_some(())?;
+        kernel.run(&Job { cpu: self.context.cpu, step, admission, values, buffers })
+    }
+
+    fn interpret(&mut self, step: &Step) -> Result<(), RunError> {
+        let Workspace { values, sizes, .. } = self.workspace;
+        if let Some(sizes) = sizes[step.index].as_ref().filter(|it| it.holds_for(step, values)) {
+            store(values, step.last(), sizes.outputs.iter().cloned());
+            return Ok(());
+        }
+        step.members.iter().try_for_each(|member| self.evaluate(member))?;
+        self.workspace.sizes[step.index] = ComputedSizes::of(step, &self.workspace.values);
+        Ok(())
     }
 
     fn evaluate(&mut self, member: &Member) -> Result<(), RunError> {
-        let (node, job) = (&self.graph[member.node], self.job());
-        let read = member
-            .reads
-            .iter()
-            .filter_map(|(value, operand)| Some((*value, self.datum(&job, operand)?)));
+        let node = &self.graph[member.node];
+        let read =
+            member.reads.iter().filter_map(|(value, operand)| Some((*value, self.datum(operand)?)));
         let outputs = Interpreter::new(self.graph, read.collect(), self.context, &mut ())
             .eval(node, &member.call)
             .map_err(|fault| RunError::new(self.graph, node, fault))?;
-        drop(job);
         for (value, datum) in member.outputs.iter().zip(outputs) {
             if let Some(value) = value {
                 self.set(*value, datum);
@@ -91,9 +97,8 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) fn finish(self, outputs: &[Operand]) -> Result<Vec<Datum>, RunError> {
-        let job = self.job();
         let output = |(operand, port): (&Operand, &Port)| {
-            self.datum(&job, operand).ok_or_else(|| RunError {
+            self.datum(operand).ok_or_else(|| RunError {
                 node: format!("the output {:?}", self.graph[port.value].name),
                 fault: fault!(Undecided, "it has no value"),
             })
@@ -101,33 +106,30 @@ impl<'a> Run<'a> {
         outputs.iter().zip(&self.graph.main().outputs).map(output).collect()
     }
 
-    fn job(&self) -> Job<'_> {
-        Job::new(self.context.cpu, &self.values, self.buffers)
-    }
-
-    fn datum(&self, job: &Job, operand: &Operand) -> Option<Datum> {
+    fn datum(&self, operand: &Operand) -> Option<Datum> {
         let value = match operand {
             Operand::Constant(tensor) => return Some(tensor.clone().into()),
             Operand::Value(value) => value,
         };
-        let Some(view) = &self.values[value.index()] else {
+        let Some(view) = &self.workspace.values[value.index()] else {
             return self.containers.get(value).cloned();
         };
-        view.as_tensor().or_else(|| job.copy(view).as_tensor()).map(Datum::from)
+        let copy = || view.copied(self.context.cpu, &self.workspace.buffers).as_tensor();
+        view.as_tensor().or_else(copy).map(Datum::from)
     }
 
     fn set(&mut self, value: ValueId, datum: Datum) {
         match datum {
-            Datum::Tensor(tensor) => self.values[value.index()] = Some(tensor.into()),
+            Datum::Tensor(tensor) => self.workspace.values[value.index()] = Some(tensor.into()),
             container => _ = self.containers.insert(value, container),
         }
     }
+}
 
-    fn store(&mut self, member: &Member, outputs: impl IntoIterator<Item = View>) {
-        for (value, view) in member.outputs.iter().zip(outputs) {
-            if let Some(value) = value {
-                self.values[value.index()] = Some(view);
-            }
+fn store(values: &mut [Option<View>], member: &Member, outputs: impl IntoIterator<Item = View>) {
+    for (value, view) in member.outputs.iter().zip(outputs) {
+        if let Some(value) = value {
+            values[value.index()] = Some(view);
         }
     }
 }

@@ -6,33 +6,67 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::sync::Arc;
 
-use onnxsmith_kernels::Matrix;
+use onnxsmith_kernels::{Cpu, Matrix};
 use onnxsmith_tensor::Tensor;
+use smallvec::{SmallVec, smallvec};
 
-use crate::walk::merged_axes;
+use crate::buffers::Buffers;
+use crate::storage::Storage;
+use crate::walk::{self, merged_axes};
+
+/// An entry for each axis. Up to six take no allocation.
+pub(crate) type Axes<T = usize> = SmallVec<[T; 6]>;
+
+/// The entries of some lists, one after the other.
+pub(crate) fn joined(parts: &[&[usize]]) -> Axes {
+    parts.iter().copied().flatten().copied().collect()
+}
 
 /// A view that is empty, or not of floats, is always the whole of its storage in row-major order.
 #[derive(Clone)]
 pub(crate) struct View {
-    pub(crate) storage: Tensor,
-    pub(crate) shape: Vec<usize>,
-    pub(crate) strides: Vec<usize>,
+    pub(crate) storage: Storage,
+    pub(crate) shape: Axes,
+    pub(crate) strides: Axes,
     offset: usize,
 }
 
 impl From<Tensor> for View {
-    fn from(storage: Tensor) -> View {
-        let shape = storage.shape().to_vec();
-        let mut strides = vec![1; shape.len()];
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis];
-        }
-        View { storage, shape, strides, offset: 0 }
+    fn from(tensor: Tensor) -> View {
+        let shape = Axes::from(tensor.shape());
+        View::dense(Storage::Tensor(Arc::new(tensor)), &shape)
     }
 }
 
 impl View {
+    /// The whole of the storage, in row-major order.
+    pub(crate) fn dense(storage: Storage, shape: &[usize]) -> View {
+        let mut strides: Axes = smallvec![1; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis];
+        }
+        View { storage, shape: shape.into(), strides, offset: 0 }
+    }
+
+    /// A dense copy of floats.
+    pub(crate) fn copied(&self, cpu: &Cpu, buffers: &Buffers) -> View {
+        let buffer = buffers.filled(self.len(), |out| walk::copy(cpu, self, out));
+        View::dense(Storage::Floats(buffer), &self.shape)
+    }
+
+    /// Whether a view that was made of a tensor has this one's shape and memory.
+    pub(crate) fn is_of(&self, tensor: &Tensor) -> bool {
+        self.storage.bytes().zip(tensor.bytes()).is_some_and(|(own, its)| std::ptr::eq(own, its))
+            && (self.storage.dtype(), &*self.shape) == (tensor.dtype(), tensor.shape())
+    }
+
+    /// Whether two views that are not of floats have the same type, shape and elements.
+    pub(crate) fn is_same_tensor(&self, other: &View) -> bool {
+        matches!((&self.storage, &other.storage), (Storage::Tensor(a), Storage::Tensor(b)) if a == b)
+    }
+
     pub(crate) fn rank(&self) -> usize {
         self.shape.len()
     }
@@ -50,7 +84,7 @@ impl View {
     pub(crate) fn values(&self) -> &[f32] {
         let axes = self.shape.iter().zip(&self.strides);
         let last: usize = axes.map(|(size, stride)| (size - 1) * stride).sum();
-        &self.storage.as_slice().expect("kernels get floats only")[self.offset..][..=last]
+        &self.storage.floats().expect("kernels get floats only")[self.offset..][..=last]
     }
 
     /// Whether the elements are adjacent and in row-major order.
@@ -60,17 +94,17 @@ impl View {
 
     /// The tensor, if that takes no copy.
     pub(crate) fn as_tensor(&self) -> Option<Tensor> {
-        self.storage.reshape(&self.shape).ok().filter(|tensor| tensor.is_empty() || self.is_dense())
+        (self.len() == 0 || self.is_dense()).then(|| self.storage.to_tensor(&self.shape))?
     }
 
     /// The axes as they lie in memory, outermost first.
-    pub(crate) fn order(&self) -> Vec<usize> {
-        let mut order: Vec<usize> = (0..self.rank()).collect();
+    pub(crate) fn order(&self) -> Axes {
+        let mut order: Axes = (0..self.rank()).collect();
         order.sort_by_key(|&axis| Reverse(self.strides[axis]));
         order
     }
 
-    fn with_axes(&self, shape: Vec<usize>, strides: Vec<usize>) -> View {
+    fn with_axes(&self, shape: Axes, strides: Axes) -> View {
         View { storage: self.storage.clone(), shape, strides, offset: self.offset }
     }
 
@@ -82,7 +116,7 @@ impl View {
 
     /// The view that `permuted` would turn into this one.
     pub(crate) fn unpermuted(&self, order: &[usize]) -> View {
-        let mut inverse = vec![0; order.len()];
+        let mut inverse: Axes = smallvec![0; order.len()];
         order.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
         self.permuted(&inverse)
     }
@@ -97,7 +131,7 @@ impl View {
 
     /// The view stretched to a shape by NumPy's rule, if it does stretch.
     pub(crate) fn broadcast(&self, shape: &[usize]) -> Option<View> {
-        let mut strides = vec![0; shape.len().checked_sub(self.rank())?];
+        let mut strides: Axes = smallvec![0; shape.len().checked_sub(self.rank())?];
         for (&size, &stride) in self.shape.iter().zip(&self.strides) {
             strides.push(if size == 1 {
                 0
@@ -105,13 +139,13 @@ impl View {
                 (size == shape[strides.len()]).then_some(stride)?
             });
         }
-        Some(self.with_axes(shape.to_vec(), strides))
+        Some(self.with_axes(shape.into(), strides))
     }
 
     /// The same elements in another shape, if strides can express it.
     pub(crate) fn reshaped(&self, shape: &[usize]) -> Option<View> {
         let mut axes = merged_axes(&self.shape, [&self.strides]);
-        let (mut strides, mut left, mut stride) = (vec![0; shape.len()], 1, 1);
+        let (mut strides, mut left, mut stride) = (smallvec![0; shape.len()], 1, 1);
         for (axis, &size) in shape.iter().enumerate().rev() {
             if left == 1 && size > 1 {
                 (left, [stride]) = axes.pop()?;
@@ -122,7 +156,7 @@ impl View {
             strides[axis] = stride;
             (left, stride) = (left / size, stride * size);
         }
-        (left == 1 && axes.is_empty()).then(|| self.with_axes(shape.to_vec(), strides))
+        (left == 1 && axes.is_empty()).then(|| self.with_axes(shape.into(), strides))
     }
 
     /// One matrix of a stack, counted in row-major order over all but the last two axes.

@@ -2,7 +2,7 @@
 
 use onnxsmith_kernels::{Cpu, transpose};
 
-use crate::view::View;
+use crate::view::{Axes, View};
 
 /// Light work on fewer values than this costs less than handing it to another thread.
 pub(crate) const VALUES_PER_TASK: usize = 16 * 1024;
@@ -11,8 +11,8 @@ pub(crate) const VALUES_PER_TASK: usize = 16 * 1024;
 pub(crate) fn merged_axes<const N: usize>(
     shape: &[usize],
     strides: [&[usize]; N],
-) -> Vec<(usize, [usize; N])> {
-    let mut axes: Vec<(usize, [usize; N])> = Vec::new();
+) -> Axes<(usize, [usize; N])> {
+    let mut axes: Axes<(usize, [usize; N])> = Axes::new();
     for (axis, &size) in shape.iter().enumerate().filter(|(_, size)| **size != 1) {
         let steps = strides.map(|strides| strides[axis]);
         match axes.last_mut() {
@@ -27,7 +27,7 @@ pub(crate) fn merged_axes<const N: usize>(
 
 /// A way through some views of one shape, in row-major order.
 pub(crate) struct Walk<'a, const N: usize> {
-    outer: Vec<(usize, [usize; N])>,
+    outer: Axes<(usize, [usize; N])>,
     rows: (usize, [usize; N]),
     columns: (usize, [usize; N]),
     values: [&'a [f32]; N],

@@ -9,12 +9,17 @@ use crate::gemm::{BLOCK_DEPTH, Integers, Remainder, multiply, multiply_matrix};
 use crate::quantize::{ROUNDER, as_parts, to_words};
 use crate::simd::{FUSED_BYTES, Factors, SATURATING_BYTES};
 use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, Window2d};
+use std::cell::Cell;
 use std::sync::{Mutex, PoisonError};
 
 /// A remainder costs about as much as this many weights gain from being bytes.
 const WEIGHTS_PER_REMAINDER: usize = 1024;
 /// 255 times this is below 2^15.
 const LARGEST_PAIR: i16 = 128;
+
+thread_local! {
+    static INITIAL_SUMS: Cell<Vec<i32>> = Cell::default();
+}
 
 /// Weights of one group, prepared once for any [`Cpu`] with the same instruction set.
 pub struct IntegerFilter {
@@ -208,8 +213,9 @@ pub fn integer_conv2d(
     assert_eq!(window.kernel, kernel, "the window and the filter differ in size");
     let (axes, len) = (window.axes(sizes), filter.pixel_len());
     let pixels = sizes.assert_fits(input, out, [len, weights.cols()]);
-    let initial: Vec<_> =
-        filter.totals.iter().map(|total| total.wrapping_mul(-i32::from(zero))).collect();
+    let mut initial = INITIAL_SUMS.take();
+    initial.clear();
+    initial.extend(filter.totals.iter().map(|total| total.wrapping_mul(-i32::from(zero))));
     let integers = Some(Integers { factors, initial: &initial, scale, remainders });
     if axes.iter().all(|axis| axis.is_identity()) {
         let rows = Matrix::new(input, pixels, len);
@@ -220,4 +226,5 @@ pub fn integer_conv2d(
         let patches = Patches::new(input, len, 0..len, axes, pixels).padded_with(&padding);
         multiply(cpu, &patches, weights, out, (0, weights.cols()), integers, epilogue);
     }
+    INITIAL_SUMS.set(initial);
 }

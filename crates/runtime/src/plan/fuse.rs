@@ -66,7 +66,7 @@ fn group(graph: &Graph, facts: &Facts, members: Vec<Member>) -> Vec<Option<Step>
             .unwrap_or((Work::Eager, vec![place]));
         taken.sort_unstable();
         let members = taken.into_iter().filter_map(|place| members[place].take()).collect();
-        steps.push(Some(Step { work, members, frees: Vec::new() }));
+        steps.push(Some(Step::new(work, members)));
     }
     steps.reverse();
     steps

@@ -8,6 +8,7 @@ use onnxsmith_ops::interpreter::RunError;
 use onnxsmith_ops::{Call, Facts, Operand};
 
 use crate::steps::Work;
+use crate::view::View;
 
 pub(crate) struct Plan {
     pub(crate) steps: Vec<Step>,
@@ -20,6 +21,12 @@ pub(crate) struct Step {
     pub(crate) members: Vec<Member>,
     /// The values that no later step reads.
     pub(crate) frees: Vec<ValueId>,
+    /// Its place in the plan.
+    pub(crate) index: usize,
+    /// The values that its nodes take from outside it, sorted.
+    pub(crate) inputs: Vec<ValueId>,
+    /// The constant operands of its nodes.
+    pub(crate) constants: Vec<View>,
 }
 
 /// A node that runs, with its constant operands filled in.
@@ -34,6 +41,32 @@ pub(crate) struct Member {
 }
 
 impl Step {
+    /// Its place and what it reads are noted once the plan is complete.
+    fn new(work: Work, members: Vec<Member>) -> Step {
+        Step {
+            work,
+            members,
+            frees: Vec::new(),
+            index: 0,
+            inputs: Vec::new(),
+            constants: Vec::new(),
+        }
+    }
+
+    fn note_operands(&mut self) {
+        let is_own =
+            |value: ValueId| self.members.iter().any(|it| it.outputs.contains(&Some(value)));
+        for operand in self.members.iter().flat_map(|member| member.call.operands.iter()) {
+            match operand {
+                Operand::Constant(tensor) => self.constants.push(tensor.clone().into()),
+                Operand::Value(value) if !is_own(*value) => self.inputs.push(*value),
+                Operand::Value(_) => {}
+            }
+        }
+        self.inputs.sort_unstable_by_key(|value| value.index());
+        self.inputs.dedup();
+    }
+
     pub(crate) fn last(&self) -> &Member {
         self.members.last().expect("a step stands for at least one node")
     }
@@ -45,6 +78,10 @@ impl Plan {
         let outputs = graph.main().outputs.iter().map(|port| operand(&facts, port.value)).collect();
         let mut plan = Plan { steps: fuse::steps(graph, &facts, members), outputs };
         plan.sweep(graph);
+        for (index, step) in plan.steps.iter_mut().enumerate() {
+            step.index = index;
+            step.note_operands();
+        }
         Ok(plan)
     }
 

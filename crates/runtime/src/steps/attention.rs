@@ -69,7 +69,7 @@ fn scaling(site: Site, value: ValueId) -> Option<(NodeId, [ValueId; 2])> {
 }
 
 impl Kernel for Attention {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let shape = job.shape()?;
         let (stack, &[rows, columns]) = shape.split_last_chunk()?;
         let [queries, keys, values] =
@@ -82,7 +82,7 @@ impl Kernel for Attention {
             return None;
         }
         let mask = job.optional(self.mask.as_ref(), |mask| {
-            mask.broadcast(&[stack, &[rows, key_count]].concat())
+            mask.broadcast(&joined(&[stack, &[rows, key_count]]))
         })?;
         let mut scale = self.scale;
         for factor in &self.factors {
@@ -95,14 +95,14 @@ impl Kernel for Attention {
             let mask = mask.as_ref().map(|mask| mask.stacked(index));
             kernels::Head { queries, keys, values, mask, scale, zeroes_nan: self.zeroes_nan }
         };
-        let (mut order, mut heads): (Vec<usize>, _) = ((0..shape.len()).collect(), 1);
+        let (mut order, mut heads): (Axes, _) = ((0..shape.len()).collect(), 1);
         if let &[_, .., last] = stack {
             order.swap(stack.len() - 1, stack.len());
             heads = last;
         }
         let sizes = [stack.iter().product::<usize>() / heads, rows, heads, columns];
-        let stored: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+        let stored: Axes = order.iter().map(|&axis| shape[axis]).collect();
         let output = job.make(&stored, |out| kernels::attention(job.cpu, sizes, head, out));
-        Some(vec![output.unpermuted(&order)])
+        Some(smallvec![output.unpermuted(&order)])
     }
 }

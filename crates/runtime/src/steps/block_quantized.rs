@@ -72,14 +72,19 @@ impl BlockProduct {
 }
 
 impl Kernel for BlockProduct<PackedBlocks> {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let (input, shape) = (job.dense(job.input(&self.input)?), job.shape()?);
         // An addend has stretched the product.
         if input.len() / self.weights.rows() * self.weights.cols() != shape.iter().product() {
             return None;
         }
-        Some(vec![self.epilogue.apply(job, &shape, std::convert::identity, |out, epilogue| {
-            kernels::matmul_blocks(job.cpu, input.values(), &self.weights, out, epilogue);
-        })?])
+        Some(smallvec![self.epilogue.apply(
+            job,
+            shape,
+            std::convert::identity,
+            |out, epilogue| {
+                kernels::matmul_blocks(job.cpu, input.values(), &self.weights, out, epilogue);
+            }
+        )?])
     }
 }

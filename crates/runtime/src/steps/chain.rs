@@ -88,9 +88,10 @@ impl Link<Walk<'_, 1>> {
 }
 
 impl Kernel for Chain {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let operands = [&self.first].into_iter().chain(self.links.iter().filter_map(Link::other));
-        let mut views: Vec<View> = operands.map(|it| job.input(it)).collect::<Option<_>>()?;
+        let mut views: SmallVec<[View; MOST_LINKS + 1]> =
+            operands.map(|it| job.input(it)).collect::<Option<_>>()?;
         let order = laid_out(job, &mut views)?;
         let mut walks = views.iter().map(|view| Walk::new([view]));
         let start = walks.next()?;
@@ -100,7 +101,8 @@ impl Kernel for Chain {
                 Some(Link::Combine { function, other: walks.next()?, is_left })
             }
         };
-        let (links, cpu) = (self.links.iter().map(bind).collect::<Option<Vec<_>>>()?, job.cpu);
+        let (links, cpu) =
+            (self.links.iter().map(bind).collect::<Option<SmallVec<[_; MOST_LINKS]>>>()?, job.cpu);
         let output = job.make(&views[0].shape, |out| {
             cpu.for_each_chunk(out, VALUES_PER_TASK, |task, out| {
                 let firsts = (task * VALUES_PER_TASK..).step_by(VALUES_PER_PASS);
@@ -110,6 +112,6 @@ impl Kernel for Chain {
                 }
             });
         });
-        Some(vec![output.unpermuted(&order)])
+        Some(smallvec![output.unpermuted(&order)])
     }
 }

@@ -3,6 +3,8 @@
 use super::prelude::*;
 use crate::walk::VALUES_PER_TASK;
 
+type Parts<T> = SmallVec<[T; 8]>;
+
 #[derive(Clone)]
 pub(crate) struct Concat {
     parts: Vec<Operand>,
@@ -20,20 +22,20 @@ impl Concat {
 }
 
 impl Kernel for Concat {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
-        let parts: Vec<View> =
+    fn run(&self, job: &Job) -> Option<Outputs> {
+        let parts: Parts<View> =
             self.parts.iter().map(|part| job.input(part)).collect::<Option<_>>()?;
         let largest = parts.iter().max_by_key(|part| part.len())?;
         let (axis, order, shape) = (largest.axis(self.axis), largest.order(), job.shape()?);
         let blocks: usize =
             order.iter().take_while(|&&outer| outer != axis).map(|&outer| shape[outer]).product();
-        let shape: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+        let shape: Axes = order.iter().map(|&axis| shape[axis]).collect();
         let as_rows = |part: &View| {
             let rows = job.reshape(&part.permuted(&order), &[blocks, part.len() / blocks])?;
             Some(if rows.strides[1] == 1 { rows } else { job.dense(rows) })
         };
-        let parts: Vec<View> = parts.iter().map(as_rows).collect::<Option<_>>()?;
-        let parts: Vec<_> =
+        let parts: Parts<View> = parts.iter().map(as_rows).collect::<Option<_>>()?;
+        let parts: Parts<_> =
             parts.iter().map(|it| (it.values(), it.shape[1], it.strides[0])).collect();
         let output = job.make(&shape, |out| {
             let block_len = out.len() / blocks;
@@ -48,6 +50,6 @@ impl Kernel for Concat {
                 }
             });
         });
-        Some(vec![output.unpermuted(&order)])
+        Some(smallvec![output.unpermuted(&order)])
     }
 }

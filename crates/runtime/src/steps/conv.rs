@@ -128,7 +128,8 @@ impl PackedConv {
             let (weights, kernel) = (self.work.scaled()?, pair(kernel, 1)?);
             Some(match self.work.is_rounded(cpu) {
                 true => PackedFilter::rounded(cpu, &weights, [filters, depth], kernel),
-                false => PackedFilter::new(cpu, &weights, filters, depth, kernel, self.work.groups),
+                false => PackedFilter::new(cpu, &weights, filters, depth, kernel, self.work.groups)
+                    .for_many_uses(cpu),
             })
         };
         self.direct.get_or_init(pack).as_ref()
@@ -136,7 +137,7 @@ impl PackedConv {
 }
 
 impl Kernel for PackedConv {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let (Conv { input, weights, window, epilogue, .. }, cpu) = (&self.work, job.cpu);
         let Sweep { image, order, window, sizes, output_shape, .. } =
             Sweep::new(job, &job.input(input)?, window, weights.shape()[0])?;
@@ -158,6 +159,6 @@ impl Kernel for PackedConv {
                 kernels::conv2d(cpu, image.values(), filter, &window, &sizes, out, epilogue);
             }
         })?;
-        Some(vec![output.unpermuted(&order)])
+        Some(smallvec![output.unpermuted(&order)])
     }
 }

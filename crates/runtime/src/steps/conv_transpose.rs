@@ -75,12 +75,12 @@ impl ConvTranspose {
             }
         }
         let filter = PackedFilter::new(cpu, &weights, down * across * outputs, inputs, taps, 1);
-        Some(PackedConvTranspose(self.clone(), filter))
+        Some(PackedConvTranspose(self.clone(), filter.for_many_uses(cpu)))
     }
 }
 
 impl Kernel for PackedConvTranspose {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let Self(work, filter) = self;
         let (image, shape) = (job.input(&work.input)?, job.shape()?);
         let (order, taps, strides) = (channels_last(image.rank()), work.taps(), work.strides);
@@ -88,7 +88,8 @@ impl Kernel for PackedConvTranspose {
             Some(work.operator.cut(&work.window, axis, &size.into())?.0 as usize)
         };
         let cuts =
-            pair(&image.shape[2..].iter().enumerate().map(cut).collect::<Option<Vec<_>>>()?, 0)?;
+            || pair(&image.shape[2..].iter().enumerate().map(cut).collect::<Option<Vec<_>>>()?, 0);
+        let cuts = *job.derived(cuts)?;
         let (input, wanted) = (pair(&image.shape[2..], 1)?, pair(&shape[2..], 1)?);
         let image = job.dense(image.permuted(&order));
         // The zeros that fill up a short phase would make NaN of an infinity.
@@ -111,7 +112,7 @@ impl Kernel for PackedConvTranspose {
         for axis in 0..2 {
             result = result.narrowed(axis + 1, cuts[axis]..cuts[axis] + wanted[axis]);
         }
-        let shape: Vec<_> = order.iter().map(|&axis| shape[axis]).collect();
-        Some(vec![job.reshape(&result, &shape)?.unpermuted(&order)])
+        let shape: Axes = order.iter().map(|&axis| shape[axis]).collect();
+        Some(smallvec![job.reshape(&result, &shape)?.unpermuted(&order)])
     }
 }

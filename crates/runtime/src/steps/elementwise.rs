@@ -71,14 +71,14 @@ fn activation(function: Unary) -> Option<Activation> {
 }
 
 impl Kernel for Activate {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
-        let input = job.input(&self.input)?.broadcast(&job.shape()?)?;
+    fn run(&self, job: &Job) -> Option<Outputs> {
+        let input = job.input(&self.input)?.broadcast(job.shape()?)?;
         let order = input.order();
         let input = job.dense(input.permuted(&order));
         let output = job.make(&input.shape, |out| {
             kernels::activate(job.cpu, self.activation, input.values(), out)
         });
-        Some(vec![output.unpermuted(&order)])
+        Some(smallvec![output.unpermuted(&order)])
     }
 }
 
@@ -107,9 +107,9 @@ impl Binary {
 }
 
 impl Kernel for Binary {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let [a, b] = self.operands.each_ref().map(|operand| job.input(operand));
-        Some(vec![combine(job, self.function, a?, b?)?])
+        Some(smallvec![combine(job, self.function, a?, b?)?])
     }
 }
 
@@ -126,9 +126,13 @@ impl PRelu {
 }
 
 impl Kernel for PRelu {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let [x, slope] = self.operands.each_ref().map(|operand| job.input(operand));
-        Some(vec![combine_by(job, x?, slope?, |x, slope| if x < 0.0 { x * slope } else { x })?])
+        Some(smallvec![combine_by(job, x?, slope?, |x, slope| if x < 0.0 {
+            x * slope
+        } else {
+            x
+        })?])
     }
 }
 
@@ -157,14 +161,14 @@ fn combine_by(
 
 /// Stretches views to the step's output, and permutes them like the first that has its shape.
 /// Returns that order.
-pub(super) fn laid_out(job: &Job, views: &mut [View]) -> Option<Vec<usize>> {
+pub(super) fn laid_out(job: &Job, views: &mut [View]) -> Option<Axes> {
     let shape = job.shape()?;
-    let whole = views.iter().find(|view| view.shape == shape);
+    let whole = views.iter().find(|view| *view.shape == *shape);
     let order = whole.map_or_else(|| (0..shape.len()).collect(), View::order);
     for view in views {
         let stretched = view.broadcast(&shape)?.permuted(&order);
         // A blocked transposition is faster than reading across a whole operand's layout.
-        let is_crosswise = view.shape == shape && stretched.strides.last() > Some(&1);
+        let is_crosswise = *view.shape == *shape && stretched.strides.last() > Some(&1);
         *view = if is_crosswise { job.dense(stretched) } else { stretched };
     }
     Some(order)
@@ -174,8 +178,8 @@ pub(super) fn laid_out(job: &Job, views: &mut [View]) -> Option<Vec<usize>> {
 #[derive(Clone)]
 pub(crate) struct ScaleShift {
     input: Operand,
-    pub(super) scale: Tensor,
-    pub(super) shift: Tensor,
+    pub(super) scale: View,
+    pub(super) shift: View,
 }
 
 impl ScaleShift {
@@ -200,20 +204,19 @@ impl ScaleShift {
             site.operand(0).filter(|_| scale.iter().chain(&shift).all(|x| x.is_finite()))?;
         site.alone(Work::ScaleShift(ScaleShift {
             input,
-            scale: Tensor::vector(scale),
-            shift: Tensor::vector(shift),
+            scale: Tensor::vector(scale).into(),
+            shift: Tensor::vector(shift).into(),
         }))
     }
 }
 
 impl Kernel for ScaleShift {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let input = job.input(&self.input)?;
-        let mut shape = vec![1; input.rank().saturating_sub(1)];
+        let mut shape: Axes = smallvec![1; input.rank().saturating_sub(1)];
         *shape.first_mut()? = self.scale.len();
-        let [scale, shift] =
-            [&self.scale, &self.shift].map(|list| list.reshape(&shape).ok().map(View::from));
+        let [scale, shift] = [&self.scale, &self.shift].map(|list| list.reshaped(&shape));
         let scaled = combine(job, Arithmetic::Mul, input, scale?)?;
-        Some(vec![combine(job, Arithmetic::Add, scaled, shift?)?])
+        Some(smallvec![combine(job, Arithmetic::Add, scaled, shift?)?])
     }
 }

@@ -60,8 +60,8 @@ impl Epilogue {
                     && self.is_affine()
                     && work.scale.len() == self.channels =>
             {
-                self.multiply(work.scale.to_vec().ok()?)?;
-                self.shift(work.shift.to_vec().ok()?);
+                self.multiply(work.scale.values().to_vec())?;
+                self.shift(work.shift.values().to_vec());
             }
             Work::Binary(Binary { function, operands: [a, b] })
                 if a != b && !grows(facts, value, result) =>
@@ -145,7 +145,7 @@ impl Epilogue {
     ) -> Option<View> {
         let residual = match &self.residual {
             Some((addend, sum)) => {
-                Some(job.dense(arrange(job.input(addend)?.broadcast(&job.shape_of(*sum)?)?)))
+                Some(job.dense(arrange(job.input(addend)?.broadcast(job.shape_of(*sum)?)?)))
             }
             None => None,
         };

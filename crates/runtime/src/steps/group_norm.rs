@@ -26,7 +26,7 @@ impl GroupNorm {
 }
 
 impl Kernel for GroupNorm {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let [input, scale, bias] = self.operands.each_ref().map(|operand| job.input(operand));
         let (input, scale, bias) =
             (input.filter(|it| it.rank() > 2)?, job.dense(scale?), job.dense(bias?));
@@ -35,27 +35,29 @@ impl Kernel for GroupNorm {
         // A parameter may have one element for each group.
         let spread = |list: &View| {
             let times = channels / list.len();
-            Vec::from_iter(
-                list.values().iter().flat_map(|&value| std::iter::repeat_n(value, times)),
-            )
+            job.make(&[channels], |out| {
+                out.chunks_mut(times).zip(list.values()).for_each(|(out, &value)| out.fill(value));
+            })
         };
         let (scale, bias, cpu) = (spread(&scale), spread(&bias), job.cpu);
+        let (scale, bias) = (scale.values(), bias.values());
         let image_len = input.len() / input.shape[0];
         // Planes that lie together are normalised as rows.
         if input.is_dense() {
-            let (plane, ones) = (image_len / channels, vec![1.0; image_len / groups]);
-            return Some(vec![job.make(&input.shape, |out| {
+            let (plane, ones) =
+                (image_len / channels, job.make(&[image_len / groups], |ones| ones.fill(1.0)));
+            return Some(smallvec![job.make(&input.shape, |out| {
                 kernels::layer_norm(
                     cpu,
                     input.values(),
                     ones.len(),
-                    &ones,
+                    ones.values(),
                     None,
                     self.epsilon,
                     out,
                 );
                 for (out, (scale, bias)) in
-                    out.chunks_exact_mut(plane).zip(scale.iter().zip(&bias).cycle())
+                    out.chunks_exact_mut(plane).zip(scale.iter().zip(bias).cycle())
                 {
                     out.iter_mut().for_each(|value| *value = *value * scale + bias);
                 }
@@ -65,9 +67,9 @@ impl Kernel for GroupNorm {
         let output = job.make(&input.shape, |out| {
             cpu.for_each_chunk(out, image_len, |index, out| {
                 let image = &input.values()[index * image_len..][..image_len];
-                kernels::group_norm(cpu, image, groups, [&scale, &bias], self.epsilon, out);
+                kernels::group_norm(cpu, image, groups, [scale, bias], self.epsilon, out);
             });
         });
-        Some(vec![output.unpermuted(&order)])
+        Some(smallvec![output.unpermuted(&order)])
     }
 }

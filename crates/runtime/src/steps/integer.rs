@@ -196,20 +196,45 @@ impl IntegerProduct {
         let (bytes, [outputs, inputs]) = (self.weights.bytes()?, self.channels());
         let kernel = pair(&self.weights.shape()[2..], 1).unwrap_or([1; 2]);
         let taps = kernel[0] * kernel[1];
-        let strides = if self.output_axis == 0 { [inputs * taps, taps] } else { [1, outputs] };
+        let turned = (self.output_axis == 1).then(|| transposed(bytes, outputs));
+        let bytes = turned.as_deref().unwrap_or(bytes);
         // Flipping the sign bit adds 128.
         let flip = u8::from(self.weights.dtype() == DType::I8) << 7;
         let filter = IntegerFilter::new(cpu, [outputs, inputs], kernel, |output, tap, run| {
             let zero = self.zeros[output % self.zeros.len()] + i16::from(flip);
-            let (bytes, step) = (&bytes[output * strides[0] + tap..], strides[1]);
-            for (weight, byte) in run.iter_mut().zip(bytes.iter().step_by(step)) {
-                *weight = i16::from(byte ^ flip) - zero;
-            }
+            let bytes = &bytes[output * inputs * taps..][..inputs * taps];
+            let weight = move |byte: u8| i16::from(byte ^ flip) - zero;
+            // The compiler vectorises the first loop.
+            cpu.vectorized(
+                #[inline(always)]
+                || match taps {
+                    1 => run.iter_mut().zip(bytes).for_each(|(to, &byte)| *to = weight(byte)),
+                    _ => run
+                        .iter_mut()
+                        .zip(bytes.chunks_exact(taps))
+                        .for_each(|(to, taps)| *to = weight(taps[tap])),
+                },
+            );
         });
         let scales = Tensor::vector(self.scales.iter().copied().cycle().take(outputs).collect());
         let scales = self.epilogue.scaled(&scales, 1)?.into_owned();
         Some(PackedIntegerProduct { work: self.clone(), filter, scales })
     }
+}
+
+/// Eight rows at a time, which make whole words of the result.
+fn transposed(bytes: &[u8], cols: usize) -> Vec<u8> {
+    let (rows, mut turned) = (bytes.len() / cols, vec![0; bytes.len()]);
+    for top in (0..rows / 8).map(|band| band * 8) {
+        let band: [_; 8] = std::array::from_fn(|row| &bytes[(top + row) * cols..][..cols]);
+        for col in 0..cols {
+            turned[col * rows + top..][..8].copy_from_slice(&band.map(|row| row[col]));
+        }
+    }
+    for row in rows / 8 * 8..rows {
+        (0..cols).for_each(|col| turned[col * rows + row] = bytes[row * cols + col]);
+    }
+    turned
 }
 
 fn is_for_columns(shape: &[usize], columns: usize) -> bool {
@@ -257,7 +282,7 @@ impl PackedIntegerProduct {
         // A factor or an addend has stretched the product.
         (rows * scales.len() == shape.iter().product()).then_some(())?;
         let sizes = Sizes2d { batch: 1, input: [1, rows], output: [1, rows] };
-        self.work.epilogue.apply(job, &shape, std::convert::identity, |out, epilogue| {
+        self.work.epilogue.apply(job, shape, std::convert::identity, |out, epilogue| {
             kernels::integer_conv2d(
                 job.cpu,
                 (words.values(), zero),
@@ -272,7 +297,7 @@ impl PackedIntegerProduct {
 }
 
 impl Kernel for PackedIntegerProduct {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let [outputs, inputs] = self.work.channels();
         let output = match (&self.work.input, &self.work.window) {
             (Input::Grid { floats, step, zero }, Some(window)) => {
@@ -283,24 +308,26 @@ impl Kernel for PackedIntegerProduct {
                 self.multiply(job, &words, *zero, &self.scales)
             }
             (Input::Bytes { bytes, zero, scale }, _) => {
-                let (tensor, scale) = (job.tensor(bytes)?, job.dense(job.input(scale)?));
+                let (tensor, scale) = (job.operand(bytes)?.storage, job.dense(job.input(scale)?));
                 let zero = match zero {
-                    Some(zero) => <[u8; 1]>::try_from(job.tensor(zero)?.bytes()?).ok()?[0],
+                    Some(zero) => <[u8; 1]>::try_from(job.operand(zero)?.storage.bytes()?).ok()?[0],
                     None => 0,
                 };
                 let (bytes, is_signed) = (tensor.bytes()?, tensor.dtype() == DType::I8);
                 let factors = self.scales.iter().zip(scale.values().iter().cycle());
-                let scales: Vec<_> = factors.map(|(a, b)| a * b).collect();
+                let scales = job.make(&[outputs], |out| {
+                    out.iter_mut().zip(factors).for_each(|(out, (a, b))| *out = a * b);
+                });
                 // Constant factors are in the scales, and must not make them overflow.
-                let is_ordinary = scales.iter().all(|scale| scale.abs() < 1e25);
+                let is_ordinary = scales.values().iter().all(|scale| scale.abs() < 1e25);
                 (is_ordinary && is_for_columns(&scale.shape, outputs)).then_some(())?;
                 let zero = zero ^ u8::from(is_signed) << 7;
                 let words = job.make(&[bytes.len() / inputs, self.filter.pixel_len()], |out| {
                     self.filter.arrange_bytes(job.cpu, bytes, is_signed, zero, out);
                 });
-                self.multiply(job, &words, zero, &scales)
+                self.multiply(job, &words, zero, scales.values())
             }
         };
-        Some(vec![output?])
+        Some(smallvec![output?])
     }
 }

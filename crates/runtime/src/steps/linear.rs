@@ -83,7 +83,7 @@ impl Linear {
         let given = if is_transposed { given.transposed() } else { given };
         let values = match rounds(cpu, given.rows()) {
             true => Values::Rounded(RoundedMatrix::new(cpu, given)),
-            false => Values::Floats(PackedMatrix::new(cpu, given)),
+            false => Values::Floats(PackedMatrix::new(cpu, given).for_many_uses(cpu)),
         };
         let weights = Packed { sizes: [given.rows(), given.cols()], values };
         release(matrix);
@@ -92,7 +92,7 @@ impl Linear {
 }
 
 impl Kernel for Linear<Packed> {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let (input, shape) = (job.input(&self.input)?, job.shape()?);
         let Packed { sizes: [depth, columns], ref values } = self.weights;
         let rows = input.len() / depth;
@@ -101,22 +101,27 @@ impl Kernel for Linear<Packed> {
             return None;
         }
         let input = job.reshape(&input, &[rows, depth])?;
-        Some(vec![self.epilogue.apply(job, &shape, std::convert::identity, |out, epilogue| {
-            match values {
-                Values::Floats(weights) => {
-                    kernels::matmul_packed(job.cpu, input.matrix(), weights, out, epilogue)
-                }
-                Values::Rounded(weights) => {
-                    let input = job.dense(input.clone());
-                    kernels::matmul_rounded(
-                        job.cpu,
-                        (input.values(), rows),
-                        weights,
-                        out,
-                        epilogue,
-                    );
+        Some(smallvec![self.epilogue.apply(
+            job,
+            shape,
+            std::convert::identity,
+            |out, epilogue| {
+                match values {
+                    Values::Floats(weights) => {
+                        kernels::matmul_packed(job.cpu, input.matrix(), weights, out, epilogue)
+                    }
+                    Values::Rounded(weights) => {
+                        let input = job.dense(input.clone());
+                        kernels::matmul_rounded(
+                            job.cpu,
+                            (input.values(), rows),
+                            weights,
+                            out,
+                            epilogue,
+                        );
+                    }
                 }
             }
-        })?])
+        )?])
     }
 }

@@ -17,11 +17,11 @@ impl MatMul {
 /// An operand as a stack of matrices, stretched to the given leading axes.
 pub(super) fn stack_of(job: &Job, operand: &Operand, stack: &[usize]) -> Option<View> {
     let view = job.input(operand)?;
-    view.broadcast(&[stack, view.shape.last_chunk::<2>()?].concat())
+    view.broadcast(&joined(&[stack, view.shape.last_chunk::<2>()?]))
 }
 
 impl Kernel for MatMul {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let shape = job.shape()?;
         let (stack, &[rows, columns]) = shape.split_last_chunk()?;
         let (a, b) =
@@ -31,9 +31,14 @@ impl Kernel for MatMul {
         if b.strides[..stack.len()].iter().all(|&stride| stride == 0) {
             let depth = b.shape[stack.len()];
             let (a, b) = (job.reshape(&a, &[a.len() / depth, depth])?, b.stacked(0));
-            return Some(vec![job.make(&shape, |out| kernels::matmul(cpu, a.matrix(), b, out))]);
+            return Some(smallvec![job.make(shape, |out| kernels::matmul(
+                cpu,
+                a.matrix(),
+                b,
+                out
+            ))]);
         }
-        Some(vec![job.make(&shape, |out| {
+        Some(smallvec![job.make(shape, |out| {
             cpu.for_each_chunk(out, rows * columns, |index, out| {
                 kernels::matmul(cpu, a.stacked(index), b.stacked(index), out);
             });

@@ -26,6 +26,7 @@ use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::{Call, Facts, Operand};
 use onnxsmith_rewrite::recognise::Found;
 use onnxsmith_tensor::{DType, Tensor};
+use smallvec::SmallVec;
 
 use crate::job::Job;
 use crate::view::View;
@@ -78,10 +79,12 @@ pub(crate) enum Work {
     Softmax(Softmax),
 }
 
+pub(crate) type Outputs = SmallVec<[View; 4]>;
+
 /// Work that is bound to an instruction set.
 pub(crate) trait Kernel: Send + Sync {
     /// The step's outputs, or `None` to leave these tensors to the nodes' own operators.
-    fn run(&self, job: &Job) -> Option<Vec<View>>;
+    fn run(&self, job: &Job) -> Option<Outputs>;
 }
 
 /// Finds work whose last node is the one at the site.
@@ -244,10 +247,11 @@ mod prelude {
     pub(super) use onnxsmith_kernels as kernels;
     pub(super) use onnxsmith_ops::{Operand, operators};
     pub(super) use onnxsmith_rewrite::recognise::{self, Found};
+    pub(super) use smallvec::{SmallVec, smallvec};
 
-    pub(super) use super::{Kernel, Site, Work};
+    pub(super) use super::{Kernel, Outputs, Site, Work};
     pub(super) use crate::job::Job;
-    pub(super) use crate::view::View;
+    pub(super) use crate::view::{Axes, View, joined};
 }
 
 /// Whether a product over so many input channels is taken in bfloat16. Few do not repay rounding them.

@@ -30,12 +30,12 @@ impl Softmax {
 }
 
 impl Kernel for Softmax {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let input = job.input(&self.input)?;
         let axis = input.axis(self.operator.axis);
         let row = axis..if self.operator.flatten { input.rank() } else { axis + 1 };
         let row_len = input.shape[row.clone()].iter().product();
-        let order: Vec<usize> = (0..axis).chain(row.end..input.rank()).chain(row).collect();
+        let order: Axes = (0..axis).chain(row.end..input.rank()).chain(row).collect();
         let rows = job.dense(input.permuted(&order));
         let output = job.make(&rows.shape, |out| {
             kernels::softmax(job.cpu, rows.values(), row_len, out);
@@ -43,7 +43,7 @@ impl Kernel for Softmax {
                 zero_nan_rows(out, row_len);
             }
         });
-        Some(vec![output.unpermuted(&order).reshaped(&job.shape()?)?])
+        Some(smallvec![output.unpermuted(&order).reshaped(job.shape()?)?])
     }
 }
 
@@ -85,7 +85,7 @@ impl LayerNorm {
 }
 
 impl Kernel for LayerNorm {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let (input, shape) = (job.input(&self.input)?, job.shape()?);
         let row = &input.shape[input.axis(self.axis)..];
         let as_row = |parameter: View| Some(job.dense(parameter.broadcast(row)?));
@@ -93,7 +93,7 @@ impl Kernel for LayerNorm {
         let scale = scale.unwrap_or_else(|| job.make(row, |ones| ones.fill(1.0)));
         let bias = job.optional(self.bias.as_ref(), as_row)?;
         let (rows, bias) = (job.dense(input), bias.as_ref().map(View::values));
-        Some(vec![job.make(&shape, |out| {
+        Some(smallvec![job.make(shape, |out| {
             kernels::layer_norm(
                 job.cpu,
                 rows.values(),

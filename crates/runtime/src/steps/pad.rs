@@ -1,7 +1,7 @@
 //! Padding, in the layout of the input.
 
+use onnxsmith_ops::Operands;
 use onnxsmith_ops::operators::PadMode;
-use onnxsmith_ops::{Fact, Operands};
 
 use super::prelude::*;
 
@@ -49,22 +49,22 @@ impl Pad {
 }
 
 impl Kernel for Pad {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let input = job.input(self.operands.get(0)?)?;
         let filler = job.optional(self.operands.get(2), Some)?.map_or(0.0, |it| it.values()[0]);
-        let facts: Operands<Fact> = job.facts_of(&self.operands)?;
-        let (amounts, order) =
-            (operators::Pad::fixed_amounts(&facts.map(|fact| fact)).ok()?, input.order());
+        let amounts =
+            || operators::Pad::fixed_amounts(&job.facts_of(&self.operands)?.map(|fact| fact)).ok();
+        let (amounts, order) = (job.derived(amounts)?, input.order());
         let axis = |&axis: &usize| {
             let (size, (before, after)) = (input.shape[axis], amounts[axis]);
             let [before, after] = [usize::try_from(before).ok()?, after.try_into().ok()?];
             (self.mode != PadMode::Reflect || before.max(after) < size)
                 .then_some([size, before, after])
         };
-        let axes: Vec<_> = order.iter().map(axis).collect::<Option<_>>()?;
-        let shape: Vec<usize> = axes.iter().map(|parts| parts.iter().sum()).collect();
+        let axes: Axes<_> = order.iter().map(axis).collect::<Option<_>>()?;
+        let shape: Axes = axes.iter().map(|parts| parts.iter().sum()).collect();
         let input = job.dense(input.permuted(&order));
-        Some(vec![
+        Some(smallvec![
             job.make(&shape, |out| self.fill(input.values(), out, &axes, filler))
                 .unpermuted(&order),
         ])

@@ -23,7 +23,7 @@ impl Pool {
 }
 
 impl Kernel for Pool {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let input = job.input(&self.input)?;
         let channels = input.shape[1];
         let Sweep { image, order, window, pads_end, sizes, output_shape } =
@@ -43,7 +43,7 @@ impl Kernel for Pool {
             }
             _ => kernels::max_pool2d(job.cpu, image.values(), channels, &window, &sizes, out),
         });
-        Some(vec![output.unpermuted(&order)])
+        Some(smallvec![output.unpermuted(&order)])
     }
 }
 
@@ -72,12 +72,12 @@ impl Mean {
 }
 
 impl Kernel for Mean {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let input = job.input(&self.input)?;
         let &[batch, channels] = input.shape.first_chunk()?;
         let image = job.dense(input.permuted(&channels_last(input.rank())));
         let pixels = input.len() / (batch * channels);
-        Some(vec![job.make(&job.shape()?, |out| {
+        Some(smallvec![job.make(job.shape()?, |out| {
             kernels::global_average_pool(job.cpu, image.values(), batch, pixels, channels, out);
         })])
     }

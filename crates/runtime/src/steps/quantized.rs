@@ -106,12 +106,14 @@ impl QuantizeOverRange {
 }
 
 impl Kernel for QuantizeOverRange {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let input = job.dense(job.input(&self.input)?);
-        let mut bytes = vec![0; input.len()];
-        let (scale, zero) = kernels::quantize_over_range(job.cpu, input.values(), &mut bytes)?;
-        let outputs =
-            [Tensor::new(&input.shape, bytes).ok()?, Tensor::scalar(scale), Tensor::scalar(zero)];
-        Some(outputs.map(View::from).into())
+        let mut found = None;
+        let bytes = job.make_bytes(&input.shape, |bytes| {
+            found = kernels::quantize_over_range(job.cpu, input.values(), bytes);
+        });
+        let (scale, zero) = found?;
+        let scale = job.make(&[], |out| out.fill(scale));
+        Some(smallvec![bytes, scale, job.make_bytes(&[], |out| out.fill(zero))])
     }
 }

@@ -45,32 +45,38 @@ impl Rearrange {
 }
 
 impl Kernel for Rearrange {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let input = job.input(&self.input)?;
         match &self.change {
-            Change::Reshape => Some(vec![job.reshape(&input, &job.shape()?)?]),
+            Change::Reshape => Some(smallvec![job.reshape(&input, job.shape()?)?]),
             Change::Transpose(transpose) => {
-                Some(vec![input.permuted(&transpose.order_for(input.rank()).ok()?)])
+                let order = job.derived(|| transpose.order_for(input.rank()).ok())?;
+                Some(smallvec![input.permuted(order)])
             }
             Change::Split { axis } => {
                 let (axis, mut end) = (input.axis(*axis), 0);
                 let parts = job.outputs().iter().map(|part| {
                     let start = end;
-                    end += part.fixed_shape()?[axis];
-                    Some(input.narrowed(axis, start..end))
+                    end += part.shape[axis];
+                    input.narrowed(axis, start..end)
                 });
-                parts.collect()
+                Some(parts.collect())
             }
             Change::Slice(operands) => {
-                let parts = Slice::ranges(&job.facts_of(operands)?.map(|fact| fact))?;
-                Some(vec![
+                let parts =
+                    job.derived(|| Slice::ranges(&job.facts_of(operands)?.map(|fact| fact)))?;
+                Some(smallvec![
                     parts
-                        .into_iter()
+                        .iter()
+                        .cloned()
                         .enumerate()
                         .fold(input, |view, (axis, part)| view.narrowed(axis, part)),
                 ])
             }
-            Change::Shape => Some(vec![job.outputs().first()?.tensor()?.clone().into()]),
+            Change::Shape => {
+                let sizes = || Some(View::from(job.outputs().first()?.fact.tensor()?.clone()));
+                Some(smallvec![job.derived(sizes)?.clone()])
+            }
         }
     }
 }

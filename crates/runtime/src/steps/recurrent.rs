@@ -188,14 +188,13 @@ fn update(values: &mut [f32], others: &[f32], function: impl Fn(f32, f32) -> f32
 }
 
 impl Kernel for PackedRecurrent {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let (Operands { input, lengths, states }, cpu) = (&self.operands, job.cpu);
-        let (input, &[steps, passes, batch, hidden]) = (job.input(input)?, &job.shape()?[..])
-        else {
+        let (input, &[steps, passes, batch, hidden]) = (job.input(input)?, job.shape()?) else {
             return None;
         };
         if let Some(lengths) = lengths {
-            let lengths = job.tensor(lengths)?.to_vec::<i64>().ok()?;
+            let lengths = job.operand(lengths)?.as_tensor()?.to_vec::<i64>().ok()?;
             lengths.iter().all(|&length| length == steps as i64).then_some(())?;
         }
         let [first, second] =
@@ -230,6 +229,6 @@ impl Kernel for PackedRecurrent {
                     .for_each(|(out, state)| out.copy_from_slice(of(state)));
             })
         };
-        Some(vec![all, last(|state| &state.hidden), last(|state| &state.cell)])
+        Some(smallvec![all, last(|state| &state.hidden), last(|state| &state.cell)])
     }
 }

@@ -25,12 +25,12 @@ impl Resize {
 }
 
 impl Kernel for Resize {
-    fn run(&self, job: &Job) -> Option<Vec<View>> {
+    fn run(&self, job: &Job) -> Option<Outputs> {
         let (input, facts) = (job.input(self.operands.get(0)?)?, job.facts_of(&self.operands)?);
         let order = if self.is_returned { (0..input.rank()).collect() } else { input.order() };
         let stored = job.copy(&input.permuted(&order)).as_tensor()?;
         let output =
             self.operator.resample_permuted(&stored, &order, &facts.map(|fact| fact), job.cpu);
-        Some(vec![View::from(output.ok()?).unpermuted(&order)])
+        Some(smallvec![View::from(output.ok()?).unpermuted(&order)])
     }
 }

@@ -98,9 +98,10 @@ fn a_whole_chain_stays_channels_last() {
         .is_tuned_for(shapes)
         .is_tuned_for(&[&[1, 3, 33, 35]]);
 
-    let (Runtime { graph, plan, kernels, cpu, .. }, buffers) =
-        (&case.runtimes[0], Buffers::default());
-    let mut run = Run::new(graph, cpu, &buffers, super::data(&random_inputs(shapes, 0)), SEED);
+    let Runtime { graph, plan, kernels, cpu, .. } = &case.runtimes[0];
+    let mut workspace = Workspace::new(graph.value_capacity(), plan.steps.len());
+    let mut run =
+        Run::new(graph, cpu, &mut workspace, super::data(&random_inputs(shapes, 0)), SEED);
     for (step, kernel) in plan.steps.iter().zip(kernels) {
         let output = &run.offer(step, kernel.as_deref().unwrap()).unwrap()[0];
         assert!(output.permuted(&[0, 2, 3, 1]).is_dense(), "{}", graph[step.last().node].op_type);

@@ -16,9 +16,9 @@ use onnxsmith_kernels::{Cpu, Isa};
 use onnxsmith_ops::{Context, Fact, interpreter};
 use onnxsmith_tensor::{Datum, Tensor};
 
-use crate::buffers::Buffers;
 use crate::run::Run;
 use crate::steps::Work;
+use crate::workspace::Workspace;
 use crate::{MOST_TENSOR_BYTES, Runtime};
 
 const SEED: u64 = 7;
@@ -135,9 +135,9 @@ impl Case {
     /// Every kernel accepts inputs of these shapes, and the results are the interpreter's.
     #[track_caller]
     fn is_tuned_for(&self, shapes: Shapes) -> &Case {
-        let (Runtime { graph, plan, kernels, cpu, .. }, buffers) =
-            (&self.runtimes[0], Buffers::default());
-        let mut run = Run::new(graph, cpu, &buffers, data(&random_inputs(shapes, 0)), SEED);
+        let Runtime { graph, plan, kernels, cpu, .. } = &self.runtimes[0];
+        let mut workspace = Workspace::new(graph.value_capacity(), plan.steps.len());
+        let mut run = Run::new(graph, cpu, &mut workspace, data(&random_inputs(shapes, 0)), SEED);
         for (step, kernel) in plan.steps.iter().zip(kernels) {
             let declines =
                 kernel.as_deref().is_some_and(|kernel| run.offer(step, kernel).is_none());

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use super::*;
+use crate::buffers::Buffers;
 
 #[test]
 fn constants_are_folded_and_dead_nodes_dropped() {
@@ -109,19 +110,38 @@ fn threads_share_one_runtime() {
 #[test]
 fn buffers_return_unless_they_are_shared_or_stale() {
     let buffers = Buffers::default();
-    let marked = |mut buffer: Vec<f32>| {
-        buffer.fill(1.0);
-        Tensor::vector(buffer)
+    let contents = || buffers.filled(3, |_| {}).to_vec();
+    let shared = buffers.filled(3, |values| values.fill(1.0));
+    assert_eq!(contents(), [0.0; 3]);
+    drop(shared);
+    buffers.filled(3, |values| values.fill(2.0));
+    buffers.drop_unused();
+    assert_eq!(contents(), [2.0; 3]);
+    buffers.drop_unused();
+    buffers.drop_unused();
+    assert_eq!(contents(), [0.0; 3]);
+}
+
+#[test]
+fn later_runs_leave_an_output_as_it_is() {
+    let runtime = &Case::new("(float[3] x) => (y) { y = Relu (x) }").runtimes[0];
+    let run = |value: f32| runtime.run_tensors(vec![filled(&[3], || value)], SEED).unwrap();
+    let outputs = [1.0, 2.0, 3.0].map(|value| (value, run(value)));
+    outputs.into_iter().for_each(|(value, output)| assert_eq!(output, [filled(&[3], || value)]));
+}
+
+#[test]
+fn sizes_that_are_data_count_in_every_run() {
+    let case = Case::new(
+        "(float[4,6] x, int64[2] shape, int64[1] start) => (y) <int64[1] one = {1}, int64[1] two = {2}> {
+            r = Reshape (x, shape)  end = Add (start, two)  s = Slice (r, start, end, one)  y = Relu (s) }",
+    );
+    let x = random_inputs(&[&[4, 6]], 0).remove(0);
+    let inputs = |shape: [i64; 2], start: i64| {
+        vec![x.clone(), Tensor::vector(shape.to_vec()), Tensor::vector(vec![start])]
     };
-    let shared = marked(buffers.take(3));
-    buffers.recycle(shared.clone());
-    assert_eq!(buffers.take(3), [0.0; 3]);
-    buffers.recycle(shared);
-    buffers.drop_unused();
-    let recycled = buffers.take(3);
-    assert_eq!(recycled, [1.0; 3]);
-    buffers.recycle(marked(recycled));
-    buffers.drop_unused();
-    buffers.drop_unused();
-    assert_eq!(buffers.take(3), [0.0; 3]);
+    for (shape, start) in [([4, 6], 0), ([4, 6], 3), ([3, 8], 3), ([3, 8], 9), ([3, 8], 1)] {
+        case.agrees_for(&inputs(shape, start));
+    }
+    assert!(case.runtimes[0].run_tensors(inputs([5, 5], 1), SEED).is_err());
 }
