@@ -196,13 +196,14 @@ impl IntegerProduct {
         let (bytes, [outputs, inputs]) = (self.weights.bytes()?, self.channels());
         let kernel = pair(&self.weights.shape()[2..], 1).unwrap_or([1; 2]);
         let taps = kernel[0] * kernel[1];
-        let turned = (self.output_axis == 1).then(|| transposed(bytes, outputs));
-        let bytes = turned.as_deref().unwrap_or(bytes);
+        let turned = (self.output_axis == 1).then(|| transposed(cpu, bytes, outputs));
+        let bytes = turned.as_deref().map_or(bytes, bytemuck::cast_slice);
+        let stride = bytes.len() / outputs;
         // Flipping the sign bit adds 128.
         let flip = u8::from(self.weights.dtype() == DType::I8) << 7;
         let filter = IntegerFilter::new(cpu, [outputs, inputs], kernel, |output, tap, run| {
             let zero = self.zeros[output % self.zeros.len()] + i16::from(flip);
-            let bytes = &bytes[output * inputs * taps..][..inputs * taps];
+            let bytes = &bytes[output * stride..][..inputs * taps];
             let weight = move |byte: u8| i16::from(byte ^ flip) - zero;
             // The compiler vectorises the first loop.
             cpu.vectorized(
@@ -222,18 +223,18 @@ impl IntegerProduct {
     }
 }
 
-/// Eight rows at a time, which make whole words of the result.
-fn transposed(bytes: &[u8], cols: usize) -> Vec<u8> {
-    let (rows, mut turned) = (bytes.len() / cols, vec![0; bytes.len()]);
-    for top in (0..rows / 8).map(|band| band * 8) {
-        let band: [_; 8] = std::array::from_fn(|row| &bytes[(top + row) * cols..][..cols]);
-        for col in 0..cols {
-            turned[col * rows + top..][..8].copy_from_slice(&band.map(|row| row[col]));
+/// The columns of a matrix of bytes, each filled up to whole words. Words are faster to move.
+fn transposed(cpu: &Cpu, bytes: &[u8], cols: usize) -> Vec<f32> {
+    let mut words = vec![0.0; (bytes.len() / cols).div_ceil(4) * cols];
+    for (band, words) in bytes.chunks(4 * cols).zip(words.chunks_exact_mut(cols)) {
+        let [a, b, c, d] = [0, 1, 2, 3].map(|row| &band[row * cols % band.len()..][..cols]);
+        for (col, word) in words.iter_mut().enumerate() {
+            let [a, b, c, d] = [a[col], b[col], c[col], d[col]].map(u32::from);
+            *word = f32::from_bits((a | b << 8 | c << 16 | d << 24).to_le());
         }
     }
-    for row in rows / 8 * 8..rows {
-        (0..cols).for_each(|col| turned[col * rows + row] = bytes[row * cols + col]);
-    }
+    let mut turned = vec![0.0; words.len()];
+    kernels::transpose(cpu, &words, words.len() / cols, cols, &mut turned);
     turned
 }
 
