@@ -66,7 +66,8 @@ fn for_each_window(
     sizes.assert_fits(input, out, [channels; 2]);
     cpu.for_each_run(out, channels, |start, out| {
         let pixels = start / channels..(start + out.len()) / channels;
-        let (mut out, mut taps) = (out.chunks_exact_mut(channels), SmallVec::<[_; USUAL_TAPS]>::new());
+        let (mut out, mut taps) =
+            (out.chunks_exact_mut(channels), SmallVec::<[_; USUAL_TAPS]>::new());
         for_each_row_part(pixels, across.output, |row, columns| {
             let (image, y) = (row / down.output, row % down.output);
             let taps_y = if input.is_empty() { 0..0 } else { down.taps_inside(y) };

@@ -304,6 +304,12 @@ unsafe fn copy_scaled<S: Simd>(
     let (mut terms, mut scales) = (RowTerms::default(), [zero; CROSSED_ROWS]);
     for row in 0..CROSSED_ROWS {
         let sum = s.sum_of_lanes(squares[row]);
+        // Zeros, such as those of padding, keep the factor 0, which makes their sums exact.
+        // SAFETY: this is the row's copy.
+        let copy = unsafe { std::slice::from_raw_parts(to.add(row * stride), depth) };
+        if sum == 0.0 && copy.iter().fold(true, |all, &value| all & (value == 0.0)) {
+            continue;
+        }
         let mean = sum / depth as f32;
         if !(USUAL_MEAN_SQUARES.contains(&mean) && s.sum_of_lanes(gained[row]) >= LEAST_GAIN * sum)
         {
