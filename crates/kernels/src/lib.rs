@@ -32,8 +32,8 @@ pub use activation::{Activation, activate, activate_in_place};
 pub use arena::zeros;
 pub use attention::{Head, attention};
 pub use conv::{
-    IntegerFilter, PackedFilter, WinogradFilter, WinogradTile, conv2d, integer_conv2d,
-    winograd_conv2d,
+    IntegerFilter, LineFilter, PackedFilter, WinogradFilter, WinogradTile, conv2d, integer_conv2d,
+    winograd_conv1d, winograd_conv2d,
 };
 pub use cpu::{Cpu, CpuError, Isa};
 pub use epilogue::Epilogue;

@@ -6,7 +6,7 @@ mod patches;
 mod winograd;
 
 pub use integer::{IntegerFilter, integer_conv2d};
-pub use winograd::{WinogradFilter, WinogradTile, winograd_conv2d};
+pub use winograd::{LineFilter, WinogradFilter, WinogradTile, winograd_conv1d, winograd_conv2d};
 
 use crate::buffer::{assert_len, volume};
 use crate::gemm::{multiply, multiply_matrix, round_rows, with_rounded};

@@ -2,8 +2,9 @@
 
 use super::*;
 use crate::{
-    IntegerFilter, PackedFilter, Sizes2d, Window2d, WinogradFilter, WinogradTile, average_pool2d,
-    conv2d, global_average_pool, integer_conv2d, max_pool2d, winograd_conv2d,
+    IntegerFilter, LineFilter, PackedFilter, Sizes2d, Window2d, WinogradFilter, WinogradTile,
+    average_pool2d, conv2d, global_average_pool, integer_conv2d, max_pool2d, winograd_conv1d,
+    winograd_conv2d,
 };
 
 /// For each output pixel, the taps that fall inside the input, each with its input pixel.
@@ -211,6 +212,42 @@ fn winograd_convolution() {
             );
         }
         if case < 2 {
+            input[1000] = f32::INFINITY;
+            assert!(cpus.iter().all(|cpu| !run(cpu, &input, &mut vec![0.0; sums.len()])));
+        }
+    }
+}
+
+#[test]
+fn winograd_convolution_along_a_line() {
+    let (cpus, mut rng) = (cpus(), Rng::with_seed(22));
+    for case in 0..120 {
+        let (taps, dilation) = (rng.usize(3..15), rng.usize(1..6));
+        let (mut window, mut sizes) = regular_geometry([1, 0], [1, taps], 1, dilation);
+        let mut channels = [rng.usize(1..40), rng.usize(1..40)];
+        (sizes.input[1], sizes.output[1]) = (rng.usize(..70), rng.usize(..70));
+        window.pads_begin[1] = rng.usize(..taps * dilation + 3);
+        match case {
+            0 | 1 => (sizes.input[1], sizes.output[1], channels) = (5003, 5001, [33, 37]),
+            2 | 3 => (sizes.input[1], sizes.output[1], channels) = (101, 99, [97, 130]),
+            _ => {}
+        }
+        let [inputs, outputs] = channels;
+        let mut input = random(&mut rng, sizes.batch * sizes.input[1] * inputs);
+        let weights = random(&mut rng, outputs * inputs * taps);
+        let sums = convolve(&input, &weights, (window, sizes), [1, inputs, outputs]);
+        let epilogue = RandomEpilogue::new(&mut rng, sums.len() / outputs, outputs);
+        let expected = epilogue.apply(&sums);
+        let run = |cpu: &Cpu, input: &[f32], out: &mut [f32]| {
+            let filter = LineFilter::new(cpu, &weights, [outputs, inputs, taps]);
+            winograd_conv1d(cpu, input, &filter, &window, &sizes, out, &epilogue.borrow())
+        };
+        for cpu in &cpus {
+            let actual = output_of(sums.len(), |out| assert!(run(cpu, &input, out)));
+            let case = format!("{window:?}, {sizes:?}, {inputs} to {outputs} on {cpu:?}");
+            assert_close(&actual, &expected, 4.0 * sum_tolerance(inputs * taps), 0.0, &case);
+        }
+        if case == 2 {
             input[1000] = f32::INFINITY;
             assert!(cpus.iter().all(|cpu| !run(cpu, &input, &mut vec![0.0; sums.len()])));
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use onnxsmith_kernels::{Cpu, Isa, PackedFilter, WinogradFilter, WinogradTile};
+use onnxsmith_kernels::{Cpu, Isa, LineFilter, PackedFilter, WinogradFilter, WinogradTile};
 use onnxsmith_ops::operators::Window;
 use onnxsmith_ops::{Dim, Fact};
 use onnxsmith_tensor::Tensor;
@@ -21,14 +21,21 @@ pub(crate) struct Conv {
     tile: Option<WinogradTile>,
     /// The image is so small that the widest vectors would only wait for Winograd's weights.
     is_marginal: bool,
+    /// For Winograd's method along one axis.
+    suits_lines: bool,
     pub(super) epilogue: Epilogue,
 }
 
 pub(super) struct PackedConv {
     work: Conv,
-    winograd: Option<WinogradFilter>,
-    /// Beside Winograd's weights, these are packed only once a sum is not finite.
+    winograd: Option<Winograd>,
+    /// Beside Winograd's weights, these are packed only once a sum is not finite or a line is short.
     direct: OnceLock<Option<PackedFilter>>,
+}
+
+enum Winograd {
+    Image(WinogradFilter),
+    Line(LineFilter),
 }
 
 impl Conv {
@@ -47,6 +54,7 @@ impl Conv {
         site.alone(Work::Conv(Conv {
             is_marginal: pixels.is_some_and(|pixels| pixels <= 64) && weights.len() > 1 << 20,
             tile: winograd_tile(weights.shape(), &window, result).filter(|_| *groups == 1),
+            suits_lines: *groups == 1 && suits_lines(weights.shape(), &window, pixels),
             input: site.operand(0)?,
             weights,
             window,
@@ -69,6 +77,7 @@ impl Conv {
             groups: 1,
             tile: Some(WinogradTile::Four),
             is_marginal: false,
+            suits_lines: false,
             epilogue,
         }
     }
@@ -77,12 +86,17 @@ impl Conv {
         let &[filters, depth, ..] = self.weights.shape() else { return None };
         let mut packed = PackedConv { work: self.clone(), direct: OnceLock::new(), winograd: None };
         let tile = self.tile.filter(|_| !(self.is_marginal && cpu.isa() == Isa::Avx512));
-        match tile.filter(|_| !self.is_rounded(cpu)) {
-            Some(tile) => {
-                packed.winograd =
-                    Some(WinogradFilter::new(cpu, &self.scaled()?, [filters, depth], tile))
+        match (tile, self.weights.shape()) {
+            _ if self.is_rounded(cpu) => _ = packed.direct(cpu)?,
+            (Some(tile), _) => {
+                let filter = WinogradFilter::new(cpu, &self.scaled()?, [filters, depth], tile);
+                packed.winograd = Some(Winograd::Image(filter));
             }
-            None => _ = packed.direct(cpu)?,
+            (None, &[_, _, taps]) if self.suits_lines => {
+                let filter = LineFilter::new(cpu, &self.scaled()?, [filters, depth, taps]);
+                packed.winograd = Some(Winograd::Line(filter));
+            }
+            _ => _ = packed.direct(cpu)?,
         }
         release(&self.weights);
         Some(packed)
@@ -121,6 +135,19 @@ pub(super) fn winograd_tile(
     }
 }
 
+/// Heavy layers would take too much memory, and wait for it.
+fn suits_lines(weights: &[usize], window: &Window, length: Option<usize>) -> bool {
+    let &[filters @ (16..), depth @ (16..), (3..)] = weights else { return false };
+    window.stride(0) == 1
+        && filters * depth <= 256 * 512
+        && length.is_none_or(|length| is_long(length, window.dilation(0) as usize))
+}
+
+/// Whether a line fills its tiles, and repays fetching their weights.
+fn is_long(length: usize, dilation: usize) -> bool {
+    length / dilation.max(4) >= 8
+}
+
 impl PackedConv {
     fn direct(&self, cpu: &Cpu) -> Option<&PackedFilter> {
         let pack = || {
@@ -143,20 +170,19 @@ impl Kernel for PackedConv {
             Sweep::new(job, &job.input(input)?, window, weights.shape()[0])?;
         let arrange = |residual: View| residual.permuted(&order);
         let output = epilogue.apply(job, &output_shape, arrange, |out, epilogue| {
-            let is_done = self.winograd.as_ref().is_some_and(|filter| {
-                kernels::winograd_conv2d(
-                    cpu,
-                    image.values(),
-                    filter,
-                    window.pads_begin,
-                    &sizes,
-                    out,
-                    epilogue,
-                )
-            });
+            let (image, pads) = (image.values(), window.pads_begin);
+            let is_done = match &self.winograd {
+                Some(Winograd::Image(filter)) => {
+                    kernels::winograd_conv2d(cpu, image, filter, pads, &sizes, out, epilogue)
+                }
+                Some(Winograd::Line(filter)) if is_long(sizes.output[1], window.dilations[1]) => {
+                    kernels::winograd_conv1d(cpu, image, filter, &window, &sizes, out, epilogue)
+                }
+                _ => false,
+            };
             if !is_done {
                 let filter = self.direct(cpu).expect("the weights were read when they were bound");
-                kernels::conv2d(cpu, image.values(), filter, &window, &sizes, out, epilogue);
+                kernels::conv2d(cpu, image, filter, &window, &sizes, out, epilogue);
             }
         })?;
         Some(smallvec![output.unpermuted(&order)])

@@ -110,6 +110,23 @@ fn a_whole_chain_stays_channels_last() {
 }
 
 #[test]
+fn lines_of_any_length_with_many_channels() {
+    for (taps, attributes) in [
+        (3, "pads = [1, 1]"),
+        (5, "dilations = [6], auto_pad = \"SAME_UPPER\""),
+        (7, "dilations = [2], pads = [12, 0]"),
+    ] {
+        let case = Case::new(&format!(
+            "(float[n,17,t] x, float[17,17,{taps}] w, float[17] wb) => (y) {{
+              c = Conv <{attributes}> (x, w, wb) r = Add (c, x) y = LeakyRelu (r) }}"
+        ));
+        case.plans("Conv+Add+LeakyRelu")
+            .is_tuned_for(&[&[2, 17, 101]])
+            .is_tuned_for(&[&[1, 17, 3]]);
+    }
+}
+
+#[test]
 fn winograd_s_method_keeps_an_infinity_in_its_place() {
     for (size, declared) in [(7, "7,7"), (15, "15,15"), (9, "h,v")] {
         Case::new(&format!(

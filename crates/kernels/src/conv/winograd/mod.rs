@@ -6,7 +6,10 @@
 // Indices of constant range are what lets the compiler keep the arrays in registers.
 #![allow(clippy::needless_range_loop)]
 
+mod lines;
 mod transforms;
+
+pub use lines::{LineFilter, winograd_conv1d};
 
 use crate::activation::Span;
 use crate::buffer::{AlignedBuffer, LINE, SharedOutput, assert_len};
@@ -117,11 +120,7 @@ impl Convolution<'_> {
             [tile / across / down, tile / across % down * (SIDE - 2), tile % across * (SIDE - 2)]
         };
         let per_block = (BLOCK_VALUES / (SIDE * SIDE * (inputs + outputs))).max(FEWEST_TILES);
-        // A lone block leaves the threads to its three stages.
-        let blocks = match tiles / per_block {
-            blocks if blocks < 2 * cpu.threads() && cpu.threads() > 1 => 1,
-            blocks => blocks.max(1).next_multiple_of(cpu.threads()),
-        };
+        let blocks = count_blocks(cpu, tiles, per_block);
         let is_finite = AtomicBool::new(true);
         cpu.for_each(blocks.min(tiles), |block| {
             let first = block * tiles / blocks;
@@ -284,6 +283,14 @@ impl Convolution<'_> {
             unsafe { activation.apply(self.cpu.backend, pixels) };
         }
         s.sum_of_lanes(flaws) == 0.0
+    }
+}
+
+/// A lone block leaves the threads to its three stages.
+fn count_blocks(cpu: &Cpu, tiles: usize, per_block: usize) -> usize {
+    match tiles / per_block {
+        blocks if blocks < 2 * cpu.threads() && cpu.threads() > 1 => 1,
+        blocks => blocks.max(1).next_multiple_of(cpu.threads()),
     }
 }
 

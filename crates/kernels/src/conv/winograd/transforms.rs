@@ -1,4 +1,4 @@
-//! Winograd's transforms for three taps, along one axis.
+//! Winograd's transforms along one axis.
 
 use crate::simd::Simd;
 
@@ -80,6 +80,59 @@ impl Transforms<6> for FourOutputs {
             scaled(s, odd_p, P * P * P, scaled(s, odd_q, Q * Q * Q, f)),
             a,
             a,
+        ]
+    }
+}
+
+/// Computes four neighbouring outputs of up to five taps. It interpolates at 0, ±1, ±2, ±1/2 and
+/// infinity, which only a fifth tap needs.
+pub(super) struct EightInputs;
+
+impl EightInputs {
+    /// What the product at a place takes of a tap.
+    pub(super) fn share(place: usize, tap: usize) -> f32 {
+        let (point, weight): (f64, f64) = match place {
+            0 => (0.0, 1.0),
+            1 | 2 => (1.0, -2.0 / 9.0),
+            3 | 4 => (2.0, 1.0 / 90.0),
+            5 | 6 => (0.5, 32.0 / 45.0),
+            _ => return f32::from(tap == 4),
+        };
+        let point = if place.is_multiple_of(2) { -point } else { point };
+        (point.powi(tap as i32) * weight) as f32
+    }
+
+    #[inline(always)]
+    pub(super) fn input<S: Simd>(s: S, [a, b, c, d, e, f, g, h]: [S::Vector; 8]) -> [S::Vector; 8] {
+        let (even_1, odd_1) = (scaled(s, e, -4.25, s.add(c, g)), scaled(s, d, -4.25, s.add(b, f)));
+        let even_2 = scaled(s, e, -1.25, scaled(s, c, 0.25, g));
+        let odd_2 = scaled(s, d, -1.25, scaled(s, b, 0.25, f));
+        let even_half = scaled(s, e, -5.0, scaled(s, c, 4.0, g));
+        let odd_half = scaled(s, d, -5.0, scaled(s, b, 4.0, f));
+        [
+            scaled(s, s.sub(e, c), 5.25, s.sub(a, g)),
+            s.add(even_1, odd_1),
+            s.sub(even_1, odd_1),
+            scaled(s, odd_2, 2.0, even_2),
+            scaled(s, odd_2, -2.0, even_2),
+            scaled(s, odd_half, 0.5, even_half),
+            scaled(s, odd_half, -0.5, even_half),
+            scaled(s, s.sub(d, f), 5.25, s.sub(h, b)),
+        ]
+    }
+
+    #[inline(always)]
+    pub(super) fn output<S: Simd>(
+        s: S,
+        [a, b, c, d, e, f, g, h]: [S::Vector; 8],
+    ) -> [S::Vector; 4] {
+        let (even_1, even_2, even_half) = (s.add(b, c), s.add(d, e), s.add(f, g));
+        let (odd_1, odd_2, odd_half) = (s.sub(b, c), s.sub(d, e), s.sub(f, g));
+        [
+            s.add(s.add(a, even_2), s.add(even_1, even_half)),
+            scaled(s, odd_half, 0.5, scaled(s, odd_2, 2.0, odd_1)),
+            scaled(s, even_half, 0.25, scaled(s, even_2, 4.0, even_1)),
+            scaled(s, odd_half, 0.125, scaled(s, odd_2, 8.0, s.add(odd_1, h))),
         ]
     }
 }
