@@ -6,6 +6,7 @@ use onnxsmith_ops::operators::Window;
 use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
+use super::release;
 use super::window::{channels_last, pair};
 
 #[derive(Clone)]
@@ -75,6 +76,7 @@ impl ConvTranspose {
             }
         }
         let filter = PackedFilter::new(cpu, &weights, down * across * outputs, inputs, taps, 1);
+        release(&self.weights);
         Some(PackedConvTranspose(self.clone(), filter.for_many_uses(cpu)))
     }
 }

@@ -166,7 +166,7 @@ pub(super) fn laid_out(job: &Job, views: &mut [View]) -> Option<Axes> {
     let whole = views.iter().find(|view| *view.shape == *shape);
     let order = whole.map_or_else(|| (0..shape.len()).collect(), View::order);
     for view in views {
-        let stretched = view.broadcast(&shape)?.permuted(&order);
+        let stretched = view.broadcast(shape)?.permuted(&order);
         // A blocked transposition is faster than reading across a whole operand's layout.
         let is_crosswise = *view.shape == *shape && stretched.strides.last() > Some(&1);
         *view = if is_crosswise { job.dense(stretched) } else { stretched };
