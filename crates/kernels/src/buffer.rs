@@ -27,16 +27,17 @@ impl AlignedBuffer {
         if self.piece.is_none() && self.heap.len() < len.saturating_add(LINE) {
             self.heap = vec![0.0; len.saturating_add(LINE)];
         }
-        let start = self.start();
-        match &mut self.piece {
-            Some(piece) => &mut piece.values_mut()[..len],
-            None => &mut self.heap[start..][..len],
-        }
+        &mut self.values_mut()[..len]
     }
 
     /// What `reserve` last gave, and possibly more after it.
     pub(crate) fn values(&self) -> &[f32] {
         self.piece.as_ref().map_or_else(|| &self.heap[self.start()..], Piece::values)
+    }
+
+    pub(crate) fn values_mut(&mut self) -> &mut [f32] {
+        let start = self.start();
+        self.piece.as_mut().map_or_else(|| &mut self.heap[start..], Piece::values_mut)
     }
 
     fn start(&self) -> usize {

@@ -32,8 +32,8 @@ const USUAL_MEAN_SQUARES: Range<f32> = 1e-30..1e30;
 const LEAST_GAIN: f32 = 1.0 / 8.0;
 /// A scaled weight whose square is below this counts as a gap.
 const GAP: f32 = MEAN_SQUARE / 65536.0;
-/// A panel is sparse if it has a gap among so many weights.
-const WEIGHTS_PER_GAP: f32 = 8.0;
+/// A column with a larger share of gaps is sparse.
+const MOST_GAPS: f32 = 0.25;
 
 /// The sign with which the product of a value and the next is in a crossed sum.
 static SIGNS: [f32; BLOCK_DEPTH] = {
@@ -85,7 +85,8 @@ impl PackedMatrix {
     pub(crate) fn crossed(mut self, cpu: &Cpu, runs: usize) -> Self {
         let (rows, cols, width) = (self.rows, self.cols, self.backend.widths().1);
         let (blocks, mut factors) = (DepthBlocks::new(runs, rows / runs), vec![1.0; cols]);
-        let whole = self.buffer.reserve(cols / width * width * rows).chunks_exact_mut(rows * width);
+        let whole =
+            self.buffer.values_mut()[..cols / width * width * rows].chunks_exact_mut(rows * width);
         let panel =
             |(weights, factors)| Panel { weights, factors, surplus: None, sums_of_squares: vec![] };
         let mut panels: Vec<_> = whole.zip(factors.chunks_exact_mut(width)).map(panel).collect();
@@ -110,7 +111,7 @@ impl PackedMatrix {
 const VECTORS: usize = 4;
 
 impl Panel<'_> {
-    /// Leaves the panel as it is if it is sparse, or has weights of unusual size.
+    /// Leaves the panel as it is if a column is sparse, or has weights of unusual size.
     #[inline(always)]
     fn prepare<S: Simd>(&mut self, s: S, blocks: &DepthBlocks) {
         let width = S::TILE_VECTORS * S::LANES;
@@ -148,8 +149,8 @@ impl Panel<'_> {
                 gaps[v] = s.add(gaps[v], s.if_less(size, least[v], one, zero));
             }
         }
-        let gaps = s.sum_of_lanes(s.add(s.add(gaps[0], gaps[1]), s.add(gaps[2], gaps[3])));
-        if gaps * WEIGHTS_PER_GAP > self.weights.len() as f32 {
+        let gaps = s.max_of_lanes(s.max(s.max(gaps[0], gaps[1]), s.max(gaps[2], gaps[3])));
+        if gaps > MOST_GAPS * rows as f32 {
             return;
         }
         self.factors.copy_from_slice(&factors[..width]);

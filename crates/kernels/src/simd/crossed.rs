@@ -3,7 +3,7 @@
 // Indices of constant range are what lets the compiler keep the arrays in registers.
 #![allow(clippy::needless_range_loop)]
 
-use super::Simd;
+use super::{Simd, prefetch};
 
 /// Three rows of a panel take the registers that more rows of sums would need.
 pub(crate) const CROSSED_ROWS: usize = 4;
@@ -33,6 +33,7 @@ impl CrossedLoop {
     pub(super) unsafe fn run<S: Simd>(&self, s: S) -> CrossedSums<S::Vector> {
         let mut sums = [[s.splat(0.0); 4]; CROSSED_ROWS];
         for k in (0..self.periods * PERIOD).step_by(3) {
+            prefetch(self.upcoming.wrapping_add(k / 2 * self.upcoming_step));
             for row in 0..CROSSED_ROWS {
                 for v in 0..S::TILE_VECTORS {
                     let [mut a, mut b] = [[s.splat(0.0); 3]; 2];

@@ -52,7 +52,7 @@ fn crossing_keeps_small_sums_beside_large_ones() {
         10f32.powi(index as i32 % 21 - 10)
     }
     let same: Change = |_, _, x| x;
-    let cases: [(&str, bool, Change, Change); 10] = [
+    let cases: [(&str, bool, Change, Change); 11] = [
         ("ordinary values", true, same, same),
         ("values of one sign", true, |_, _, x| x + 1.0, |_, _, x| x + 1.0),
         (
@@ -80,6 +80,12 @@ fn crossing_keeps_small_sums_beside_large_ones() {
             false,
             |_, k, x| x * power(k / 10),
             |k, col, x| x * f32::from(k.abs_diff(col) < 20),
+        ),
+        (
+            "columns that pick one input",
+            false,
+            |_, k, x| x * power(k),
+            |k, col, x| x * f32::from(col % 8 != 0 || k == col),
         ),
         ("squares that overflow", false, |_, _, x| x * 1e25, same),
         ("squares that vanish", false, same, |_, _, x| x * 1e-25),

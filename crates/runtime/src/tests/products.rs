@@ -134,3 +134,15 @@ fn recurrent_layers_run_both_ways_from_a_given_state() {
         .is_tuned_for(&[&[6, 3, 5], &[2, 3, 7]]);
     }
 }
+
+#[test]
+fn layers_large_enough_to_be_crossed() {
+    Case::new(
+        "(float[n,t,100] x, float[100,130] w, float[130] wg, float[130,130,3] wk) => (y) {
+            p = MatMul (x, w)  s = Mul (p, wg)  r = Relu (s)  line = Transpose <perm = [0, 2, 1]> (r)
+            y = Conv <pads = [1, 1], strides = [2]> (line, wk) }",
+    )
+    .plans("MatMul+Mul+Relu Transpose Conv")
+    .is_tuned_for(&[&[2, 21, 100]])
+    .is_tuned_for(&[&[1, 1, 100]]);
+}
