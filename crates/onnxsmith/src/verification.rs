@@ -1,6 +1,6 @@
 //! Verifies a change as far as the options ask, and words the verdict.
 
-use onnxsmith_verify::{Agreement, Verdict, try_out, verify};
+use onnxsmith_verify::{Agreement, Verdict, try_out, verify, verify_near};
 
 use crate::input_shapes::Reshaping;
 use crate::inputs;
@@ -75,8 +75,15 @@ fn compare(
             .extend((change.reshaping == Reshaping::Overridden).then(|| doubt.to_owned()));
         bare(Status::NotVerified, Some(diagnostic))
     };
-    let method = if is_same { try_out } else { verify };
-    match method(change.rewrite(), given, &session::cpu(0)?) {
+    let traced = Some(&options.traced_inputs).filter(|it| !it.is_empty() && given.is_none());
+    let (rewrite, cpu) = (change.rewrite(), session::cpu(0)?);
+    let verdict = match traced.and_then(|it| inputs::bind(&change.baseline, it).ok()) {
+        Some(traced) if is_same => try_out(rewrite, Some(traced), &cpu),
+        Some(traced) => verify_near(rewrite, traced, &cpu),
+        None if is_same => try_out(rewrite, given, &cpu),
+        None => verify(rewrite, given, &cpu),
+    };
+    match verdict {
         Verdict::Agree(agreement) => {
             let warning = amplified_rounding(&agreement);
             let status = match warning {

@@ -171,13 +171,6 @@ impl Tensor {
         Tensor { storage: own.unwrap_or_else(|| Arc::clone(&self.storage)), ..self.clone() }
     }
 
-    /// The tensor's own buffer, if nothing else shares it.
-    #[doc(hidden)]
-    pub fn into_buffer<T: Element>(self) -> Option<Vec<T>> {
-        let typed: Box<dyn Any> = Arc::into_inner(self.storage)?.typed.into_inner()?;
-        typed.downcast().ok().map(|buffer| *buffer)
-    }
-
     /// The same elements in another shape.
     pub fn reshape(&self, shape: &[usize]) -> Result<Tensor, TensorError> {
         if element_count(shape) != Some(self.len()) {

@@ -33,6 +33,8 @@ use trial::{Budget, Trial};
 
 /// Generated inputs are tried until this many sets have run, or two have and the budget is spent.
 const MOST_INPUT_SETS: usize = 12;
+/// Sets of so many elements are tried however small a typical one is.
+const ALWAYS_GENERATED: usize = 1 << 14;
 const TOTAL_OPERATIONS: u64 = 150_000_000_000;
 
 /// An original graph, and the clone of it that the patches have edited.
@@ -74,17 +76,22 @@ pub struct Agreement {
 
 /// Compares the two graphs on the given inputs, or else on generated ones.
 pub fn verify(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
-    compare_until(rewrite, given, cpu, |_| false)
+    compare_until(rewrite, (given, None), cpu, |_| false)
+}
+
+/// Like [`verify`], on a set that the model is known to take, and generated ones not much larger.
+pub fn verify_near(rewrite: Rewrite, typical: Values, cpu: &Cpu) -> Verdict {
+    compare_until(rewrite, (None, Some(typical)), cpu, |_| false)
 }
 
 /// Like [`verify`] where no node has changed, so that one set with numbers in every output will do.
 pub fn try_out(rewrite: Rewrite, given: Option<Values>, cpu: &Cpu) -> Verdict {
-    compare_until(rewrite, given, cpu, |trial| !trial.lacks_numbers.contains(&true))
+    compare_until(rewrite, (given, None), cpu, |trial| !trial.lacks_numbers.contains(&true))
 }
 
 fn compare_until(
     rewrite: Rewrite,
-    given: Option<Values>,
+    (given, typical): (Option<Values>, Option<Values>),
     cpu: &Cpu,
     is_last: fn(&Trial) -> bool,
 ) -> Verdict {
@@ -93,7 +100,10 @@ fn compare_until(
     let mut cuts = HashSet::new();
     let (mut trials, mut obstacles, mut budget) = (Vec::new(), Vec::new(), Budget::default());
     let mut sample = None;
-    for (seed, inputs) in (0..).zip(input_sets(given, &generator, bounds.as_ref())) {
+    let most = typical.as_ref().map_or(usize::MAX, |it| (4 * elements(it)).max(ALWAYS_GENERATED));
+    let sets = input_sets(given, &generator, bounds.as_ref());
+    let sets = sets.filter(|set| set.as_ref().map_or(true, |set| elements(set) <= most));
+    for (seed, inputs) in (0..).zip(typical.map(Ok).into_iter().chain(sets)) {
         if is_enough((trials.len(), MOST_INPUT_SETS), seed, budget.spent, bounds.is_some())
             || trials.last().is_some_and(is_last)
         {
@@ -125,6 +135,10 @@ fn compare_until(
     let shortfall = try_other_branches(rewrite, &trials, &sample, cpu).err();
     let shortfall = shortfall.or_else(|| bounds.and_then(|_| unexercised_masks(rewrite, &cuts)));
     shortfall.unwrap_or_else(|| conclude(rewrite.original, &trials, obstacles.len()))
+}
+
+fn elements(inputs: &Values) -> usize {
+    inputs.values().flat_map(|datum| datum.tensors()).map(|tensor| tensor.len()).sum()
 }
 
 /// Whether no further set is tried, after so many have run and have been tried.

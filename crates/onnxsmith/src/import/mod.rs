@@ -9,7 +9,7 @@ use onnxsmith_ops::Facts;
 use onnxsmith_repair::{annotations, first_writable_opset};
 
 use crate::deliver::deliver;
-use crate::{Diagnostic, Error, FixKind, Model, Options, Report, Status, Verify, fix};
+use crate::{Diagnostic, Error, FixKind, Model, Options, Report, fix};
 pub use source::{Source, SourceOptions};
 
 /// Without an opset or a target, it is the first from this one on that can hold the model.
@@ -26,7 +26,9 @@ pub fn import(source: &Source, options: &Options) -> Result<(Model, Report), Err
     let mut model = source.model.clone();
     let facts = Facts::of(&model.0.graph);
     annotations::redeclare_outputs(&mut model.0.graph, &facts, true);
-    let mut options = Options { is_import: true, ..options.clone() };
+    let traced = source.inputs().into_iter().zip(source.sample.iter().flatten());
+    let traced_inputs = traced.map(|(port, tensor)| (port.name, tensor.clone().into())).collect();
+    let mut options = Options { is_import: true, traced_inputs, ..options.clone() };
     if options.opset.is_none() && options.target.is_none() {
         options.opset =
             first_writable_opset(&model.0.graph, &facts, USUAL_OPSET).or(Some(USUAL_OPSET));
@@ -40,11 +42,10 @@ pub fn import(source: &Source, options: &Options) -> Result<(Model, Report), Err
         report.diagnostics.splice(..0, own.cloned());
         report
     };
-    let (result, report) =
-        lower(&model, source, &options).map_err(|error| match error.report() {
-            Some(report) => Error::refused(with_own(report.clone())),
-            None => error,
-        })?;
+    let (result, report) = fix(&model, &options).map_err(|error| match error.report() {
+        Some(report) => Error::refused(with_own(report.clone())),
+        None => error,
+    })?;
     let mut report = with_own(report);
     if !options.expected.is_empty() {
         match expected::compare(&result, &options)? {
@@ -77,26 +78,4 @@ pub fn import_file(
     let (model, mut report) = import(source, options)?;
     deliver((&source.path, output), &model, &[], options, &mut report)?;
     Ok(report)
-}
-
-/// Generated inputs may break a rule between sizes that only the framework knows, such as "twice
-/// as long". Then the inputs with which the model was traced take their place.
-fn lower(model: &Model, source: &Source, options: &Options) -> Result<(Model, Report), Error> {
-    let outcome = fix(model, options);
-    let report = outcome.as_ref().map_or_else(Error::report, |(_, report)| Some(report));
-    let is_unverified = report
-        .and_then(|it| it.verification.as_ref())
-        .is_some_and(|it| it.status == Status::NotVerified);
-    let Some(sample) =
-        source.sample.as_ref().filter(|_| is_unverified && options.inputs.is_empty())
-    else {
-        return outcome;
-    };
-    let inputs = source
-        .inputs()
-        .into_iter()
-        .zip(sample)
-        .map(|(port, tensor)| (port.name, tensor.clone().into()));
-    fix(model, &Options { inputs: inputs.collect(), verify: Verify::Require, ..options.clone() })
-        .or(outcome)
 }
