@@ -10,7 +10,7 @@ from scripts.toolchains.environment import CACHE, Environment, step
 
 HERE = Path(__file__).resolve().parent
 # PyPI's PyTorch for Linux comes with gigabytes of CUDA.
-TORCH_PACKAGES = "python=3.11 pytorch-cpu=2.13.0 torchvision=0.28.0 numpy pip"
+TORCH_PACKAGES = "python=3.11 pytorch-cpu=2.13.0 torchvision=0.28.0 numpy safetensors pip"
 EXPECTTEST = "expecttest==0.3.0"
 MXNET = Environment("mxnet", "3.10", "mxnet==1.9.1 numpy==1.23.5 requests urllib3 idna certifi")
 
