@@ -51,6 +51,8 @@ pub(crate) enum Command {
     #[command(mut_arg("opset", |it| it.help("The opset of the result [default: 18, or the first after it that can hold the model]")))]
     #[command(mut_arg("assume_opset", |it| it.hide(true).conflicts_with("model")))]
     Import(Import),
+    /// Write a model as standalone C or as a PyTorch module, and verify the code
+    Compile(Compile),
     /// Store the type and shape of every tensor in a model
     Infer(Infer),
     /// Compute a model's outputs
@@ -100,6 +102,57 @@ pub(crate) struct Import {
     /// Leave out the nodes that make a maximum or a sort treat NaN as PyTorch does
     #[arg(long)]
     pub(crate) assume_no_nan: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Compile {
+    #[command(flatten)]
+    pub(crate) subject: Inspect,
+    /// The folder for the result
+    #[arg(short, long, value_name = "DIR")]
+    pub(crate) output: PathBuf,
+    /// The language of the result
+    #[arg(long, value_enum, default_value = "c")]
+    pub(crate) to: Language,
+    /// The prefix of the C symbols, or the name of the PyTorch class [default: model, Model]
+    #[arg(long)]
+    pub(crate) name: Option<String>,
+    /// Read the nodes at this opset, whatever the model's stamp says
+    #[arg(long, value_name = "N")]
+    pub(crate) assume_opset: Option<i64>,
+    /// Functions in ONNX's textual syntax that define missing or custom operators (repeatable)
+    #[arg(long, value_name = "FILE")]
+    pub(crate) define: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) inputs: Inputs,
+    /// Do not run the code and compare it with the model
+    #[arg(long, conflicts_with_all = ["strict", "inputs", "input"])]
+    pub(crate) no_verify: bool,
+    /// Fail if the code cannot be verified
+    #[arg(long)]
+    pub(crate) strict: bool,
+    /// 0: a plain loop nest for each node. 1: fused loops. 2, 3: packed weights and vector kernels [default: 2]
+    #[arg(short = 'O', long = "opt-level", value_name = "LEVEL", help_heading = "C")]
+    pub(crate) level: Option<u8>,
+    /// Put the weights into model.c
+    #[arg(long, help_heading = "C")]
+    pub(crate) embed: bool,
+    /// Also write main.c, which runs the model on raw files
+    #[arg(long, help_heading = "C")]
+    pub(crate) main: bool,
+    /// Also build a shared library, with $CC and $CFLAGS
+    #[arg(long, help_heading = "C")]
+    pub(crate) lib: bool,
+    /// The Python with torch and safetensors that verifies the result [default: python3]
+    #[arg(long, value_name = "PROGRAM", help_heading = "PyTorch")]
+    pub(crate) python: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Language {
+    C,
+    #[value(alias = "pytorch")]
+    Torch,
 }
 
 fn axis_name(word: &str) -> Result<(String, usize, String), &'static str> {

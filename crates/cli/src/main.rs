@@ -25,6 +25,7 @@ fn main() -> ExitCode {
         Command::Convert(fix) => commands::fix(fix, false, &console),
         Command::Simplify(simplify) => commands::simplify(simplify, &console),
         Command::Import(import) => commands::import(import, &console),
+        Command::Compile(compile) => commands::compile(compile, &console),
         Command::Infer(infer) => commands::infer(infer, &console),
         Command::Ops(ops) => commands::ops(ops, &console),
         Command::Explain(explain) => commands::explain(explain, &console),

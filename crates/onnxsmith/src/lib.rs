@@ -1,6 +1,6 @@
 //! Takes an ONNX model that a toolchain rejects and writes one that it accepts, verified to compute
-//! the same, or says why that cannot be done. Also imports PyTorch and MXNet models, and runs
-//! models on the CPU.
+//! the same, or says why that cannot be done. Also imports PyTorch and MXNet models, runs
+//! models on the CPU, and compiles them to C and to PyTorch.
 //!
 //! ```
 //! use onnxsmith::{Model, Options, Session, Tensor};
@@ -22,6 +22,7 @@
 
 #![warn(missing_docs)]
 
+mod compile;
 mod cpu_list;
 mod definitions;
 mod deliver;
@@ -47,6 +48,7 @@ mod target;
 mod verification;
 mod versions;
 
+pub use compile::{Backend, Compilation, CompileOptions, compile};
 pub use definitions::Definitions;
 pub use error::{Error, ErrorKind};
 pub use fallback::CpuFallback;

@@ -12,6 +12,7 @@ const NEVER_IGNORED: &[&str] = &[
     "cycle",
     "duplicate-name",
     "internal-error",
+    "not-compilable",
     "not-verified",
     "precision-lost",
     "result-fails",

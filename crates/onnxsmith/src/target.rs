@@ -32,6 +32,10 @@ impl Target {
         Ok(Target(Arc::new(profile.map_err(|error| Error::usage(error.to_string()))?)))
     }
 
+    pub(crate) fn of(profile: Profile) -> Target {
+        Target(Arc::new(profile))
+    }
+
     /// For onnxsmith's own crates.
     #[doc(hidden)]
     pub fn profile(&self) -> &Profile {

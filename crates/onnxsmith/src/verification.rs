@@ -168,3 +168,31 @@ pub(crate) fn of_chain(
     found.retain(|found| !options.ignores(&found.code));
     summary(worst.map_or(Status::Verified, |it| it.1), &agreement, options)
 }
+
+/// Words the verdict on generated code, and adds what falls short to `found`.
+pub(crate) fn of_program(
+    verdict: Option<Verdict>,
+    found: &mut Vec<Diagnostic>,
+    options: &Options,
+) -> Verification {
+    let (status, agreement, diagnostic) = match verdict {
+        None => (Status::Skipped, Agreement::default(), None),
+        Some(Verdict::Agree(shown)) => match shown.amplified.clone() {
+            None => (Status::Verified, shown, None),
+            Some(detail) => {
+                let message = format!("every step of the code agrees, but end to end {detail}");
+                let warning = Diagnostic::warning("amplified-rounding", message);
+                (Status::VerifiedPatchByPatch, shown, Some(warning))
+            }
+        },
+        Some(Verdict::NotVerified(reason) | Verdict::OriginalFails(reason)) => {
+            (Status::NotVerified, Agreement::default(), Some(not_verified(&reason, options)))
+        }
+        Some(Verdict::Differ { detail, .. }) => {
+            (Status::Differs, Agreement::default(), Some(results_differ("compiling", &detail)))
+        }
+    };
+    let is_news = |new: &Diagnostic| found.iter().all(|old| old.message != new.message);
+    found.extend(diagnostic.filter(|it| is_news(it) && !options.ignores(&it.code)));
+    summary(status, &agreement, options)
+}

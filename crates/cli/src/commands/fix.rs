@@ -30,13 +30,17 @@ pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Err
 
 pub(super) fn options_without_inputs(arguments: &Fix) -> Result<Options, Error> {
     let mut options = arguments.check.options()?;
-    options.verify = match (arguments.no_verify, arguments.strict) {
+    options.verify = verification(arguments.no_verify, arguments.strict);
+    (options.dtype, options.convert_io) = (arguments.dtype.map(Into::into), arguments.convert_io);
+    Ok(options)
+}
+
+pub(super) fn verification(is_off: bool, is_strict: bool) -> Verify {
+    match (is_off, is_strict) {
         (true, _) => Verify::Skip,
         (_, true) => Verify::Require,
         _ => Verify::Try,
-    };
-    (options.dtype, options.convert_io) = (arguments.dtype.map(Into::into), arguments.convert_io);
-    Ok(options)
+    }
 }
 
 pub(crate) fn fix(arguments: &Fix, splits: bool, console: &Console) -> Outcome {

@@ -1,6 +1,7 @@
 //! One function for each command.
 
 mod aten;
+mod compile;
 mod doctor;
 mod explain;
 mod fix;
@@ -12,6 +13,7 @@ mod run;
 mod simplify;
 mod targets;
 
+pub(crate) use compile::compile;
 pub(crate) use doctor::doctor;
 pub(crate) use explain::explain;
 pub(crate) use fix::{check, fix};

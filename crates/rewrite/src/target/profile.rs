@@ -33,7 +33,11 @@ pub struct Profile {
     pub limits: Vec<Limit>,
     /// Set for a toolchain that would quantise the arithmetic on coordinates.
     pub cpu_list: Option<CpuList>,
+    /// A back end's own verdict, in place of the lists of operators, so that the two cannot part.
+    pub(super) judge: Option<Judge>,
 }
+
+pub(super) type Judge = fn(&Written) -> onnxsmith_ops::Result<()>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Support {
@@ -74,7 +78,13 @@ impl Profile {
             operators: BTreeMap::new(),
             limits: Vec::new(),
             cpu_list: None,
+            judge: None,
         }
+    }
+
+    /// One of onnxsmith's own back ends.
+    pub fn back_end(name: &str, judge: Judge) -> Profile {
+        Profile { name: name.to_owned(), judge: Some(judge), ..Profile::empty() }
     }
 
     pub fn opsets(&self) -> RangeInclusive<i64> {
@@ -118,6 +128,9 @@ impl Profile {
     }
 
     pub fn verdict(&self, written: &Written) -> Verdict {
+        if let Some(judge) = self.judge {
+            return judge(written).map_or_else(Verdict::Refused, |()| Verdict::Native);
+        }
         let (name, node) = (&self.name, written.node);
         let support = self.support(&node.domain, &node.op_type);
         if support == Support::Refused {

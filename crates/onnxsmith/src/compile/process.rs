@@ -1,0 +1,70 @@
+//! Runs a compiler or a compiled model in a folder of its own, and does not wait for ever.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use onnxsmith_verify::Failure;
+use tempfile::TempDir;
+
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// A temporary folder, which goes when this does.
+pub(super) struct Bench(TempDir);
+
+impl Bench {
+    pub(super) fn new() -> Result<Bench, Failure> {
+        let folder = tempfile::Builder::new().prefix("onnxsmith-").tempdir();
+        let failed = |error| Failure::Untried(format!("there is no temporary folder: {error}"));
+        folder.map(Bench).map_err(failed)
+    }
+
+    pub(super) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(super) fn put(&self, name: &str, bytes: &[u8]) -> Result<(), Failure> {
+        let failed = |error| Failure::Untried(format!("cannot write a temporary file: {error}"));
+        fs::write(self.path(name), bytes).map_err(failed)
+    }
+
+    pub(super) fn get(&self, name: &str) -> Result<Vec<u8>, Failure> {
+        let failed = |error| Failure::Untried(format!("cannot read a temporary file: {error}"));
+        fs::read(self.path(name)).map_err(failed)
+    }
+
+    /// A command that ends with an error is `Wrong`, with the line that it complained in.
+    pub(super) fn run(&self, command: &mut Command) -> Result<(), Failure> {
+        let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+        let program = program.to_string_lossy().into_owned();
+        let untried = |error: std::io::Error| match error.kind() {
+            ErrorKind::NotFound => Failure::Untried(format!("there is no program {program}")),
+            _ => Failure::Untried(format!("{program} cannot be run: {error}")),
+        };
+        let log = File::create(self.path("log")).map_err(untried)?;
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+        let (mut child, started) = (command.spawn().map_err(untried)?, Instant::now());
+        let status = loop {
+            match child.try_wait().map_err(untried)? {
+                Some(status) => break status,
+                None if started.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(1)),
+                None => {
+                    _ = child.kill().and_then(|()| child.wait());
+                    let seconds = PATIENCE.as_secs();
+                    return Err(Failure::Untried(format!("{program} took over {seconds} s")));
+                }
+            }
+        };
+        if status.success() {
+            return Ok(());
+        }
+        let log = String::from_utf8_lossy(&self.get("log")?).into_owned();
+        let complaint = log.lines().find(|line| line.contains("error:")).or(log.lines().last());
+        let complaint = complaint.map_or(status.to_string(), str::to_owned);
+        let folder = self.path("").to_string_lossy().into_owned();
+        Err(Failure::Wrong(format!("{program} failed: {}", complaint.replace(&folder, ""))))
+    }
+}
