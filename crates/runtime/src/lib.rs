@@ -7,6 +7,7 @@
 mod admission;
 mod buffers;
 mod job;
+pub mod outline;
 mod plan;
 mod profile;
 mod run;

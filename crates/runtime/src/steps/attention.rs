@@ -7,16 +7,16 @@ use super::matmul::stack_of;
 use super::prelude::*;
 
 #[derive(Clone)]
-pub(crate) struct Attention {
-    queries: Operand,
+pub struct Attention {
+    pub queries: Operand,
     /// A column for each key.
-    keys: Operand,
-    values: Operand,
-    scale: f32,
+    pub keys: Operand,
+    pub values: Operand,
+    pub scale: f32,
     /// Numbers by which the queries and keys are multiplied first.
-    factors: Vec<Operand>,
-    mask: Option<Operand>,
-    zeroes_nan: bool,
+    pub factors: Vec<Operand>,
+    pub mask: Option<Operand>,
+    pub zeroes_nan: bool,
 }
 
 impl Attention {

@@ -14,13 +14,13 @@ const VALUES_PER_PASS: usize = 1024;
 const MOST_LINKS: usize = 16;
 
 #[derive(Clone)]
-pub(crate) struct Chain {
-    first: Operand,
-    links: Vec<Link<Operand>>,
+pub struct Chain {
+    pub first: Operand,
+    pub links: Vec<Link<Operand>>,
 }
 
 #[derive(Clone)]
-enum Link<Other> {
+pub enum Link<Other> {
     Activate(Activation),
     /// `is_left` says where the result so far stands.
     Combine {
@@ -31,16 +31,20 @@ enum Link<Other> {
 }
 
 impl Chain {
-    /// The chain of `work`, which gives `value`, and of its `reader`.
-    pub(crate) fn joining(work: &Work, value: ValueId, reader: &Work) -> Option<Chain> {
-        let mut chain = match work {
-            Work::Chain(chain) if chain.links.len() < MOST_LINKS => chain.clone(),
+    pub(super) fn of(work: &Work) -> Option<Chain> {
+        match work {
+            Work::Chain(chain) => Some(chain.clone()),
             Work::Activate(Activate { input: first, .. })
             | Work::Binary(Binary { operands: [first, _], .. }) => {
-                Chain { first: first.clone(), links: vec![Link::after(first, work)?] }
+                Some(Chain { first: first.clone(), links: vec![Link::after(first, work)?] })
             }
-            _ => return None,
-        };
+            _ => None,
+        }
+    }
+
+    /// The chain of `work`, which gives `value`, and of its `reader`.
+    pub(crate) fn joining(work: &Work, value: ValueId, reader: &Work) -> Option<Chain> {
+        let mut chain = Chain::of(work).filter(|chain| chain.links.len() < MOST_LINKS)?;
         let own = Operand::Value(value);
         match Link::after(&own, reader)? {
             Link::Combine { other, .. } if other == own => return None,

@@ -10,7 +10,7 @@ use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
 use super::window::{Sweep, pair};
-use super::{Epilogue, release, rounds};
+use super::{Epilogue, Product, release, rounds};
 
 #[derive(Clone)]
 pub(crate) struct Conv {
@@ -79,6 +79,18 @@ impl Conv {
             is_marginal: false,
             suits_lines: false,
             epilogue,
+        }
+    }
+
+    pub(super) fn product(&self) -> Product {
+        Product {
+            input: self.input.clone(),
+            weights: self.weights.clone(),
+            output_axis: 0,
+            window: Some(self.window.clone()),
+            groups: self.groups,
+            integers: None,
+            epilogue: self.epilogue.clone(),
         }
     }
 

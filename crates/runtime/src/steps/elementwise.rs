@@ -5,6 +5,7 @@ use onnxsmith_ops::operators::{Arithmetic, Broadcast, Unary};
 use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
+use super::{Chain, Link};
 use crate::walk::zip;
 
 #[derive(Clone)]
@@ -207,6 +208,18 @@ impl ScaleShift {
             scale: Tensor::vector(scale).into(),
             shift: Tensor::vector(shift).into(),
         }))
+    }
+
+    /// For an input of this rank.
+    pub(super) fn chain(&self, rank: usize) -> Option<Chain> {
+        let mut shape = vec![1; rank.saturating_sub(1)];
+        *shape.first_mut()? = self.scale.len();
+        let link = |function, list: &View| {
+            let other = Operand::Constant(Tensor::new(&shape, list.values().to_vec()).ok()?);
+            Some(Link::Combine { function, other, is_left: true })
+        };
+        let links = vec![link(Arithmetic::Mul, &self.scale)?, link(Arithmetic::Add, &self.shift)?];
+        Some(Chain { first: self.input.clone(), links })
     }
 }
 

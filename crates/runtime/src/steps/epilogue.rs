@@ -17,16 +17,16 @@ const FOLDED_FACTORS: std::ops::Range<f32> = 1e-12..1e12;
 
 /// `activation(product * scale + bias + residual)`, with a scale and a bias for each channel.
 #[derive(Clone)]
-pub(crate) struct Epilogue {
+pub struct Epilogue {
     channels: usize,
     /// The rank of a convolution's result, whose channels are axis 1. A product's come last.
     image_rank: Option<usize>,
     /// Goes into the weights when they are packed.
-    scale: Option<Vec<f32>>,
-    bias: Option<Vec<f32>>,
+    pub scale: Option<Vec<f32>>,
+    pub bias: Option<Vec<f32>>,
     /// The addend, and the sum to whose shape it stretches.
-    residual: Option<(Operand, ValueId)>,
-    activation: Option<Activation>,
+    pub residual: Option<(Operand, ValueId)>,
+    pub activation: Option<Activation>,
     /// A reshape has been absorbed, so no axis is known to be the channels.
     is_reshaped: bool,
 }

@@ -10,7 +10,7 @@ use super::conv::{Conv as FloatConv, winograd_tile};
 use super::prelude::*;
 use super::quantized::Dequantized;
 use super::window::{Sweep, pair};
-use super::{Epilogue, release};
+use super::{Epilogue, Integers, Product, release};
 
 /// A longer sum could overflow 32 bits.
 const LONGEST_SUM: usize = 1 << 15;
@@ -34,7 +34,7 @@ pub(crate) struct IntegerProduct {
 }
 
 #[derive(Clone)]
-enum Input {
+pub enum Input {
     /// Floats that are multiples of a step, as DequantizeLinear gives them.
     Grid { floats: Operand, step: f32, zero: u8 },
     /// MatMulInteger's operands, and the factor for its result.
@@ -157,6 +157,20 @@ impl IntegerProduct {
                 nodes: vec![product, cast, site.node],
             })
         })
+    }
+
+    pub(super) fn product(&self) -> Product {
+        let (Input::Grid { floats: input, .. } | Input::Bytes { bytes: input, .. }) = &self.input;
+        let (zeros, scales) = (self.zeros.clone(), self.scales.clone());
+        Product {
+            input: input.clone(),
+            weights: self.weights.clone(),
+            output_axis: self.output_axis,
+            window: self.window.clone(),
+            groups: 1,
+            integers: Some(Integers { input: self.input.clone(), zeros, scales }),
+            epilogue: self.epilogue.clone(),
+        }
     }
 
     /// The numbers of output and of input channels.

@@ -7,7 +7,7 @@ use onnxsmith_ops::Call;
 use onnxsmith_tensor::{DType, Tensor};
 
 use super::prelude::*;
-use super::{Epilogue, release, rounds};
+use super::{Epilogue, Product, release, rounds};
 
 pub(crate) struct Linear<Weights = Unpacked> {
     input: Operand,
@@ -70,6 +70,18 @@ impl Linear {
             operator: Work::Linear(Linear { input: site.operand(0)?, weights, epilogue }),
             nodes,
         })
+    }
+
+    pub(super) fn product(&self) -> Product {
+        Product {
+            input: self.input.clone(),
+            weights: self.weights.matrix.clone(),
+            output_axis: usize::from(!self.weights.is_transposed),
+            window: None,
+            groups: 1,
+            integers: None,
+            epilogue: self.epilogue.clone(),
+        }
     }
 
     pub(super) fn pack(&self, cpu: &Cpu) -> Option<Linear<Packed>> {

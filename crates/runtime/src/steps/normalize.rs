@@ -3,10 +3,10 @@
 use super::prelude::*;
 
 #[derive(Clone)]
-pub(crate) struct Softmax {
-    input: Operand,
-    operator: operators::Softmax,
-    zeroes_nan: bool,
+pub struct Softmax {
+    pub input: Operand,
+    pub operator: operators::Softmax,
+    pub zeroes_nan: bool,
 }
 
 impl Softmax {
@@ -53,13 +53,13 @@ fn zero_nan_rows(rows: &mut [f32], row_len: usize) {
 }
 
 #[derive(Clone)]
-pub(crate) struct LayerNorm {
-    input: Operand,
+pub struct LayerNorm {
+    pub input: Operand,
     /// The first of the axes that make a row.
-    axis: i64,
-    epsilon: f32,
-    scale: Option<Operand>,
-    bias: Option<Operand>,
+    pub axis: i64,
+    pub epsilon: f32,
+    pub scale: Option<Operand>,
+    pub bias: Option<Operand>,
 }
 
 impl LayerNorm {

@@ -82,12 +82,16 @@ impl ConvTranspose {
     }
 
     /// Multiplies each piece of the image by the weights, and adds every tap where it lands.
+    /// That of the convolution from `output` back to `input`. Both are spatial sizes.
+    pub fn geometry(&self, weights: &Fact, input: &[usize], output: &[usize]) -> Result<Geometry> {
+        let window = self.window(weights)?;
+        let cut = |axis| self.cut(&window, axis, &input[axis].into()).unwrap_or((0, 0));
+        Ok(window.geometry(output, input, cut))
+    }
+
     fn spread<T: Accumulator>(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Tensor> {
         let (x, shape, groups) = (inputs[0].cast(T::DTYPE)?, job.shape(0)?, self.forward.groups);
-        let window = self.forward.window.with_kernel_of(job.inputs[1])?;
-        let geometry = window.geometry(&shape[2..], &x.shape()[2..], |axis| {
-            self.cut(&window, axis, &x.shape()[axis + 2].into()).unwrap_or((0, 0))
-        });
+        let geometry = self.geometry(job.inputs[1], &x.shape()[2..], &shape[2..])?;
         let (plane, out_plane): (usize, usize) =
             (geometry.output.iter().product(), geometry.input.iter().product());
         let (channels, filters, taps) = (x.shape()[1] / groups, shape[1] / groups, geometry.taps());

@@ -75,6 +75,11 @@ fn cuts(inputs: &Operands<&Fact>) -> Result<Vec<Cut>> {
 }
 
 impl Slice {
+    /// The first index and the step on each axis, if they are numbers.
+    pub fn starts_and_steps(inputs: &Operands<&Fact>) -> Result<Vec<(i64, i64)>> {
+        cuts(inputs)?.iter().map(|cut| Ok((cut.fixed()?.0, cut.step))).collect()
+    }
+
     /// What is taken from each axis, if that is known and every step is 1.
     pub fn ranges(inputs: &Operands<&Fact>) -> Option<Vec<Positions<usize>>> {
         let range = |cut: Cut| {
