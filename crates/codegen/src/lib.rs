@@ -11,8 +11,9 @@ use onnxsmith_graph::NodeId;
 use onnxsmith_ops::Fault;
 
 /// A file of the result.
+#[derive(Clone)]
 pub struct File {
-    pub name: &'static str,
+    pub name: String,
     pub bytes: Vec<u8>,
 }
 

@@ -26,6 +26,11 @@ impl Names {
             word if word.starts_with(|c: char| c.is_ascii_digit()) => format!("{stem}_{word}"),
             word => word.to_owned(),
         };
+        self.fresh_as(base)
+    }
+
+    /// An identifier as it is, or with a number after it.
+    pub(crate) fn fresh_as(&mut self, base: String) -> String {
         let number = self.last_numbers.entry(base.clone()).or_insert(1);
         let mut candidate = base.clone();
         while !self.taken.insert(candidate.clone()) {

@@ -84,7 +84,11 @@ impl Program {
 
     /// The view, or a copy of it, without gaps and in this order.
     pub(super) fn dense_in(&mut self, view: &View, order: &[usize]) -> View {
-        if view.is_dense_in(order) { view.clone() } else { self.copied(view, order) }
+        if view.is_dense_in(order) {
+            return view.clone();
+        }
+        let stored = if self.is_dry { None } else { view.rearranged(order) };
+        stored.unwrap_or_else(|| self.copied(view, order))
     }
 
     pub(super) fn dense(&mut self, view: &View) -> View {
@@ -97,7 +101,7 @@ impl Program {
             return view.clone();
         }
         let others = (0..view.rank()).filter(|&other| other != axis);
-        self.copied(view, &others.chain([axis]).collect::<Vec<_>>())
+        self.dense_in(view, &others.chain([axis]).collect::<Vec<_>>())
     }
 
     pub(super) fn reshape(&mut self, view: &View, shape: &[usize]) -> View {

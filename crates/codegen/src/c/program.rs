@@ -41,6 +41,12 @@ pub(super) struct Buffer {
     pub(super) len: usize,
 }
 
+impl Buffer {
+    pub(super) fn bytes(&self) -> usize {
+        self.len.saturating_mul(super::scalar::size_of(self.dtype))
+    }
+}
+
 pub(super) enum Home {
     Arena,
     Weights(Tensor),
@@ -79,7 +85,7 @@ impl Program {
         self.names.fresh_as(format!("{prefix}_{stem}"))
     }
 
-    pub(super) fn add_buffer(&mut self, name: String, home: Home, dtype: DType, len: usize) -> usize {
+    fn add_buffer(&mut self, name: String, home: Home, dtype: DType, len: usize) -> usize {
         self.buffers.push(Buffer { name, home, dtype, len });
         self.buffers.len() - 1
     }
@@ -93,6 +99,13 @@ impl Program {
         let view = View::dense(Source::Buffer(self.buffers.len()), dtype, shape, order);
         let name = self.name("t", &self.subject.result.clone());
         self.add_buffer(name, Home::Arena, dtype, view.len());
+        view
+    }
+
+    /// A parameter of the entry function.
+    pub(super) fn parameter(&mut self, name: String, dtype: DType, shape: &[usize]) -> View {
+        let view = View::dense(Source::Buffer(self.buffers.len()), dtype, shape, &row_major(shape.len()));
+        self.add_buffer(name, Home::Caller, dtype, view.len());
         view
     }
 
@@ -120,7 +133,7 @@ impl Program {
     }
 
     /// The name of a function with this text after its name. It is defined once.
-    pub(super) fn function(&mut self, work: &str, head: &str, text: String) -> String {
+    fn function(&mut self, work: &str, head: &str, text: String) -> String {
         if let Some(name) = self.function_names.get(&text) {
             return name.clone();
         }

@@ -149,6 +149,30 @@ impl View {
         Some(self.with_axes(own.zip(shape).map(stretch).collect::<Option<Vec<_>>>()?))
     }
 
+    /// Stretches a stack of matrices to these leading axes.
+    pub(super) fn stacked(&self, stack: &[usize]) -> View {
+        let shape = [stack, &self.shape[self.rank() - 2..]].concat();
+        self.broadcast(&shape).expect("inference has checked it")
+    }
+
+    /// The elements in row-major order, from the bytes of its source.
+    pub(super) fn read_from(&self, bytes: &[u8]) -> Option<Tensor> {
+        let size = self.dtype.byte_len(1)?;
+        let mut elements = Vec::with_capacity(self.len() * size);
+        for offset in self.offsets() {
+            elements.extend_from_slice(bytes.get(offset * size..)?.get(..size)?);
+        }
+        Tensor::from_bytes(self.dtype, &self.shape, elements).ok()
+    }
+
+    /// A constant, stored anew in this order, unless that makes it larger.
+    pub(super) fn rearranged(&self, order: &[usize]) -> Option<View> {
+        let Source::Constant(tensor) = &self.source else { return None };
+        let bytes = tensor.bytes().filter(|_| self.len() <= tensor.len())?;
+        let stored = self.permuted(order).read_from(bytes)?;
+        Some(View::dense(Source::Constant(stored), self.dtype, &self.shape, order))
+    }
+
     /// Another shape of as many elements, if strides can express it.
     pub(super) fn reshaped(&self, shape: &[usize]) -> Option<View> {
         if self.len() == 0 {

@@ -12,7 +12,7 @@ use onnxsmith_codegen::{File, Refusal};
 use onnxsmith_graph::Graph;
 use onnxsmith_ops::Facts;
 use onnxsmith_tensor::files::AtomicFile;
-use onnxsmith_verify::{Program, verify_program};
+use onnxsmith_verify::{Failure, Program, verify_program};
 use serde::Serialize;
 
 use crate::fix::fix_whole;
@@ -70,8 +70,8 @@ pub struct Compilation {
 /// A back end's result, before it is verified and written.
 struct Built<'a> {
     files: Vec<File>,
-    /// The way to run it, or why there is none here.
-    program: Result<Box<dyn Program + 'a>, String>,
+    /// The way to run it, if one was asked for.
+    program: Option<Result<Box<dyn Program + 'a>, Failure>>,
     arena_bytes: Option<usize>,
 }
 
@@ -92,22 +92,22 @@ pub fn compile(
 ) -> Result<Compilation, Error> {
     how.validate(options)?;
     let (lowered, mut report) = lower(model, how.backend, options)?;
-    let graph = &lowered.0.graph;
+    let (graph, verifies) = (&lowered.0.graph, options.verify != Verify::Skip);
     let built = match how.backend {
-        Backend::C => c::build(graph, how),
-        Backend::Torch => torch::build(graph, how),
+        Backend::C => c::build(graph, how, verifies),
+        Backend::Torch => torch::build(graph, how, verifies),
     };
     let Built { files, program, arena_bytes } = built.map_err(|setback| match setback {
         Setback::Refused(refusals) => refused(graph, refusals, report.clone()),
         Setback::Failed(error) => error,
     })?;
     let verdict = match program {
-        _ if options.verify == Verify::Skip => None,
-        Ok(mut program) => {
+        None => None,
+        Some(Ok(mut program)) => {
             let given = (!options.inputs.is_empty()).then(|| inputs::bind(graph, &options.inputs));
             Some(verify_program(graph, &mut *program, given.transpose()?, &session::cpu(0)?))
         }
-        Err(reason) => Some(onnxsmith_verify::Verdict::NotVerified(reason)),
+        Some(Err(failure)) => Some(failure.into()),
     };
     let code_verification = verification::of_program(verdict, &mut report.diagnostics, options);
     if report.diagnostics.iter().any(Diagnostic::blocks) {
@@ -127,6 +127,9 @@ impl CompileOptions {
             _ if self.level > Some(3) => "the optimisation levels are 0 to 3",
             Backend::Torch if is_for_c => "-O, --embed, --main and --lib are for C alone",
             Backend::C if self.python.is_some() => "--python is for PyTorch alone",
+            Backend::C if !self.name.as_deref().is_none_or(onnxsmith_codegen::c::is_prefix) => {
+                "--name must be letters, digits and underscores, start with a letter, and not be `ox`"
+            }
             _ => return Ok(()),
         };
         Err(Error::usage(mistake))
@@ -181,7 +184,7 @@ fn write(folder: &Path, files: &[File]) -> Result<Vec<String>, Error> {
     let is_new = !folder.exists();
     fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
     let stage = |file: &File| {
-        let path = folder.join(file.name);
+        let path = folder.join(&file.name);
         let written = AtomicFile::create(&path).and_then(|mut staged| {
             staged.write_all(&file.bytes)?;
             staged.flush().map(|()| staged)

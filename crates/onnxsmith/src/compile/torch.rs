@@ -4,6 +4,6 @@ use onnxsmith_graph::Graph;
 
 use super::{Built, CompileOptions, Setback};
 
-pub(super) fn build<'a>(_: &'a Graph, _: &CompileOptions) -> Result<Built<'a>, Setback> {
+pub(super) fn build<'a>(_: &'a Graph, _: &CompileOptions, _: bool) -> Result<Built<'a>, Setback> {
     Err(Setback::Refused(Vec::new()))
 }

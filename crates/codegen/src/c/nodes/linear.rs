@@ -69,7 +69,7 @@ pub(super) fn matmul(_: &op::MatMul, p: &mut Program, job: &Job) -> Result<Vec<V
 }
 
 /// Bytes less their zero point, laid out in this order. `later` axes follow that of a list of zero points.
-pub(super) fn centred(p: &mut Program, bytes: &View, zero: Option<&View>, later: usize, order: &[usize]) -> View {
+pub(in crate::c) fn centred(p: &mut Program, bytes: &View, zero: Option<&View>, later: usize, order: &[usize]) -> View {
     let zero = match zero {
         None => View::number(DType::I16, 0.0),
         Some(zero) if zero.len() == 1 => zero.permuted(&[]),

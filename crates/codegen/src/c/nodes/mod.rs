@@ -16,7 +16,7 @@ use onnxsmith_runtime::MOST_TENSOR_BYTES;
 use onnxsmith_tensor::DType;
 
 pub(super) use convolution::{convolve, each_tap};
-pub(super) use linear::multiply;
+pub(super) use linear::{centred, multiply};
 
 use super::program::Program;
 use super::scalar::{c_type, is_half};

@@ -87,8 +87,8 @@ impl Pass<'_> {
         let sums = f.write(name, &p.make(dtype, &[batch, gates.len(), hidden]));
         let print = move |f: &mut Routine, state: &Array| match is_fast {
             true => f.block("", |f| {
-                let layout = steps::Layout::of_rows(batch, hidden as isize, [hidden, columns]);
-                layout.multiply(f, [&state.name, &w.name, name]);
+                steps::Layout::of_rows(batch, hidden as isize, [hidden, columns]).declare(f, "layout");
+                code!(f, "ox_product(&layout, {batch}, {}, {}, NULL, NULL, {name});", state.name, w.name);
             }),
             false => f.each("j", &[batch, columns], |f, j| {
                 f.block("", |f| {

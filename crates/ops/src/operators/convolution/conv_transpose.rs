@@ -7,7 +7,7 @@ use super::respell::on_one_row;
 use crate::operators::layout::compose;
 use crate::operators::linear::product::{Accumulator, accumulating};
 use crate::operators::prelude::*;
-use crate::operators::{Conv, Transpose, Window};
+use crate::operators::{Conv, Geometry, Transpose, Window};
 
 /// The operands are the image, weights of shape `[inputs, outputs / groups, kernel…]`, and a bias.
 #[derive(Clone, Debug)]
@@ -81,7 +81,6 @@ impl ConvTranspose {
         on_one_row(b, inputs, 2, operator)
     }
 
-    /// Multiplies each piece of the image by the weights, and adds every tap where it lands.
     /// That of the convolution from `output` back to `input`. Both are spatial sizes.
     pub fn geometry(&self, weights: &Fact, input: &[usize], output: &[usize]) -> Result<Geometry> {
         let window = self.window(weights)?;
@@ -89,6 +88,7 @@ impl ConvTranspose {
         Ok(window.geometry(output, input, cut))
     }
 
+    /// Multiplies each piece of the image by the weights, and adds every tap where it lands.
     fn spread<T: Accumulator>(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Tensor> {
         let (x, shape, groups) = (inputs[0].cast(T::DTYPE)?, job.shape(0)?, self.forward.groups);
         let geometry = self.geometry(job.inputs[1], &x.shape()[2..], &shape[2..])?;
