@@ -28,6 +28,10 @@ impl ConvTranspose {
         self.forward.window.with_kernel_of(weights)
     }
 
+    pub fn output_padding(&self, axis: usize) -> i64 {
+        self.output_padding.as_ref().map_or(0, |list| list[axis])
+    }
+
     /// The size of an axis before the pads are cut off.
     fn full_size(&self, window: &Window, axis: usize, size: &Dim) -> Dim {
         (size - 1) * window.stride(axis)

@@ -98,7 +98,7 @@ impl Window {
         Window { kernel, strides, dilations, pads, ..*self }
     }
 
-    pub(super) fn rounds_up(&self) -> bool {
+    pub fn rounds_up(&self) -> bool {
         self.ceil
     }
 
@@ -112,7 +112,7 @@ impl Window {
     }
 
     /// The same windows without `ceil_mode`, on an input of any size. It is not for the SAME paddings.
-    pub(crate) fn with_overhang_padded(&self) -> Window {
+    pub fn with_overhang_padded(&self) -> Window {
         let rounds_up = self.ceil && self.padding == Padding::Explicit;
         let pads = |axis: usize| match self.explicit_pads(axis) {
             // No window begins in the end padding.
@@ -302,6 +302,10 @@ impl Window {
         Window { dilations, ..Window::default() }
     }
 
+    pub fn kernel(&self) -> &[i64] {
+        &self.kernel
+    }
+
     pub fn stride(&self, axis: usize) -> i64 {
         self.strides.get(axis).copied().unwrap_or(1)
     }
@@ -311,21 +315,21 @@ impl Window {
     }
 
     /// The distance that one window covers.
-    pub(crate) fn reach(&self, axis: usize) -> i64 {
+    pub fn reach(&self, axis: usize) -> i64 {
         (self.kernel[axis] - 1) * self.dilation(axis) + 1
     }
 
-    pub(crate) fn explicit_pads(&self, axis: usize) -> (i64, i64) {
+    pub fn explicit_pads(&self, axis: usize) -> (i64, i64) {
         let pad = |index: usize| self.pads.get(index).copied().unwrap_or(0);
         (pad(axis), pad(axis + self.kernel.len()))
     }
 
-    pub(crate) fn is_same(&self) -> bool {
+    pub fn is_same(&self) -> bool {
         matches!(self.padding, Padding::SameUpper | Padding::SameLower)
     }
 
     /// A total amount of padding, split between the beginning and the end.
-    pub(crate) fn split_pad(&self, total: i64) -> (i64, i64) {
+    pub fn split_pad(&self, total: i64) -> (i64, i64) {
         let half = total.div_euclid(2);
         if self.padding == Padding::SameUpper { (half, total - half) } else { (total - half, half) }
     }
