@@ -8,7 +8,6 @@ mod doctor;
 mod messages;
 mod profile;
 mod render;
-mod safetensors;
 mod tensors;
 
 use std::process::ExitCode;

@@ -11,7 +11,6 @@ use onnxsmith_tensor::files::{AtomicFile, describe_io, read_npy, read_npz, write
 use crate::arguments::Inputs;
 use crate::console::Console;
 use crate::render;
-use crate::safetensors::read_safetensors;
 
 pub(crate) type Named = Vec<(String, Datum)>;
 

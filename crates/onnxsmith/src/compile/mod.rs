@@ -95,7 +95,7 @@ pub fn compile(
     let (graph, verifies) = (&lowered.0.graph, options.verify != Verify::Skip);
     let built = match how.backend {
         Backend::C => c::build(graph, how, verifies),
-        Backend::Torch => torch::build(graph, how, verifies),
+        Backend::Torch => torch::build(graph, &model.0.graph, how, verifies),
     };
     let Built { files, program, arena_bytes } = built.map_err(|setback| match setback {
         Setback::Refused(refusals) => refused(graph, refusals, report.clone()),
@@ -129,6 +129,9 @@ impl CompileOptions {
             Backend::C if self.python.is_some() => "--python is for PyTorch alone",
             Backend::C if !self.name.as_deref().is_none_or(onnxsmith_codegen::c::is_prefix) => {
                 "--name must be letters, digits and underscores, start with a letter, and not be `ox`"
+            }
+            Backend::Torch if !self.name.as_deref().is_none_or(onnxsmith_codegen::torch::is_class_name) => {
+                "--name must be a name for a Python class, and none that the file uses otherwise"
             }
             _ => return Ok(()),
         };

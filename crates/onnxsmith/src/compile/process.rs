@@ -1,9 +1,10 @@
 //! Runs a compiler or a compiled model in a folder of its own, and does not wait for ever.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -38,12 +39,8 @@ impl Bench {
 
     /// A command that ends with an error is `Wrong`, with the line that it complained in.
     pub(super) fn run(&self, command: &mut Command) -> Result<(), Failure> {
-        let program = Path::new(command.get_program()).file_name().unwrap_or_default();
-        let program = program.to_string_lossy().into_owned();
-        let untried = |error: std::io::Error| match error.kind() {
-            ErrorKind::NotFound => Failure::Untried(format!("there is no program {program}")),
-            _ => Failure::Untried(format!("{program} cannot be run: {error}")),
-        };
+        let program = name_of(command);
+        let untried = |error| not_run(&program, error);
         let log = File::create(self.path("log")).map_err(untried)?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
         let (mut child, started) = (command.spawn().map_err(untried)?, Instant::now());
@@ -66,5 +63,56 @@ impl Bench {
         let complaint = complaint.map_or(status.to_string(), str::to_owned);
         let folder = self.path("").to_string_lossy().into_owned();
         Err(Failure::Wrong(format!("{program} failed: {}", complaint.replace(&folder, ""))))
+    }
+}
+
+fn name_of(command: &Command) -> String {
+    Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn not_run(program: &str, error: io::Error) -> Failure {
+    Failure::Untried(match error.kind() {
+        ErrorKind::NotFound => format!("there is no program {program}"),
+        _ => format!("{program} cannot be run: {error}"),
+    })
+}
+
+/// A process that answers each line with a line. It is stopped when this goes.
+pub(super) struct Conversation {
+    program: String,
+    child: Child,
+    replies: Receiver<String>,
+}
+
+impl Conversation {
+    pub(super) fn start(command: &mut Command) -> Result<Conversation, Failure> {
+        let program = name_of(command);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().map_err(|error| not_run(&program, error))?;
+        let output = BufReader::new(child.stdout.take().expect("it is piped"));
+        let (sender, replies) = mpsc::channel();
+        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|it| sender.send(it)));
+        Ok(Conversation { program, child, replies })
+    }
+
+    pub(super) fn reply(&self) -> Result<String, Failure> {
+        self.replies.recv_timeout(PATIENCE).map_err(|error| {
+            Failure::Untried(match error {
+                RecvTimeoutError::Timeout => format!("{} took over {} s", self.program, PATIENCE.as_secs()),
+                RecvTimeoutError::Disconnected => format!("{} ended without an answer", self.program),
+            })
+        })
+    }
+
+    pub(super) fn ask(&mut self, line: &str) -> Result<String, Failure> {
+        let input = self.child.stdin.as_mut().expect("it is piped");
+        writeln!(input, "{line}").map_err(|error| not_run(&self.program, error))?;
+        self.reply()
+    }
+}
+
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

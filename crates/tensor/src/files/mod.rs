@@ -1,8 +1,9 @@
-//! NumPy's tensor files, and writing any file without risk to the one it replaces.
+//! Tensor files, and writing any file without risk to the one it replaces.
 
 mod atomic;
 mod npy;
 mod npz;
+mod safetensors;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 pub use atomic::AtomicFile;
 pub use npy::read_npy;
 pub use npz::{read_npz, write_npz};
+pub use safetensors::{encode_safetensors, read_safetensors};
 
 /// Why a tensor file cannot be read or written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

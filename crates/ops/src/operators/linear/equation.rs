@@ -41,7 +41,7 @@ impl Term {
 
 #[derive(Clone, Debug)]
 pub struct Equation {
-    pub(super) text: String,
+    pub text: String,
     inputs: Vec<Term>,
     output: Term,
 }

@@ -48,7 +48,7 @@ impl Operator for Constant {
 #[derive(Clone, Debug)]
 pub struct ConstantOfShape {
     /// A list of one element.
-    value: Tensor,
+    pub value: Tensor,
 }
 
 impl Operator for ConstantOfShape {
