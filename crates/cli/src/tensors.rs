@@ -6,7 +6,9 @@ use std::path::Path;
 
 use onnxsmith::{DType, Datum, Error, ErrorKind, Model, Port, Tensor};
 use onnxsmith_graph::{DatumKind, encode_datum, quote_name, read_datum};
-use onnxsmith_tensor::files::{AtomicFile, describe_io, read_npy, read_npz, write_npz};
+use onnxsmith_tensor::files::{
+    AtomicFile, describe_io, read_npy, read_npz, read_safetensors, write_npz,
+};
 
 use crate::arguments::Inputs;
 use crate::console::Console;
@@ -38,7 +40,7 @@ fn read_all(path: &Path, role: &str, ports: &[Port]) -> Result<Named, Error> {
     }
     let tensors = match path.extension().is_some_and(|extension| extension == "safetensors") {
         true => read_safetensors(path),
-        false => read_npz(path).map_err(|error| error.to_string()),
+        false => read_npz(path),
     };
     Ok(tensors
         .map_err(file_error)?

@@ -104,7 +104,7 @@ pub(crate) fn strided_copy(
 }
 
 pub(crate) fn broadcast_to(source: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    if source.len() == shape.iter().product() {
+    if source.len() == shape.iter().product::<usize>() {
         return Ok(source.reshape(shape)?);
     }
     strided_copy(source, shape, 0, &broadcast_strides(source.shape(), shape.len()))

@@ -124,7 +124,8 @@ fn trial<'a>(
 }
 
 fn is_draw(node: &Node) -> bool {
-    Call::read(node).is_ok_and(|it| it.get::<op::Random>().is_some() || it.get::<op::Multinomial>().is_some())
+    Call::read(node)
+        .is_ok_and(|it| it.get::<op::Random>().is_some() || it.get::<op::Multinomial>().is_some())
 }
 
 /// Runs the graph and gives its outputs. After each of the chosen nodes it checks the program's own
@@ -141,7 +142,9 @@ fn follow<'a>(
     for id in graph.nodes(BodyId::MAIN) {
         let node = describe_node(graph, &graph[id]);
         let outputs = interpreter.eval_node(id).map_err(|fault| format!("{node}: {fault}"))?;
-        let fits = |it: &Difference| if is_draw(&graph[id]) { it.may_be_rounding() } else { it.is_within_tolerance() };
+        let fits = |it: &Difference| {
+            if is_draw(&graph[id]) { it.may_be_rounding() } else { it.is_within_tolerance() }
+        };
         for (value, expected) in graph[id].outputs.iter().zip(outputs) {
             let Some(value) = *value else { continue };
             let own = held.get(&value).filter(|_| is_chosen(id));

@@ -25,14 +25,16 @@ impl Arena {
             }
         }
         let is_here = |buffer: &usize| matches!(program.buffers[*buffer].home, Home::Arena);
-        let mut waiting: Vec<_> = (0..lives.len()).filter(is_here).filter_map(|it| Some((it, lives[it]?))).collect();
+        let mut waiting: Vec<_> =
+            (0..lives.len()).filter(is_here).filter_map(|it| Some((it, lives[it]?))).collect();
         waiting.sort_by_key(|&(buffer, _)| Reverse(program.buffers[buffer].bytes()));
         let mut arena = Arena { starts: vec![0; lives.len()], bytes: 0 };
         // Sorted by their starts.
         let mut placed: Vec<([usize; 2], [usize; 2])> = Vec::new();
         for (buffer, [first, last]) in waiting {
             let (size, mut start) = (program.buffers[buffer].bytes(), 0usize);
-            let rivals = placed.iter().filter(|(_, life)| !reuses || life[0] <= last && first <= life[1]);
+            let rivals =
+                placed.iter().filter(|(_, life)| !reuses || life[0] <= last && first <= life[1]);
             for &([from, to], _) in rivals {
                 if start + size <= from {
                     break;

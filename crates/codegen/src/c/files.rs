@@ -23,7 +23,8 @@ pub(super) struct Text<'a> {
 }
 
 fn filled(template: &str, gaps: &[(&str, &str)]) -> String {
-    let fill = |text: String, (gap, filling): &(&str, &str)| text.replace(&format!("{{{gap}}}"), filling);
+    let fill =
+        |text: String, (gap, filling): &(&str, &str)| text.replace(&format!("{{{gap}}}"), filling);
     gaps.iter().fold(template.replace("{version}", env!("CARGO_PKG_VERSION")), fill)
 }
 
@@ -55,9 +56,17 @@ impl Text<'_> {
     fn signature(&self) -> String {
         let weights = self.unless_embedded("const $_weights *weights, ".to_owned());
         let declare = |(port, is_input): (&Port, bool)| {
-            format!(",\n    {}{} *{}", if is_input { "const " } else { "" }, type_of(port.dtype), port.name)
+            format!(
+                ",\n    {}{} *{}",
+                if is_input { "const " } else { "" },
+                type_of(port.dtype),
+                port.name
+            )
         };
-        format!("$_status $_run(\n    {weights}void *arena{})", self.ports().map(declare).collect::<String>())
+        format!(
+            "$_status $_run(\n    {weights}void *arena{})",
+            self.ports().map(declare).collect::<String>()
+        )
     }
 
     pub(super) fn header(&self) -> File {
@@ -91,8 +100,14 @@ impl Text<'_> {
         ];
         let embedded = program.buffers.iter().filter(|_| self.style.embeds);
         let gaps = [
-            ("contraction", if program.level >= 2 { include_str!("templates/contraction.c") } else { "" }),
-            ("loading", &self.unless_embedded(filled(include_str!("templates/loading.c"), &format))),
+            (
+                "contraction",
+                if program.level >= 2 { include_str!("templates/contraction.c") } else { "" },
+            ),
+            (
+                "loading",
+                &self.unless_embedded(filled(include_str!("templates/loading.c"), &format)),
+            ),
             ("signature", &self.signature()),
             ("body", &self.body()),
             ("library", &library::needed_by(&functions)),
@@ -116,7 +131,8 @@ impl Text<'_> {
         }
         let body = lines(body);
         let used: HashSet<&str> = words(&body).collect();
-        let mut opening = self.unless_embedded("    if (!weights->bytes) return @_NOT_WEIGHTS;\n".to_owned());
+        let mut opening =
+            self.unless_embedded("    if (!weights->bytes) return @_NOT_WEIGHTS;\n".to_owned());
         opening += "    if ((uintptr_t)arena % 8 != 0) return @_MISALIGNED;\n";
         if program.calls.iter().any(|call| call.can_fail) {
             opening += "    $_status status;\n";
@@ -127,7 +143,11 @@ impl Text<'_> {
 
     fn comment(&self, node: NodeId) -> String {
         let node = &self.graph[node];
-        let results = node.outputs.iter().flatten().map(|&value| format!("\"{}\"", harmless(&self.graph[value].name)));
+        let results = node
+            .outputs
+            .iter()
+            .flatten()
+            .map(|&value| format!("\"{}\"", harmless(&self.graph[value].name)));
         format!("    /* {} gives {} */", harmless(&node.op_type), list(results))
     }
 
@@ -135,7 +155,10 @@ impl Text<'_> {
         let Buffer { name, home, dtype, .. } = &self.translation.program.buffers[index];
         let own = type_of(*dtype);
         match home {
-            Home::Arena => Some(format!("    {own} *{name} = (void *)((char *)arena + {});", self.arena.starts[index])),
+            Home::Arena => Some(format!(
+                "    {own} *{name} = (void *)((char *)arena + {});",
+                self.arena.starts[index]
+            )),
             Home::Weights(_) if !self.style.embeds => {
                 let start = self.weights.starts[index];
                 Some(format!("    const {own} *{name} = (const void *)(weights->bytes + {start});"))
@@ -145,7 +168,10 @@ impl Text<'_> {
     }
 
     fn invocation(&self, call: &Invocation) -> String {
-        let argument = |&(buffer, offset): &(usize, isize)| match &self.translation.program.buffers[buffer].name {
+        let argument = |&(buffer, offset): &(usize, isize)| match &self.translation.program.buffers
+            [buffer]
+            .name
+        {
             name if offset == 0 => name.clone(),
             name => format!("{name} + {offset}"),
         };
@@ -157,17 +183,29 @@ impl Text<'_> {
     }
 
     pub(super) fn driver(&self) -> File {
-        let part = |name: &str, usage: &str, size: &str| format!("        {{\"{name}\", {usage}, {size}, NULL}},");
+        let part = |name: &str, usage: &str, size: &str| {
+            format!("        {{\"{name}\", {usage}, {size}, NULL}},")
+        };
         let has_file = !self.style.embeds;
-        let mut parts = Vec::from_iter(has_file.then(|| part("model.weights", "READ", "@_WEIGHTS_BYTES")));
+        let mut parts =
+            Vec::from_iter(has_file.then(|| part("model.weights", "READ", "@_WEIGHTS_BYTES")));
         let first_port = parts.len();
         for (port, is_input) in self.ports() {
             let size = format!("{} * sizeof({})", count_name(port), type_of(port.dtype));
-            parts.push(part(&format!("{}.raw", port.name), if is_input { "READ" } else { "WRITTEN" }, &size));
+            parts.push(part(
+                &format!("{}.raw", port.name),
+                if is_input { "READ" } else { "WRITTEN" },
+                &size,
+            ));
         }
         let arena = parts.len();
-        parts.push(part("the arena", if self.style.is_traced { "WRITTEN" } else { "SCRATCH" }, "@_ARENA_BYTES"));
-        let tensors = list([arena].into_iter().chain(first_port..arena).map(|n| format!("parts[{n}].data")));
+        parts.push(part(
+            "the arena",
+            if self.style.is_traced { "WRITTEN" } else { "SCRATCH" },
+            "@_ARENA_BYTES",
+        ));
+        let tensors =
+            list([arena].into_iter().chain(first_port..arena).map(|n| format!("parts[{n}].data")));
         let run = match has_file {
             false => vec![format!("$_status status = $_run({tensors});")],
             true => vec![
@@ -189,8 +227,17 @@ impl Text<'_> {
 fn constant(Buffer { name, home, dtype, len }: &Buffer) -> Option<String> {
     let Home::Weights(tensor) = home else { return None };
     let line = |first: usize| {
-        format!("    {},", list((first..(first + ELEMENTS_PER_LINE).min(*len)).map(|index| element(tensor, index))))
+        format!(
+            "    {},",
+            list(
+                (first..(first + ELEMENTS_PER_LINE).min(*len)).map(|index| element(tensor, index))
+            )
+        )
     };
-    let elements = if *len == 0 { "    0,\n".to_owned() } else { lines((0..*len).step_by(ELEMENTS_PER_LINE).map(line)) };
+    let elements = if *len == 0 {
+        "    0,\n".to_owned()
+    } else {
+        lines((0..*len).step_by(ELEMENTS_PER_LINE).map(line))
+    };
     Some(format!("static const {} {name}[] = {{\n{elements}}};\n\n", type_of(*dtype)))
 }

@@ -61,12 +61,16 @@ pub(super) fn of_real(function: Unary, dtype: DType, x: &str) -> String {
             format!("{x} / {}", sigmoid(&format!("{linear} * ({x} + {cubic} * {x} * {x} * {x})")))
         }
         IsNaN => format!("isnan({x}) != 0"),
-        IsInf { negative, positive } => format!("isinf({x}) && ({x} < 0 ? {negative} : {positive})"),
+        IsInf { negative, positive } => {
+            format!("isinf({x}) && ({x} < 0 ? {negative} : {positive})")
+        }
         Not => format!("{x} == 0"),
         BitwiseNot => format!("-1 - {x}"),
         Sign => format!("{x} > 0 ? 1 : {x} < 0 ? -1 : {x} == 0 ? 0 : {x}"),
         Elu { alpha } => format!("{x} < 0 ? {} * {} : {x}", given(alpha), call("expm1", x)),
-        Selu { alpha, gamma } => format!("{} * ({})", given(gamma), of_real(Elu { alpha }, dtype, x)),
+        Selu { alpha, gamma } => {
+            format!("{} * ({})", given(gamma), of_real(Elu { alpha }, dtype, x))
+        }
         Celu { alpha } => {
             let alpha = given(alpha);
             format!("{x} < 0 ? {alpha} * {} : {x}", call("expm1", &format!("{x} / {alpha}")))
@@ -80,7 +84,13 @@ pub(super) fn of_real(function: Unary, dtype: DType, x: &str) -> String {
 }
 
 /// The operands have one type, except in a power. A division of integers adds its check to `f`.
-pub(super) fn binary(f: &mut Routine, function: Arithmetic, dtypes: [DType; 2], a: &str, b: &str) -> String {
+pub(super) fn binary(
+    f: &mut Routine,
+    function: Arithmetic,
+    dtypes: [DType; 2],
+    a: &str,
+    b: &str,
+) -> String {
     use Arithmetic::*;
     let (dtype, own) = (dtypes[0], type_of(dtypes[0]));
     let infix = |operator: &str| format!("{a} {operator} {b}");
@@ -114,7 +124,13 @@ pub(super) fn binary(f: &mut Routine, function: Arithmetic, dtypes: [DType; 2], 
 }
 
 /// The result has yet to be cut to the operands' type.
-fn of_integers(f: &mut Routine, function: Arithmetic, dtypes: [DType; 2], a: &str, b: &str) -> String {
+fn of_integers(
+    f: &mut Routine,
+    function: Arithmetic,
+    dtypes: [DType; 2],
+    a: &str,
+    b: &str,
+) -> String {
     use Arithmetic::*;
     let (wide, has_sign) = (wrapping_type(dtypes[0]), is_signed(dtypes[0]));
     let wrapping = |operator: &str| format!("({wide}){a} {operator} ({wide}){b}");

@@ -35,7 +35,9 @@ impl Lanes {
 
 impl Routine {
     pub(super) fn each_vector(&mut self, len: usize, body: impl FnOnce(&mut Routine, &Lanes)) {
-        self.block(&format!("for (ptrdiff_t c = 0; c < {len}; c += OX_LANES)"), |f| body(f, &Lanes { len }));
+        self.block(&format!("for (ptrdiff_t c = 0; c < {len}; c += OX_LANES)"), |f| {
+            body(f, &Lanes { len })
+        });
     }
 }
 
@@ -50,7 +52,8 @@ impl Program {
         let out = self.make_like(DType::F32, shape, inputs);
         let (views, mut f) = (aligned(inputs, &out), Routine::default());
         let (result, inputs) = views.split_last().expect("the result is among them");
-        let arrays: Vec<_> = (0..).zip(inputs).map(|(n, view)| f.read(&format!("x{n}"), view)).collect();
+        let arrays: Vec<_> =
+            (0..).zip(inputs).map(|(n, view)| f.read(&format!("x{n}"), view)).collect();
         let y = f.write("y", result);
         let (&len, outer) = result.shape.split_last().expect("one axis always stays");
         f.each("i", outer, |f, i| {
@@ -92,7 +95,9 @@ pub(super) fn activated(activation: Activation, x: &str) -> String {
         Activation::Identity => x.to_owned(),
         Activation::Relu => format!("ox_if_less({x}, ox_splat(0), ox_splat(0), {x})"),
         Activation::Clamp { min, max } => format!("ox_clamp({x}, {}, {})", float(min), float(max)),
-        Activation::LeakyRelu { alpha } => format!("ox_if_less({x}, ox_splat(0), {x} * {}, {x})", float(alpha)),
+        Activation::LeakyRelu { alpha } => {
+            format!("ox_if_less({x}, ox_splat(0), {x} * {}, {x})", float(alpha))
+        }
         Activation::HardSigmoid { alpha, beta } => gate(alpha, beta),
         Activation::HardSwish => format!("{x} * {}", gate(1.0 / 6.0, 0.5)),
         Activation::Sigmoid => format!("ox_sigmoid({x})"),

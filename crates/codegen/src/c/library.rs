@@ -22,8 +22,9 @@ fn own_names(code: &str) -> impl Iterator<Item = &str> {
 pub(super) fn needed_by(code: &str) -> String {
     let mut known = HashSet::new();
     let pieces = FILES.iter().flat_map(|file| file.trim_end().split("\n\n"));
-    let pieces: Vec<(&str, Vec<&str>)> =
-        pieces.map(|piece| (piece, own_names(piece).filter(|name| known.insert(*name)).collect())).collect();
+    let pieces: Vec<(&str, Vec<&str>)> = pieces
+        .map(|piece| (piece, own_names(piece).filter(|name| known.insert(*name)).collect()))
+        .collect();
     let (mut needed, mut chosen): (HashSet<&str>, _) = (own_names(code).collect(), Vec::new());
     for (piece, defined) in pieces.iter().rev() {
         if defined.iter().any(|name| needed.contains(name)) {

@@ -108,10 +108,12 @@ pub fn print(graph: &Graph, style: &Style) -> Result<Code, Vec<Refusal>> {
     let (arena, weights) = (Arena::of(program, !style.is_traced), Weights::of(program));
     if style.embeds && weights.file.len() > MOST_EMBEDDED_BYTES {
         let (size, most) = (weights.file.len() >> 20, MOST_EMBEDDED_BYTES >> 20);
-        let fault = fault!(Unsupported, "the weights take {size} MiB, and at most {most} can be embedded");
+        let fault =
+            fault!(Unsupported, "the weights take {size} MiB, and at most {most} can be embedded");
         return Err(vec![Refusal { node: None, fault }]);
     }
-    let text = files::Text { graph, style, translation: &translation, arena: &arena, weights: &weights };
+    let text =
+        files::Text { graph, style, translation: &translation, arena: &arena, weights: &weights };
     let (mut files, driver) = (vec![text.header(), text.source()], text.driver());
     if !style.embeds {
         files.push(File { name: "model.weights".to_owned(), bytes: weights.file });

@@ -14,7 +14,9 @@ const SHORTEST_RUN: usize = 8;
 /// The operands stretched to the result, and the result last, on the fewest axes in its order.
 pub(super) fn aligned(inputs: &[View], out: &View) -> Vec<View> {
     let order = out.order();
-    let align = |view: &View| view.broadcast(&out.shape).expect("inference has checked it").permuted(&order);
+    let align = |view: &View| {
+        view.broadcast(&out.shape).expect("inference has checked it").permuted(&order)
+    };
     merged(&inputs.iter().chain([out]).map(align).collect::<Vec<_>>())
 }
 
@@ -46,7 +48,8 @@ impl Program {
     ) {
         let (views, mut f) = (aligned(inputs, out), Routine::default());
         let (out, inputs) = views.split_last().expect("the result is among them");
-        let arrays: Vec<_> = (0..).zip(inputs).map(|(n, view)| f.read(&format!("x{n}"), view)).collect();
+        let arrays: Vec<_> =
+            (0..).zip(inputs).map(|(n, view)| f.read(&format!("x{n}"), view)).collect();
         let y = f.write("y", out);
         f.each("i", &out.shape, |f, i| {
             let variables: Vec<_> = (0..inputs.len()).map(|n| format!("v{n}")).collect();
@@ -69,7 +72,9 @@ impl Program {
         let (&run, outer) = views[1].shape.split_last().expect("one axis always stays");
         if run >= SHORTEST_RUN && views.iter().all(|view| view.strides.last() == Some(&1)) {
             let bytes = run * size_of(to.dtype);
-            f.each("i", outer, |f, i| code!(f, "memcpy({}, {}, {bytes});", y.pointer(i), x.pointer(i)));
+            f.each("i", outer, |f, i| {
+                code!(f, "memcpy({}, {}, {bytes});", y.pointer(i), x.pointer(i))
+            });
         } else {
             f.each("i", &views[1].shape, |f, i| code!(f, "{} = {};", y.at(i), x.at(i)));
         }
@@ -111,11 +116,19 @@ impl Program {
     }
 
     /// Puts `x` into `out`, after `before` elements on each axis, and fills in the rest.
-    pub(super) fn pad_into(&mut self, out: &View, x: &View, before: &[usize], mode: PadMode, filler: &View) {
+    pub(super) fn pad_into(
+        &mut self,
+        out: &View,
+        x: &View,
+        before: &[usize],
+        mode: PadMode,
+        filler: &View,
+    ) {
         let mut f = Routine::default();
         let (source, filler, y) = (f.read("x", x), f.read("filler", filler), f.write("y", out));
         let filler = filler.at(&["0"]);
-        let padded: Vec<_> = (0..x.rank()).filter(|&axis| x.shape[axis] != out.shape[axis]).collect();
+        let padded: Vec<_> =
+            (0..x.rank()).filter(|&axis| x.shape[axis] != out.shape[axis]).collect();
         let mut order = out.order();
         order.retain(|&axis| out.shape[axis] != 1);
         let run = order.pop_if(|&mut axis| {
@@ -144,7 +157,9 @@ impl Program {
                     let (from, bytes) = (source.pointer(&from), run * size_of(x.dtype));
                     f.when(&conditions, |f| code!(f, "memcpy(to, {from}, {bytes});"));
                     if !conditions.is_empty() {
-                        f.block("else", |f| f.each("c", &[run], |f, _| code!(f, "to[c] = {filler};")));
+                        f.block("else", |f| {
+                            f.each("c", &[run], |f, _| code!(f, "to[c] = {filler};"))
+                        });
                     }
                 }
             }

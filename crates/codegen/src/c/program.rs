@@ -65,8 +65,13 @@ pub(super) struct Invocation {
 impl Program {
     /// The prefix's own identifiers are kept free.
     pub(super) fn new(level: u8, prefix: &str) -> Program {
-        let own = ["run", "load", "status", "weights", "explain"].map(|it| format!("{prefix}_{it}"));
-        Program { level, names: Names::reserving(own.iter().map(String::as_str)), ..Program::default() }
+        let own =
+            ["run", "load", "status", "weights", "explain"].map(|it| format!("{prefix}_{it}"));
+        Program {
+            level,
+            names: Names::reserving(own.iter().map(String::as_str)),
+            ..Program::default()
+        }
     }
 
     /// Whether vector kernels are wanted for this type.
@@ -104,7 +109,8 @@ impl Program {
 
     /// A parameter of the entry function.
     pub(super) fn parameter(&mut self, name: String, dtype: DType, shape: &[usize]) -> View {
-        let view = View::dense(Source::Buffer(self.buffers.len()), dtype, shape, &row_major(shape.len()));
+        let view =
+            View::dense(Source::Buffer(self.buffers.len()), dtype, shape, &row_major(shape.len()));
         self.add_buffer(name, Home::Caller, dtype, view.len());
         view
     }
@@ -129,7 +135,12 @@ impl Program {
             (buffer, if parameter.view.len() == 0 { 0 } else { parameter.view.offset })
         });
         let arguments = arguments.collect();
-        self.calls.push(Invocation { section: self.sections.len() - 1, function, arguments, can_fail });
+        self.calls.push(Invocation {
+            section: self.sections.len() - 1,
+            function,
+            arguments,
+            can_fail,
+        });
     }
 
     /// The name of a function with this text after its name. It is defined once.
@@ -146,9 +157,7 @@ impl Program {
     /// Equal constants are stored once.
     fn weight(&mut self, tensor: &Tensor, role: &str) -> usize {
         let key = (tensor.dtype(), checksum(tensor.bytes().unwrap_or_default()));
-        let is_same = |buffer: &&usize| {
-            matches!(&self.buffers[**buffer].home, Home::Weights(it) if it.bytes() == tensor.bytes())
-        };
+        let is_same = |buffer: &&usize| matches!(&self.buffers[**buffer].home, Home::Weights(it) if it.bytes() == tensor.bytes());
         if let Some(&buffer) = self.constants.get(&key).into_iter().flatten().find(is_same) {
             return buffer;
         }

@@ -142,7 +142,12 @@ impl Routine {
     }
 
     /// A loop for each axis that is longer than 1, the first outermost.
-    pub(super) fn each(&mut self, stem: &str, sizes: &[usize], body: impl FnOnce(&mut Routine, &[String])) {
+    pub(super) fn each(
+        &mut self,
+        stem: &str,
+        sizes: &[usize],
+        body: impl FnOnce(&mut Routine, &[String]),
+    ) {
         self.each_in(stem, sizes, &super::view::row_major(sizes.len()), body);
     }
 

@@ -62,16 +62,16 @@ struct Translator<'a> {
 }
 
 pub(super) fn translate(graph: &Graph, style: &Style) -> Result<Translation, Vec<Refusal>> {
-    let outline = Outline::of(graph).map_err(|error| {
-        vec![Refusal { node: None, fault: fault!(Unsupported, "{error}") }]
-    })?;
+    let outline = Outline::of(graph)
+        .map_err(|error| vec![Refusal { node: None, fault: fault!(Unsupported, "{error}") }])?;
     let scope = Scope { facts: Facts::of(graph), values: HashMap::new() };
     let program = Program::new(style.level, &style.prefix);
     let mut own = Translator { graph, program, scope, refusals: Vec::new() };
     let inputs: Vec<_> = graph.required_inputs().filter_map(|port| own.input(port.value)).collect();
     outline.steps.iter().for_each(|step| own.step(step));
     let outputs = graph.main().outputs.iter().zip(&outline.outputs);
-    let outputs = outputs.filter_map(|(port, operand)| own.output(port.value, operand, !style.is_traced));
+    let outputs =
+        outputs.filter_map(|(port, operand)| own.output(port.value, operand, !style.is_traced));
     let outputs = outputs.collect();
     match own.refusals.is_empty() {
         true => Ok(Translation { program: own.program, inputs, outputs, values: own.scope.values }),
@@ -80,7 +80,12 @@ pub(super) fn translate(graph: &Graph, style: &Style) -> Result<Translation, Vec
 }
 
 impl Translator<'_> {
-    fn port(&mut self, side: &str, value: ValueId, typed: Result<(DType, Vec<usize>)>) -> Option<Port> {
+    fn port(
+        &mut self,
+        side: &str,
+        value: ValueId,
+        typed: Result<(DType, Vec<usize>)>,
+    ) -> Option<Port> {
         let name = &self.graph[value].name;
         let typed = typed.and_then(|(dtype, shape)| match c_type(dtype) {
             Some(_) => Ok((dtype, shape)),
@@ -144,7 +149,8 @@ impl Translator<'_> {
         let result = node.outputs.iter().flatten().next().map_or("", |&it| &self.graph[it].name);
         self.program.begin(vec![id], &node.op_type, result);
         let is_ready = inputs.iter().count() == call.operands.iter().count();
-        let printed = is_ready.then(|| nodes::print(&mut self.program, call, &node.op_type, &inputs));
+        let printed =
+            is_ready.then(|| nodes::print(&mut self.program, call, &node.op_type, &inputs));
         let results = printed.transpose().unwrap_or_else(|fault| {
             self.refusals.push(Refusal { node: Some(id), fault });
             None

@@ -35,7 +35,12 @@ pub(super) fn print(own: &Translator, call: &Call, job: &Job) -> Result<Vec<Term
     Ok(results?.into_iter().map(Term::Code).collect())
 }
 
-fn block(script: &Script, kind: Kind, head: String, fill: impl FnOnce() -> Result<()>) -> Result<()> {
+fn block(
+    script: &Script,
+    kind: Kind,
+    head: String,
+    fill: impl FnOnce() -> Result<()>,
+) -> Result<()> {
     let mut outcome = Ok(());
     script.block(kind, head, || outcome = fill());
     outcome
@@ -47,7 +52,8 @@ fn condition(script: &Script, value: &Value) -> Result<String> {
 
 /// All at once, since a new value may be the old one of another variable.
 fn assign(script: &Script, variables: &[String], values: Vec<String>) {
-    let (variables, values): (Vec<_>, Vec<_>) = variables.iter().zip(values).filter(|(old, new)| *old != new).unzip();
+    let (variables, values): (Vec<_>, Vec<_>) =
+        variables.iter().zip(values).filter(|(old, new)| *old != new).unzip();
     if !variables.is_empty() {
         script.statement(format!("{} = {}", joined(variables), joined(values)));
     }
@@ -57,10 +63,20 @@ fn tensors(script: &Script, values: &[Value]) -> Result<Vec<String>> {
     values.iter().map(|value| script.tensor(value)).collect()
 }
 
-fn run(own: &Translator, body: BodyId, inputs: impl IntoIterator<Item = Term>, outputs: usize) -> Result<Vec<Value>> {
+fn run(
+    own: &Translator,
+    body: BodyId,
+    inputs: impl IntoIterator<Item = Term>,
+    outputs: usize,
+) -> Result<Vec<Value>> {
     own.graph[body].inputs.iter().zip(inputs).for_each(|(port, term)| own.bind(port.value, term));
     let results = own.body(body);
-    ensure!(results.len() == outputs, Form, "its subgraph gives {} values, not {outputs}", results.len());
+    ensure!(
+        results.len() == outputs,
+        Form,
+        "its subgraph gives {} values, not {outputs}",
+        results.len()
+    );
     Ok(results)
 }
 
@@ -92,8 +108,12 @@ impl<'a> Passes<'a> {
             script.statement(format!("{variable} = {value}"));
             variable
         };
-        let state = initial.iter().map(|it| Ok(start("state", script.tensor(it)?))).collect::<Result<_>>()?;
-        let parts = (initial.len()..job.outputs.len()).map(|_| start("parts", "[]".to_owned())).collect();
+        let state = initial
+            .iter()
+            .map(|it| Ok(start("state", script.tensor(it)?)))
+            .collect::<Result<_>>()?;
+        let parts =
+            (initial.len()..job.outputs.len()).map(|_| start("parts", "[]".to_owned())).collect();
         Ok(Passes { script, state, parts })
     }
 
@@ -112,12 +132,25 @@ impl<'a> Passes<'a> {
 
     fn results(self, job: &Job, sweep: impl Fn(usize) -> op::Sweep) -> Result<Vec<String>> {
         let stack = |(index, parts): (usize, &String)| {
-            let (fact, op::Sweep { axis, is_reversed }) = (&job.outputs[self.state.len() + index], sweep(index));
-            let mut shape: Vec<_> = fact.dims().map_or(vec![0], |dims| dims.iter().map(|it| it.size().unwrap_or(0)).collect());
+            let (fact, op::Sweep { axis, is_reversed }) =
+                (&job.outputs[self.state.len() + index], sweep(index));
+            let mut shape: Vec<_> = fact
+                .dims()
+                .map_or(vec![0], |dims| dims.iter().map(|it| it.size().unwrap_or(0)).collect());
             shape[fact.axis(axis).unwrap_or(0)] = 0;
-            let none = format!("torch.empty({}{}, device=device)", list(shape), fact.dtype.map_or(Ok(String::new()), typed)?);
+            let none = format!(
+                "torch.empty({}{}, device=device)",
+                list(shape),
+                fact.dtype.map_or(Ok(String::new()), typed)?
+            );
             let order = if is_reversed { "[::-1]" } else { "" };
-            Ok(self.script.set("x", format!("torch.stack({parts}{order}{}) if {parts} else {none}", unless("0", "dim", axis))))
+            Ok(self.script.set(
+                "x",
+                format!(
+                    "torch.stack({parts}{order}{}) if {parts} else {none}",
+                    unless("0", "dim", axis)
+                ),
+            ))
         };
         self.state.iter().cloned().map(Ok).chain(self.parts.iter().enumerate().map(stack)).collect()
     }
@@ -134,16 +167,24 @@ fn repeat(own: &Translator, operator: &op::Loop, job: &Job) -> Result<Vec<String
     let is_counted = first == "True" && own.facts[next.value].scalar() == Some(1.0);
     let goes_on = (!is_counted).then(|| script.variable("goes_on"));
     assign(script, goes_on.as_slice(), vec![first]);
-    let (step, shape_of) = (script.variable("step"), |value| own.facts[value].fixed_shape().unwrap_or_default());
+    let (step, shape_of) =
+        (script.variable("step"), |value| own.facts[value].fixed_shape().unwrap_or_default());
     let steps = job.inputs.get(0).map(|_| job.number(0)).transpose()?;
     let steps = steps.map_or("itertools.count()".to_owned(), |most| format!("range({most})"));
     block(script, Kind::Loop, format!("for {step} in {steps}"), || {
         if let Some(goes_on) = &goes_on {
-            script.block(Kind::Statement, format!("if not {goes_on}"), || script.statement("break".to_owned()));
+            script.block(Kind::Statement, format!("if not {goes_on}"), || {
+                script.statement("break".to_owned())
+            });
         }
         let counter = Term::Sizes { items: vec![step], shape: shape_of(counter.value) };
         let leading = [counter, Term::Constant(Tensor::new(&shape_of(holds.value), vec![true])?)];
-        let results = run(own, operator.body, leading.into_iter().chain(passes.state_terms()), job.outputs.len() + 1)?;
+        let results = run(
+            own,
+            operator.body,
+            leading.into_iter().chain(passes.state_terms()),
+            job.outputs.len() + 1,
+        )?;
         let mut values = passes.end(&results[1..])?;
         values.extend(goes_on.as_ref().map(|_| condition(script, &results[0])).transpose()?);
         let variables: Vec<_> = passes.state.iter().chain(&goes_on).cloned().collect();
@@ -156,7 +197,11 @@ fn repeat(own: &Translator, operator: &op::Loop, job: &Job) -> Result<Vec<String
 /// The head of a loop over sequences of one length, and its variables.
 fn in_step(script: &Script, sequences: &[String]) -> (String, Vec<String>) {
     let items: Vec<_> = sequences.iter().map(|_| script.variable("item")).collect();
-    let all = if let [only] = sequences { only.clone() } else { format!("zip({}, strict=True)", joined(sequences)) };
+    let all = if let [only] = sequences {
+        only.clone()
+    } else {
+        format!("zip({}, strict=True)", joined(sequences))
+    };
     (format!("for {} in {all}", joined(&items)), items)
 }
 
@@ -164,27 +209,39 @@ fn scan(own: &Translator, operator: &op::Scan, job: &Job) -> Result<Vec<String>>
     let (script, inputs) = (job.script, job.inputs.iter().cloned().collect::<Vec<_>>());
     let (initial, scanned) = inputs.split_at(operator.states);
     let passes = Passes::begin(job, initial)?;
-    let slices = |(whole, sweep): (String, &op::Sweep)| format!("{whole}.unbind({}){}", sweep.axis, if sweep.is_reversed { "[::-1]" } else { "" });
-    let sequences: Vec<_> = tensors(script, scanned)?.into_iter().zip(&operator.scanned).map(slices).collect();
+    let slices = |(whole, sweep): (String, &op::Sweep)| {
+        format!("{whole}.unbind({}){}", sweep.axis, if sweep.is_reversed { "[::-1]" } else { "" })
+    };
+    let sequences: Vec<_> =
+        tensors(script, scanned)?.into_iter().zip(&operator.scanned).map(slices).collect();
     let (head, items) = in_step(script, &sequences);
     block(script, Kind::Loop, head, || {
         let inputs = passes.state_terms().chain(items.into_iter().map(Term::Code));
-        assign(script, &passes.state, passes.end(&run(own, operator.body, inputs, job.outputs.len())?)?);
+        assign(
+            script,
+            &passes.state,
+            passes.end(&run(own, operator.body, inputs, job.outputs.len())?)?,
+        );
         Ok(())
     })?;
     passes.results(job, |index| operator.gathered[index])
 }
 
 fn map(own: &Translator, operator: &op::SequenceMap, job: &Job) -> Result<Vec<String>> {
-    let is_sequence = |fact: &Fact| matches!(fact.container.as_deref(), Some(Container::Sequence { .. }));
+    let is_sequence =
+        |fact: &Fact| matches!(fact.container.as_deref(), Some(Container::Sequence { .. }));
     let is_known = job.inputs.iter().all(|it| is_sequence(&it.fact) || it.fact.dtype.is_some());
     ensure!(is_known, Undecided, "it needs to know which operands are sequences");
     let sequences: Vec<_> = job.inputs.iter().filter(|it| is_sequence(&it.fact)).cloned().collect();
     let passes = Passes::begin(job, &[])?;
     let (head, mut items) = in_step(job.script, &tensors(job.script, &sequences)?);
     block(job.script, Kind::Loop, head, || {
-        let term = |value: &Value| if is_sequence(&value.fact) { Term::Code(items.remove(0)) } else { value.term.clone() };
-        passes.end(&run(own, operator.body, job.inputs.iter().map(term), job.outputs.len())?).map(drop)
+        let term = |value: &Value| {
+            if is_sequence(&value.fact) { Term::Code(items.remove(0)) } else { value.term.clone() }
+        };
+        passes
+            .end(&run(own, operator.body, job.inputs.iter().map(term), job.outputs.len())?)
+            .map(drop)
     })?;
     Ok(passes.parts)
 }

@@ -4,12 +4,12 @@ use onnxsmith_graph::{Graph, ValueId};
 use onnxsmith_ops::{Container, Fact, Facts, Result, fault};
 use onnxsmith_tensor::files::encode_safetensors;
 
+use super::Style;
 use super::library::{has_word, needed_by};
 use super::literal::joined;
 use super::naming::{self, DEVICE};
 use super::syntax::wrapped;
 use super::translate::Translation;
-use super::Style;
 use crate::File;
 
 const WEIGHTS: &str = "model.safetensors";
@@ -29,16 +29,23 @@ fn harmless(text: &str) -> String {
 }
 
 fn docstring(graph: &Graph, facts: &Facts, inputs: &[(&str, ValueId)]) -> String {
-    let line = |name: &str, value: ValueId| format!("            {}: {}\n", harmless(name), harmless(&facts[value].to_string()));
+    let line = |name: &str, value: ValueId| {
+        format!("            {}: {}\n", harmless(name), harmless(&facts[value].to_string()))
+    };
     let takes: String = inputs.iter().map(|(name, value)| line(name, *value)).collect();
-    let gives: String = graph.main().outputs.iter().map(|port| line(&graph[port.value].name, port.value)).collect();
+    let gives: String =
+        graph.main().outputs.iter().map(|port| line(&graph[port.value].name, port.value)).collect();
     let takes = if takes.is_empty() { takes } else { format!("        Args:\n{takes}\n") };
     format!("        \"\"\"Runs the model.\n\n{takes}        Returns:\n{gives}        \"\"\"\n")
 }
 
 fn imports(code: &str) -> String {
     let wanted = |lines: &[(&str, &str)]| -> String {
-        lines.iter().filter(|(word, _)| has_word(code, word)).map(|(_, line)| format!("{line}\n")).collect()
+        lines
+            .iter()
+            .filter(|(word, _)| has_word(code, word))
+            .map(|(_, line)| format!("{line}\n"))
+            .collect()
     };
     let standard = wanted(&[
         ("itertools", "import itertools"),
@@ -56,25 +63,46 @@ fn imports(code: &str) -> String {
 
 pub(super) fn files(graph: &Graph, style: &Style, translation: Translation) -> Result<[File; 2]> {
     let Translation { script, facts, parameters } = translation;
-    let (lines, stems, mut weights) = (script.tidy_lines(), script.stems.take(), script.weights.take());
-    let inputs: Vec<_> = parameters.iter().zip(graph.required_inputs()).map(|(&it, port)| (stems[it].as_str(), port.value)).collect();
+    let (lines, stems, mut weights) =
+        (script.tidy_lines(), script.stems.take(), script.weights.take());
+    let inputs: Vec<_> = parameters
+        .iter()
+        .zip(graph.required_inputs())
+        .map(|(&it, port)| (stems[it].as_str(), port.value))
+        .collect();
     let mut body = naming::body(&lines, &stems, &parameters);
     if has_word(&body, DEVICE) {
         let stored = weights.tensors.first().map(|(key, _)| format!("self.{key}"));
-        let given = inputs.iter().find(|(_, value)| facts[*value].container.is_none()).map(|it| it.0.to_owned());
+        let given = inputs
+            .iter()
+            .find(|(_, value)| facts[*value].container.is_none())
+            .map(|it| it.0.to_owned());
         let tensor = stored.or(given).unwrap_or_else(|| {
-            weights.declarations.push("self.register_buffer(\"anchor\", torch.empty(0), persistent=False)".to_owned());
+            weights.declarations.push(
+                "self.register_buffer(\"anchor\", torch.empty(0), persistent=False)".to_owned(),
+            );
             "self.anchor".to_owned()
         });
         body = format!("        {DEVICE} = {tensor}.device\n{body}");
     }
     weights.declarations.extend(style.is_traced.then(|| "self.trace = {}".to_owned()));
     let declarations: String = weights.declarations.iter().map(|line| wrapped(2, line)).collect();
-    let arguments: String = inputs.iter().map(|(name, value)| format!(", {name}: {}", annotation(&facts[*value]))).collect();
-    let result = match &graph.main().outputs.iter().map(|port| annotation(&facts[port.value])).collect::<Vec<_>>()[..] {
+    let arguments: String = inputs
+        .iter()
+        .map(|(name, value)| format!(", {name}: {}", annotation(&facts[*value])))
+        .collect();
+    let result = match &graph
+        .main()
+        .outputs
+        .iter()
+        .map(|port| annotation(&facts[port.value]))
+        .collect::<Vec<_>>()[..]
+    {
         [] => "tuple[()]".to_owned(),
         [only] => only.clone(),
-        several if several.len() > 3 && several.iter().all(|it| *it == several[0]) => format!("tuple[{}, ...]", several[0]),
+        several if several.len() > 3 && several.iter().all(|it| *it == several[0]) => {
+            format!("tuple[{}, ...]", several[0])
+        }
         several => format!("tuple[{}]", joined(several)),
     };
     let signature = wrapped(1, &format!("def forward(self{arguments}) -> {result}:"));
@@ -90,6 +118,10 @@ pub(super) fn files(graph: &Graph, style: &Style, translation: Translation) -> R
          WEIGHTS = Path(__file__).with_name(\"{WEIGHTS}\")\n\n\n{code}",
         imports(&code),
     );
-    let stored = encode_safetensors(&weights.tensors).map_err(|cause| fault!(Unsupported, "{cause}"))?;
-    Ok([File { name: "model.py".to_owned(), bytes: text.into_bytes() }, File { name: WEIGHTS.to_owned(), bytes: stored }])
+    let stored =
+        encode_safetensors(&weights.tensors).map_err(|cause| fault!(Unsupported, "{cause}"))?;
+    Ok([
+        File { name: "model.py".to_owned(), bytes: text.into_bytes() },
+        File { name: WEIGHTS.to_owned(), bytes: stored },
+    ])
 }

@@ -49,14 +49,16 @@ fn deaths(lines: &[Line], variables: usize, parameters: &[usize]) -> Vec<usize> 
     for (at, line) in (1..).zip(lines) {
         loops.retain(|&(_, last)| at <= last);
         if line.kind == Kind::Loop {
-            loops.push((at, at + lines[at..].iter().take_while(|it| it.depth > line.depth).count()));
+            loops
+                .push((at, at + lines[at..].iter().take_while(|it| it.depth > line.depth).count()));
         }
         for variable in mentions(&line.text).chain(line.targets.iter().copied()) {
             births[variable] = births[variable].min(at);
             // What a loop takes from outside must last for all its passes.
             let outermost = loops.iter().find(|(first, _)| births[variable] < *first);
             let here = 2 * at + usize::from(line.targets.is_empty() || births[variable] == at);
-            deaths[variable] = deaths[variable].max(outermost.map_or(here, |(_, last)| 2 * last + 1));
+            deaths[variable] =
+                deaths[variable].max(outermost.map_or(here, |(_, last)| 2 * last + 1));
         }
     }
     deaths
@@ -72,9 +74,13 @@ pub(super) fn body(lines: &[Line], stems: &[String], parameters: &[usize]) -> St
         living.retain(|&variable| deaths[variable] > 2 * at);
         for variable in mentions(&line.text).chain(line.targets.iter().copied()) {
             if names[variable].is_empty() {
-                let (stem, taken) = (&stems[variable], living.iter().map(|&it| &names[it]).collect::<HashSet<_>>());
-                let mut candidates = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
-                names[variable] = candidates.find(|name| !taken.contains(name)).expect("they never end");
+                let (stem, taken) =
+                    (&stems[variable], living.iter().map(|&it| &names[it]).collect::<HashSet<_>>());
+                let mut candidates = [stem.clone()]
+                    .into_iter()
+                    .chain((2..).map(|number| format!("{stem}_{number}")));
+                names[variable] =
+                    candidates.find(|name| !taken.contains(name)).expect("they never end");
                 living.push(variable);
             }
         }
@@ -84,7 +90,8 @@ pub(super) fn body(lines: &[Line], stems: &[String], parameters: &[usize]) -> St
         }
         let targets: Vec<_> = line.targets.iter().map(|&target| names[target].as_str()).collect();
         let assigns = if targets.is_empty() { String::new() } else { targets.join(", ") + " = " };
-        text += &wrapped(line.depth + 2, &(assigns + &with_names(&line.text, |it| names[it].clone())));
+        text +=
+            &wrapped(line.depth + 2, &(assigns + &with_names(&line.text, |it| names[it].clone())));
     }
     text.trim_start_matches('\n').to_owned()
 }

@@ -54,7 +54,10 @@ pub(super) fn mentions(text: &str) -> impl Iterator<Item = usize> {
 
 pub(super) fn with_names(text: &str, name: impl Fn(usize) -> String) -> String {
     let mut names = mentions(text).map(name);
-    text.split(MARK).step_by(2).map(|plain| plain.to_owned() + &names.next().unwrap_or_default()).collect()
+    text.split(MARK)
+        .step_by(2)
+        .map(|plain| plain.to_owned() + &names.next().unwrap_or_default())
+        .collect()
 }
 
 impl Script {
@@ -69,7 +72,8 @@ impl Script {
     }
 
     fn push(&self, kind: Kind, targets: &[String], text: String) {
-        let (targets, section) = (targets.iter().flat_map(|it| mentions(it)).collect(), self.section.borrow().clone());
+        let (targets, section) =
+            (targets.iter().flat_map(|it| mentions(it)).collect(), self.section.borrow().clone());
         self.lines.borrow_mut().push(Line { depth: self.depth(), kind, targets, text, section });
     }
 
@@ -79,7 +83,13 @@ impl Script {
     }
 
     /// With a count above 1, the expression is unpacked.
-    pub(super) fn set_all(&self, kind: Kind, stem: &str, count: usize, expression: String) -> Vec<String> {
+    pub(super) fn set_all(
+        &self,
+        kind: Kind,
+        stem: &str,
+        count: usize,
+        expression: String,
+    ) -> Vec<String> {
         let targets: Vec<_> = (0..count).map(|_| self.variable(stem)).collect();
         self.push(kind, &targets, expression);
         targets
@@ -132,7 +142,8 @@ impl Script {
 /// The text of `line` with the expression of the line before it inside, if that is right and reads well.
 fn merged(before: &Line, line: &Line, reads: &[usize]) -> Option<String> {
     let (&[target], Kind::Pure) = (&before.targets[..], before.kind) else { return None };
-    let is_near = before.depth == line.depth && (before.section == line.section || before.section.is_empty() || line.section.is_empty());
+    let is_near = before.depth == line.depth
+        && (before.section == line.section || before.section.is_empty() || line.section.is_empty());
     (is_near && reads[target] == 1).then_some(())?;
     let (head, tail) = line.text.split_once(&mark(target))?;
     let text = match needs_brackets(head, &before.text, tail) {

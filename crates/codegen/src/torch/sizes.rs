@@ -25,15 +25,22 @@ pub(super) fn follow(call: &Call, job: &Job) -> Option<Vec<Term>> {
 
 fn of_shape(operator: &op::Shape, job: &Job) -> Option<Term> {
     let dims = job.fact(0).dims().ok()?;
-    let bound = |at: i64| (if at < 0 { at + dims.len() as i64 } else { at }).clamp(0, dims.len() as i64) as usize;
+    let bound = |at: i64| {
+        (if at < 0 { at + dims.len() as i64 } else { at }).clamp(0, dims.len() as i64) as usize
+    };
     let x = job.tensor(0).ok()?;
     let size = |axis: usize| {
         let shown = dims[axis].to_string();
-        let is_word = dims[axis].is_named() && shown.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_word =
+            dims[axis].is_named() && shown.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let stem = local_names().fresh(if is_word { &shown } else { "" }, "size");
-        dims[axis].number().map_or_else(|| job.script.share(&stem, format!("{x}.shape[{axis}]")), |it| it.to_string())
+        dims[axis].number().map_or_else(
+            || job.script.share(&stem, format!("{x}.shape[{axis}]")),
+            |it| it.to_string(),
+        )
     };
-    let items: Vec<_> = (bound(operator.start)..bound(operator.end.unwrap_or(i64::MAX))).map(size).collect();
+    let items: Vec<_> =
+        (bound(operator.start)..bound(operator.end.unwrap_or(i64::MAX))).map(size).collect();
     Some(Term::Sizes { shape: vec![items.len()], items })
 }
 
@@ -45,7 +52,10 @@ fn moved(call: &Call, job: &Job) -> Option<Vec<Term>> {
             Some(value) if call.operator.moves().contains(&index) => {
                 let first = all.len() as i64;
                 all.extend(value.ready_items()?);
-                Some(Tensor::new(&value.fact.fixed_shape()?, (first..all.len() as i64).collect()).ok()?)
+                Some(
+                    Tensor::new(&value.fact.fixed_shape()?, (first..all.len() as i64).collect())
+                        .ok()?,
+                )
             }
             Some(value) => Some(value.fact.tensor()?.clone()),
             None => None,
@@ -70,12 +80,20 @@ fn computed(call: &Call, job: &Job, len: usize) -> Option<Vec<String>> {
     if call.get::<op::Reduce>().is_some_and(|it| it.reduction == op::Reduction::Prod) && len == 1 {
         return Some(vec![job.script.share("size", job.inputs[0].ready_items()?.join(" * "))]);
     }
-    let function = call.get::<op::Binary>().map(|it| it.function).or(call.get::<op::Variadic>().map(|it| it.function))?;
-    let operands: Vec<_> = job.inputs.iter().map(|value| stretched(value, len)).collect::<Option<_>>()?;
+    let function = call
+        .get::<op::Binary>()
+        .map(|it| it.function)
+        .or(call.get::<op::Variadic>().map(|it| it.function))?;
+    let operands: Vec<_> =
+        job.inputs.iter().map(|value| stretched(value, len)).collect::<Option<_>>()?;
     let [a, b] = &operands[..] else { return None };
     let known: Vec<_> = job.outputs[0].sizes().ok()?.iter().map(Dim::number).collect();
     // Python's division rounds down, and ONNX's towards zero.
-    let has_no_sign = || job.inputs.iter().all(|it| it.fact.sizes().is_ok_and(|it| it.iter().all(Dim::is_non_negative)));
+    let has_no_sign = || {
+        job.inputs
+            .iter()
+            .all(|it| it.fact.sizes().is_ok_and(|it| it.iter().all(Dim::is_non_negative)))
+    };
     let item = |at: usize| {
         let (a, b) = (&a[at], &b[at]);
         let expression = match (function, known[at]) {

@@ -59,7 +59,9 @@ fn longest_brackets(text: &str) -> Option<(usize, usize)> {
     for (at, c) in text.char_indices() {
         match c {
             '(' | '[' => open.push(at),
-            ')' | ']' => pairs.extend(open.pop().filter(|_| open.is_empty()).map(|from| (from, at))),
+            ')' | ']' => {
+                pairs.extend(open.pop().filter(|_| open.is_empty()).map(|from| (from, at)))
+            }
             _ => {}
         }
     }
@@ -72,7 +74,8 @@ pub(super) fn wrapped(depth: usize, text: &str) -> String {
     let brackets = longest_brackets(text).filter(|_| indent.len() + text.len() > WIDTH);
     let Some((from, to)) = brackets else { return format!("{indent}{text}\n") };
     let inside = &text[from + 1..to];
-    let pieces: Vec<_> = split_outside(inside, ',').map(str::trim).filter(|it| !it.is_empty()).collect();
+    let pieces: Vec<_> =
+        split_outside(inside, ',').map(str::trim).filter(|it| !it.is_empty()).collect();
     // A comma after the only piece would make a tuple.
     let middle = match pieces.len() < 2 || indent.len() + 4 + inside.len() <= WIDTH {
         true => wrapped(depth + 1, inside),

@@ -17,7 +17,10 @@ pub(super) enum Term {
     /// A variable that holds a tensor, a list for a sequence, or `None` for an empty optional.
     Code(String),
     /// A tensor of int64 whose elements are Python's integers, each a variable or a number.
-    Sizes { items: Vec<String>, shape: Vec<usize> },
+    Sizes {
+        items: Vec<String>,
+        shape: Vec<usize>,
+    },
     Constant(Tensor),
     /// A constant that has a name.
     Stored(Stored),
@@ -54,7 +57,8 @@ impl Value {
     pub(super) fn ready_items(&self) -> Option<Vec<String>> {
         match &self.term {
             Term::Sizes { items, .. } => Some(items.clone()),
-            _ => literal::elements(self.fact.tensor().filter(|it| it.len() <= 4 * MOST_UNPACKED)?).ok(),
+            _ => literal::elements(self.fact.tensor().filter(|it| it.len() <= 4 * MOST_UNPACKED)?)
+                .ok(),
         }
     }
 }
@@ -78,7 +82,11 @@ impl Script {
 
     fn spelled(&self, items: &[String], shape: &[usize], typed: &str) -> String {
         let data = if shape.is_empty() { items[0].clone() } else { list(items) };
-        let reshape = if shape.len() > 1 { format!(".reshape({})", literal::joined(shape)) } else { String::new() };
+        let reshape = if shape.len() > 1 {
+            format!(".reshape({})", literal::joined(shape))
+        } else {
+            String::new()
+        };
         self.set("x", format!("torch.tensor({data}{typed}, device=device){reshape}"))
     }
 
@@ -97,7 +105,9 @@ impl Script {
             (Some(items), _) => Some(items),
             (_, Some(0)) => Some(Vec::new()),
             (_, Some(1)) => Some(vec![self.number(value)?]),
-            (_, Some(len @ ..=MOST_UNPACKED)) => Some(self.set_all(Kind::Pure, "size", len, self.list(value)?)),
+            (_, Some(len @ ..=MOST_UNPACKED)) => {
+                Some(self.set_all(Kind::Pure, "size", len, self.list(value)?))
+            }
             _ => None,
         })
     }

@@ -35,7 +35,15 @@ pub(super) struct Translator<'a> {
 pub(super) fn translate(graph: &Graph, style: &Style) -> Result<Translation, Vec<Refusal>> {
     let facts = Facts::of(graph);
     let layers = Layers::find(graph, &facts, &style.weight_names);
-    let own = Translator { graph, script: Script::default(), facts, style, layers, terms: RefCell::default(), refusals: RefCell::default() };
+    let own = Translator {
+        graph,
+        script: Script::default(),
+        facts,
+        style,
+        layers,
+        terms: RefCell::default(),
+        refusals: RefCell::default(),
+    };
     let (mut names, mut parameters) = (local_names(), Vec::new());
     for port in graph.required_inputs() {
         let variable = own.script.variable(&names.fresh(&graph[port.value].name, "input"));
@@ -46,21 +54,36 @@ pub(super) fn translate(graph: &Graph, style: &Style) -> Result<Translation, Vec
     let results = own.body(BodyId::MAIN);
     own.script.section.take();
     let returned = graph.main().outputs.iter().zip(&results).filter_map(|(port, result)| {
-        own.check_port("output", port.value, nodes::check_type(&result.fact).and_then(|()| own.script.tensor(result)))
+        own.check_port(
+            "output",
+            port.value,
+            nodes::check_type(&result.fact).and_then(|()| own.script.tensor(result)),
+        )
     });
     let returned: Vec<_> = returned.collect();
-    own.script.statement(if returned.is_empty() { "return ()".to_owned() } else { format!("return {}", literal::joined(returned)) });
+    own.script.statement(if returned.is_empty() {
+        "return ()".to_owned()
+    } else {
+        format!("return {}", literal::joined(returned))
+    });
     match own.refusals.into_inner() {
-        refusals if refusals.is_empty() => Ok(Translation { script: own.script, facts: own.facts, parameters }),
+        refusals if refusals.is_empty() => {
+            Ok(Translation { script: own.script, facts: own.facts, parameters })
+        }
         refusals => Err(refusals),
     }
 }
 
 /// A node's name as far as its first number, such as `encoder.layer.3`.
 fn section(name: &str) -> String {
-    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|it| !it.is_empty()).collect();
+    let words: Vec<_> = name
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .filter(|it| !it.is_empty())
+        .collect();
     let number = words.iter().position(|word| word.chars().all(|c| c.is_ascii_digit()));
-    let mut path = number.filter(|&at| at > 0 && at + 1 < words.len()).map_or(Vec::new(), |at| words[..=at].to_vec());
+    let mut path = number
+        .filter(|&at| at > 0 && at + 1 < words.len())
+        .map_or(Vec::new(), |at| words[..=at].to_vec());
     path.dedup();
     path.join(".")
 }
@@ -68,7 +91,8 @@ fn section(name: &str) -> String {
 impl Translator<'_> {
     fn check_port<T>(&self, side: &str, value: ValueId, outcome: Result<T>) -> Option<T> {
         let refuse = |fault: Fault| {
-            let fault = fault!(Unsupported, "the {side} {}: {fault}", quote_name(&self.graph[value].name));
+            let fault =
+                fault!(Unsupported, "the {side} {}: {fault}", quote_name(&self.graph[value].name));
             self.refusals.borrow_mut().push(Refusal { node: None, fault });
         };
         outcome.map_err(refuse).ok()
@@ -81,7 +105,12 @@ impl Translator<'_> {
     fn value(&self, value: ValueId) -> Value {
         let stored = || Stored::of(self.graph, value, &self.style.weight_names).map(Term::Stored);
         // Only the result of a refused node has neither.
-        let term = self.terms.borrow_mut().entry(value).or_insert_with(|| stored().unwrap_or(Term::Code("x".to_owned()))).clone();
+        let term = self
+            .terms
+            .borrow_mut()
+            .entry(value)
+            .or_insert_with(|| stored().unwrap_or(Term::Code("x".to_owned())))
+            .clone();
         match &term {
             Term::Constant(tensor) => tensor.clone().into(),
             Term::Stored(stored) => Value { fact: Fact::constant(stored.tensor.clone()), term },
@@ -96,7 +125,9 @@ impl Translator<'_> {
                 self.script.section.replace(section(&self.graph[id].name));
             }
             match self.node(id) {
-                Ok(results) => results.into_iter().for_each(|(value, term)| self.record(body, value, term)),
+                Ok(results) => {
+                    results.into_iter().for_each(|(value, term)| self.record(body, value, term))
+                }
                 Err(fault) => self.refusals.borrow_mut().push(Refusal { node: Some(id), fault }),
             }
         }
@@ -116,16 +147,26 @@ impl Translator<'_> {
             Operand::Value(value) => self.value(*value),
             Operand::Constant(tensor) => tensor.clone().into(),
         });
-        let outputs: Vec<_> = node.outputs.iter().map(|it| it.map_or(Fact::default(), |it| self.facts[it].clone())).collect();
+        let outputs: Vec<_> = node
+            .outputs
+            .iter()
+            .map(|it| it.map_or(Fact::default(), |it| self.facts[it].clone()))
+            .collect();
         let job = Job { script: &self.script, node, inputs, outputs: &outputs };
         let (values, terms) = match self.layers.at(id) {
             Some(layer) => (&layer.outputs, layer.apply(&job)?),
-            None if node.bodies().next().is_some() => (&node.outputs, control::print(self, &call, &job)?),
+            None if node.bodies().next().is_some() => {
+                (&node.outputs, control::print(self, &call, &job)?)
+            }
             None => (&node.outputs, plain(&call, &job)?),
         };
         match values.iter().skip(terms.len()).flatten().next() {
             Some(_) => Err(fault!(Unsupported, "PyTorch has no form for one of these results")),
-            None => Ok(values.iter().zip(terms).filter_map(|(value, term)| Some(((*value)?, term))).collect()),
+            None => Ok(values
+                .iter()
+                .zip(terms)
+                .filter_map(|(value, term)| Some(((*value)?, term)))
+                .collect()),
         }
     }
 }
@@ -133,13 +174,18 @@ impl Translator<'_> {
 fn plain(call: &Call, job: &Job) -> Result<Vec<Term>> {
     // What is computed from a parameter must stay so, or no gradient would reach it.
     let is_settled = job.inputs.iter().all(|value| value.constant().is_some());
-    let known = |fact: &Fact| fact.tensor().filter(|it| is_settled || !it.dtype().is_float()).cloned().map(Term::Constant);
-    if let Some(terms) = job.outputs.iter().map(known).collect::<Option<_>>().or_else(|| sizes::follow(call, job)) {
+    let known = |fact: &Fact| {
+        fact.tensor().filter(|it| is_settled || !it.dtype().is_float()).cloned().map(Term::Constant)
+    };
+    if let Some(terms) =
+        job.outputs.iter().map(known).collect::<Option<_>>().or_else(|| sizes::follow(call, job))
+    {
         return Ok(terms);
     }
     nodes::print(call, job).or_else(|fault| match nodes::is_foldable(call, job) {
         true => {
-            let tensors = job.inputs.map(|value| value.fact.tensor().expect("it is foldable").clone());
+            let tensors =
+                job.inputs.map(|value| value.fact.tensor().expect("it is foldable").clone());
             Ok(call.operator.fold(&tensors)?.into_iter().map(Term::Constant).collect())
         }
         false => Err(fault),

@@ -30,10 +30,16 @@ fn is_setting(graph: &Graph, place: &Use) -> bool {
 }
 
 impl Stored {
-    pub(super) fn of(graph: &Graph, value: ValueId, weight_names: &HashSet<String>) -> Option<Stored> {
-        let (name, tensor) = (graph[value].name.clone(), graph[value].initializer.as_ref()?.tensor().ok()?.clone());
+    pub(super) fn of(
+        graph: &Graph,
+        value: ValueId,
+        weight_names: &HashSet<String>,
+    ) -> Option<Stored> {
+        let (name, tensor) =
+            (graph[value].name.clone(), graph[value].initializer.as_ref()?.tensor().ok()?.clone());
         // A mask's infinities would turn into NaN under weight decay.
-        let is_finite = || tensor.as_slice::<f32>().map_or(true, |it| it.iter().all(|x| x.abs() < f32::MAX));
+        let is_finite =
+            || tensor.as_slice::<f32>().map_or(true, |it| it.iter().all(|x| x.abs() < f32::MAX));
         let is_parameter = weight_names.contains(&name)
             && (tensor.dtype().is_float() && !tensor.dtype().is_narrow())
             && (tensor.rank() > 0 && !tensor.is_empty())
@@ -54,7 +60,12 @@ pub(super) struct Weights {
 
 impl Default for Weights {
     fn default() -> Weights {
-        Weights { names: attribute_names(), attributes: HashMap::new(), declarations: Vec::new(), tensors: Vec::new() }
+        Weights {
+            names: attribute_names(),
+            attributes: HashMap::new(),
+            declarations: Vec::new(),
+            tensors: Vec::new(),
+        }
     }
 }
 
@@ -83,10 +94,17 @@ impl Weights {
     }
 
     /// A submodule, with its tensors by their names in it.
-    pub(super) fn layer(&mut self, name: &str, stem: &str, constructor: &str, tensors: &[(String, Tensor)]) -> String {
+    pub(super) fn layer(
+        &mut self,
+        name: &str,
+        stem: &str,
+        constructor: &str,
+        tensors: &[(String, Tensor)],
+    ) -> String {
         let name = self.names.fresh(name, stem);
         self.declarations.push(format!("self.{name} = {constructor}"));
-        self.tensors.extend(tensors.iter().map(|(key, tensor)| (format!("{name}.{key}"), tensor.clone())));
+        self.tensors
+            .extend(tensors.iter().map(|(key, tensor)| (format!("{name}.{key}"), tensor.clone())));
         format!("self.{name}")
     }
 }

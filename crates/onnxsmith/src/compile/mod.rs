@@ -130,7 +130,9 @@ impl CompileOptions {
             Backend::C if !self.name.as_deref().is_none_or(onnxsmith_codegen::c::is_prefix) => {
                 "--name must be letters, digits and underscores, start with a letter, and not be `ox`"
             }
-            Backend::Torch if !self.name.as_deref().is_none_or(onnxsmith_codegen::torch::is_class_name) => {
+            Backend::Torch
+                if !self.name.as_deref().is_none_or(onnxsmith_codegen::torch::is_class_name) =>
+            {
                 "--name must be a name for a Python class, and none that the file uses otherwise"
             }
             _ => return Ok(()),

@@ -91,15 +91,21 @@ impl Conversation {
         let mut child = command.spawn().map_err(|error| not_run(&program, error))?;
         let output = BufReader::new(child.stdout.take().expect("it is piped"));
         let (sender, replies) = mpsc::channel();
-        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|it| sender.send(it)));
+        thread::spawn(move || {
+            output.lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
+        });
         Ok(Conversation { program, child, replies })
     }
 
     pub(super) fn reply(&self) -> Result<String, Failure> {
         self.replies.recv_timeout(PATIENCE).map_err(|error| {
             Failure::Untried(match error {
-                RecvTimeoutError::Timeout => format!("{} took over {} s", self.program, PATIENCE.as_secs()),
-                RecvTimeoutError::Disconnected => format!("{} ended without an answer", self.program),
+                RecvTimeoutError::Timeout => {
+                    format!("{} took over {} s", self.program, PATIENCE.as_secs())
+                }
+                RecvTimeoutError::Disconnected => {
+                    format!("{} ended without an answer", self.program)
+                }
             })
         })
     }

@@ -25,7 +25,8 @@ pub(super) fn build<'a>(
     let style = Style { class, weight_names: torch::weight_names(original), is_traced: false };
     let files = Vec::from(torch::print(graph, &style).map_err(Setback::Refused)?);
     let python = how.python.as_deref().unwrap_or(Path::new("python3"));
-    let program = verifies.then(|| Ok(Box::new(Module::start(graph, style, &files, python)?) as Box<dyn Program>));
+    let program = verifies
+        .then(|| Ok(Box::new(Module::start(graph, style, &files, python)?) as Box<dyn Program>));
     Ok(Built { files, program, arena_bytes: None })
 }
 
@@ -41,23 +42,36 @@ fn heed(reply: String, python: &str) -> Result<(), Failure> {
     match reply.split_once(' ') {
         _ if reply == "done" => Ok(()),
         Some(("wrong", cause)) => Err(Failure::Wrong(format!("the module raises {cause}"))),
-        Some(("untried", cause)) => Err(Failure::Untried(format!("{python} cannot run PyTorch ({cause}); --python names another"))),
+        Some(("untried", cause)) => Err(Failure::Untried(format!(
+            "{python} cannot run PyTorch ({cause}); --python names another"
+        ))),
         _ => Err(Failure::Untried(format!("{python} says {reply:?}"))),
     }
 }
 
 impl<'a> Module<'a> {
-    fn start(graph: &'a Graph, style: Style, files: &[File], python: &Path) -> Result<Module<'a>, Failure> {
+    fn start(
+        graph: &'a Graph,
+        style: Style,
+        files: &[File],
+        python: &Path,
+    ) -> Result<Module<'a>, Failure> {
         let bench = Bench::new()?;
         files.iter().try_for_each(|file| bench.put(&file.name, &file.bytes))?;
         bench.put("driver.py", include_bytes!("torch_driver.py"))?;
-        let driver = Conversation::start(Command::new(python).arg(bench.path("driver.py")).arg(&style.class))?;
+        let driver = Conversation::start(
+            Command::new(python).arg(bench.path("driver.py")).arg(&style.class),
+        )?;
         heed(driver.reply()?, &python.to_string_lossy())?;
         Ok(Module { graph, style, driver, bench })
     }
 
     /// All that the driver writes, by its keys.
-    fn execute(&mut self, module: &str, inputs: &[Datum]) -> Result<HashMap<String, Tensor>, Failure> {
+    fn execute(
+        &mut self,
+        module: &str,
+        inputs: &[Datum],
+    ) -> Result<HashMap<String, Tensor>, Failure> {
         let mut stored = Vec::new();
         for (key, input) in inputs.iter().enumerate() {
             stored.extend(input.as_tensor().map(|tensor| (key.to_string(), tensor.clone())));
@@ -67,7 +81,8 @@ impl<'a> Module<'a> {
                 stored.extend(items.map(|(index, item)| (format!("{key}.{index}"), item.clone())));
             }
         }
-        self.bench.put("inputs.safetensors", &encode_safetensors(&stored).map_err(Failure::Untried)?)?;
+        self.bench
+            .put("inputs.safetensors", &encode_safetensors(&stored).map_err(Failure::Untried)?)?;
         heed(self.driver.ask(module)?, "Python")?;
         let results = read_safetensors(&self.bench.path("outputs.safetensors"));
         Ok(results.map_err(|error| Failure::Untried(error.cause))?.into_iter().collect())
@@ -93,13 +108,17 @@ impl Program for Module<'_> {
     fn trace(&mut self, inputs: &[Datum]) -> Result<Values, Failure> {
         if !self.bench.path("traced.py").exists() {
             let traced = torch::print(self.graph, &Style { is_traced: true, ..self.style.clone() });
-            let [text, _] = traced.map_err(|_| Failure::Untried("the code cannot be traced".to_owned()))?;
+            let [text, _] =
+                traced.map_err(|_| Failure::Untried("the code cannot be traced".to_owned()))?;
             self.bench.put("traced.py", &text.bytes)?;
         }
         let stored = self.execute("traced", inputs)?;
         let held = |value: ValueId| (value, unpack(&stored, &format!("v{}", value.index())));
-        let mut values: Values = self.graph.values().map(held).filter(|it| it.1 != Datum::Absent).collect();
-        values.extend(self.graph.main().outputs.iter().map(|port| port.value).zip(self.outputs(&stored)));
+        let mut values: Values =
+            self.graph.values().map(held).filter(|it| it.1 != Datum::Absent).collect();
+        values.extend(
+            self.graph.main().outputs.iter().map(|port| port.value).zip(self.outputs(&stored)),
+        );
         Ok(values)
     }
 }

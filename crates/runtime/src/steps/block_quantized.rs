@@ -75,7 +75,9 @@ impl Kernel for BlockProduct<PackedBlocks> {
     fn run(&self, job: &Job) -> Option<Outputs> {
         let (input, shape) = (job.dense(job.input(&self.input)?), job.shape()?);
         // An addend has stretched the product.
-        if input.len() / self.weights.rows() * self.weights.cols() != shape.iter().product() {
+        if input.len() / self.weights.rows() * self.weights.cols()
+            != shape.iter().product::<usize>()
+        {
             return None;
         }
         Some(smallvec![self.epilogue.apply(

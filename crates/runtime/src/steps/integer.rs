@@ -295,7 +295,7 @@ impl PackedIntegerProduct {
     fn multiply(&self, job: &Job, words: &View, zero: u8, scales: &[f32]) -> Option<View> {
         let (rows, shape) = (words.shape[0], job.shape()?);
         // A factor or an addend has stretched the product.
-        (rows * scales.len() == shape.iter().product()).then_some(())?;
+        (rows * scales.len() == shape.iter().product::<usize>()).then_some(())?;
         let sizes = Sizes2d { batch: 1, input: [1, rows], output: [1, rows] };
         self.work.epilogue.apply(job, shape, std::convert::identity, |out, epilogue| {
             kernels::integer_conv2d(

@@ -109,7 +109,7 @@ impl Kernel for Linear<Packed> {
         let Packed { sizes: [depth, columns], ref values } = self.weights;
         let rows = input.len() / depth;
         // An addend has stretched the product.
-        if rows * columns != shape.iter().product() {
+        if rows * columns != shape.iter().product::<usize>() {
             return None;
         }
         let input = job.reshape(&input, &[rows, depth])?;

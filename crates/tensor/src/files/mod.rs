@@ -8,10 +8,10 @@ mod safetensors;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use self::safetensors::{encode_safetensors, read_safetensors};
 pub use atomic::AtomicFile;
 pub use npy::read_npy;
 pub use npz::{read_npz, write_npz};
-pub use safetensors::{encode_safetensors, read_safetensors};
 
 /// Why a tensor file cannot be read or written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

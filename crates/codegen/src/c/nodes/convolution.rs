@@ -49,10 +49,17 @@ fn group_start(channel: &str, groups: usize, own: usize, other: usize) -> String
     }
 }
 
-pub(in crate::c) fn convolve(p: &mut Program, [input, weights]: [&View; 2], bias: Option<&View>, geometry: &Geometry, out: &View) {
+pub(in crate::c) fn convolve(
+    p: &mut Program,
+    [input, weights]: [&View; 2],
+    bias: Option<&View>,
+    geometry: &Geometry,
+    out: &View,
+) {
     let (depth, mut f) = (weights.shape[1], Routine::default());
     let groups = input.shape[1].checked_div(depth).unwrap_or(1);
-    let (x, w, bias) = (f.read("x", input), f.read("w", weights), bias.map(|it| f.read("bias", it)));
+    let (x, w, bias) =
+        (f.read("x", input), f.read("w", weights), bias.map(|it| f.read("bias", it)));
     let y = f.write("y", out);
     f.each_of(out, |f, i| {
         let sum = Sum::declare(f, input.dtype, &bias.map_or("0".to_owned(), |it| it.at(&i[1..2])));
@@ -75,26 +82,44 @@ fn geometry(conv: &op::Conv, job: &Job) -> Result<Geometry> {
 
 pub(super) fn conv(operator: &op::Conv, p: &mut Program, job: &Job) -> Result<Vec<View>> {
     let out = p.make(job.dtype(), job.shape());
-    convolve(p, [&job.inputs[0], &job.inputs[1]], job.inputs.get(2), &geometry(operator, job)?, &out);
+    convolve(
+        p,
+        [&job.inputs[0], &job.inputs[1]],
+        job.inputs.get(2),
+        &geometry(operator, job)?,
+        &out,
+    );
     Ok(vec![out])
 }
 
-pub(super) fn conv_integer(operator: &op::ConvInteger, p: &mut Program, job: &Job) -> Result<Vec<View>> {
+pub(super) fn conv_integer(
+    operator: &op::ConvInteger,
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
     let rank = job.shape().len();
     let order = if p.level == 0 { row_major(rank) } else { channels_last(rank) };
-    let [x, w] = [0, 1].map(|side| centred(p, &job.inputs[side], job.inputs.get(side + 2), rank - 1, &order));
+    let [x, w] = [0, 1]
+        .map(|side| centred(p, &job.inputs[side], job.inputs.get(side + 2), rank - 1, &order));
     let out = p.make_in(DType::I32, job.shape(), &order);
     convolve(p, [&x, &w], None, &geometry(&operator.conv, job)?, &out);
     Ok(vec![out])
 }
 
 /// Each input pixel adds to the pixels that a convolution back to the input would read for it.
-pub(super) fn transposed(operator: &op::ConvTranspose, p: &mut Program, job: &Job) -> Result<Vec<View>> {
-    let (input, weights, dtype, rank) = (&job.inputs[0], &job.inputs[1], job.dtype(), job.shape().len());
+pub(super) fn transposed(
+    operator: &op::ConvTranspose,
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
+    let (input, weights, dtype, rank) =
+        (&job.inputs[0], &job.inputs[1], job.dtype(), job.shape().len());
     let geometry = operator.geometry(job.facts[1], &input.shape[2..], &job.shape()[2..])?;
     let is_fast = p.is_fast_for(dtype) && operator.groups() == 1 && input.len() > 0;
-    let out = p.make_in(dtype, job.shape(), &if is_fast { channels_last(rank) } else { row_major(rank) });
-    let bias = job.inputs.get(2).map(|bias| (2..rank).fold(bias.clone(), |view, _| view.unsqueezed(1)));
+    let out =
+        p.make_in(dtype, job.shape(), &if is_fast { channels_last(rank) } else { row_major(rank) });
+    let bias =
+        job.inputs.get(2).map(|bias| (2..rank).fold(bias.clone(), |view, _| view.unsqueezed(1)));
     p.copy_into(&out, &bias.unwrap_or(View::number(dtype, 0.0)));
     if is_fast {
         steps::spread(p, input, weights, &geometry, &out);

@@ -5,7 +5,11 @@ use onnxsmith_ops::operators::{Arithmetic, Broadcast, Granularity};
 use super::prelude::*;
 
 /// All operands broadcast to the result.
-fn map(p: &mut Program, job: &Job, formula: impl FnOnce(&mut Routine, &[String]) -> String) -> Result<Vec<View>> {
+fn map(
+    p: &mut Program,
+    job: &Job,
+    formula: impl FnOnce(&mut Routine, &[String]) -> String,
+) -> Result<Vec<View>> {
     Ok(vec![p.map(job.dtype(), job.shape(), &job.operands(), formula)])
 }
 
@@ -30,7 +34,12 @@ pub(super) fn shift(operator: &op::BitShift, p: &mut Program, job: &Job) -> Resu
 }
 
 /// Combines the first variable with each of the others, in turn.
-fn fold(f: &mut Routine, functions: impl IntoIterator<Item = Arithmetic>, dtype: DType, v: &[String]) -> String {
+fn fold(
+    f: &mut Routine,
+    functions: impl IntoIterator<Item = Arithmetic>,
+    dtype: DType,
+    v: &[String],
+) -> String {
     for (function, next) in functions.into_iter().zip(&v[1..]) {
         let combined = formulas::binary(f, function, [dtype; 2], &v[0], next);
         code!(f, "{} = {combined};", v[0]);
@@ -46,9 +55,12 @@ pub(super) fn clip(_: &op::Clip, p: &mut Program, job: &Job) -> Result<Vec<View>
     let dtype = job.dtype();
     // A bound that is left out is the type's finite limit.
     let limit = if dtype == DType::F32 { f32::MAX.into() } else { f64::MAX };
-    let bound = |index, limit| job.inputs.get(index).map_or(View::number(dtype, limit), |it| it.permuted(&[]));
+    let bound = |index, limit| {
+        job.inputs.get(index).map_or(View::number(dtype, limit), |it| it.permuted(&[]))
+    };
     let inputs = [job.inputs[0].clone(), bound(1, -limit), bound(2, limit)];
-    let formula = |f: &mut Routine, v: &[String]| fold(f, [Arithmetic::Max, Arithmetic::Min], dtype, v);
+    let formula =
+        |f: &mut Routine, v: &[String]| fold(f, [Arithmetic::Max, Arithmetic::Min], dtype, v);
     Ok(vec![p.map(dtype, job.shape(), &inputs, formula)])
 }
 
@@ -58,7 +70,8 @@ pub(super) fn prelu(operator: &op::PRelu, p: &mut Program, job: &Job) -> Result<
         return Err(fault!(Unsupported, "C has no form for this PRelu"));
     }
     if p.is_fast_for(dtype) {
-        let formula = |_: &mut Routine, _: &[String]| "ox_if_less(v0, ox_splat(0), v0 * v1, v0)".to_owned();
+        let formula =
+            |_: &mut Routine, _: &[String]| "ox_if_less(v0, ox_splat(0), v0 * v1, v0)".to_owned();
         return Ok(vec![p.map_lanes(job.shape(), &job.operands(), formula)]);
     }
     map(p, job, |_, _| "v0 < 0 ? v0 * v1 : v0".to_owned())
@@ -101,7 +114,11 @@ fn quantization_operands(granularity: Granularity, job: &Job) -> Result<Vec<View
     Ok(vec![x.clone(), spread(&job.inputs[1])?, spread(&zero)?])
 }
 
-pub(super) fn quantize(operator: &op::QuantizeLinear, p: &mut Program, job: &Job) -> Result<Vec<View>> {
+pub(super) fn quantize(
+    operator: &op::QuantizeLinear,
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
     let (to, inputs) = (job.dtype(), quantization_operands(operator.granularity, job)?);
     if operator.precision.unwrap_or(inputs[1].dtype) != DType::F32 || to.bits() > Some(16) {
         return Err(fault!(Unsupported, "C has no form for quantisation in this precision"));
@@ -109,11 +126,18 @@ pub(super) fn quantize(operator: &op::QuantizeLinear, p: &mut Program, job: &Job
     let [lowest, highest] = extremes(to);
     Ok(vec![p.map(to, job.shape(), &inputs, |f, _| {
         f.line("float count = nearbyintf((float)v0 / (float)v1) + (float)v2;");
-        format!("({})(count > {highest} ? {highest} : count > {lowest} ? count : {lowest})", type_of(to))
+        format!(
+            "({})(count > {highest} ? {highest} : count > {lowest} ? count : {lowest})",
+            type_of(to)
+        )
     })])
 }
 
-pub(super) fn dequantize(operator: &op::DequantizeLinear, p: &mut Program, job: &Job) -> Result<Vec<View>> {
+pub(super) fn dequantize(
+    operator: &op::DequantizeLinear,
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
     let inputs = quantization_operands(operator.granularity, job)?;
     let formula = |_: &mut Routine, _: &[String]| "((float)v0 - (float)v2) * v1".to_owned();
     Ok(vec![p.map(job.dtype(), job.shape(), &inputs, formula)])

@@ -46,7 +46,8 @@ pub(super) fn expand(_: &op::Expand, p: &mut Program, job: &Job) -> Result<Vec<V
 
 pub(super) fn tile(_: &op::Tile, p: &mut Program, job: &Job) -> Result<Vec<View>> {
     let x = &job.inputs[0];
-    let repeat = |((size, stride), full): ((usize, isize), &usize)| [(full / size, 0), (size, stride)];
+    let repeat =
+        |((size, stride), full): ((usize, isize), &usize)| [(full / size, 0), (size, stride)];
     let repeated = x.with_axes(x.axes().into_iter().zip(job.shape()).flat_map(repeat));
     let view = p.reshape(&repeated, job.shape());
     settle(p, [view])

@@ -35,7 +35,13 @@ impl Sum {
 }
 
 /// MatMul, into a result of this type and shape.
-pub(in crate::c) fn multiply(p: &mut Program, a: &View, b: &View, dtype: DType, shape: &[usize]) -> View {
+pub(in crate::c) fn multiply(
+    p: &mut Program,
+    a: &View,
+    b: &View,
+    dtype: DType,
+    shape: &[usize],
+) -> View {
     let (mut a, mut b, mut full) = (a.clone(), b.clone(), shape.to_vec());
     if b.rank() == 1 {
         b = b.unsqueezed(1);
@@ -56,7 +62,11 @@ pub(in crate::c) fn multiply(p: &mut Program, a: &View, b: &View, dtype: DType, 
     f.each_of(&out, |f, i| {
         let sum = Sum::declare(f, a.dtype, "0");
         f.each("k", &[depth], |f, k| {
-            sum.add(f, &left.at(&replaced(i, stack + 1, &k[0])), &right.at(&replaced(i, stack, &k[0])));
+            sum.add(
+                f,
+                &left.at(&replaced(i, stack + 1, &k[0])),
+                &right.at(&replaced(i, stack, &k[0])),
+            );
         });
         sum.store(f, &y.at(i), dtype);
     });
@@ -69,11 +79,19 @@ pub(super) fn matmul(_: &op::MatMul, p: &mut Program, job: &Job) -> Result<Vec<V
 }
 
 /// Bytes less their zero point, laid out in this order. `later` axes follow that of a list of zero points.
-pub(in crate::c) fn centred(p: &mut Program, bytes: &View, zero: Option<&View>, later: usize, order: &[usize]) -> View {
+pub(in crate::c) fn centred(
+    p: &mut Program,
+    bytes: &View,
+    zero: Option<&View>,
+    later: usize,
+    order: &[usize],
+) -> View {
     let zero = match zero {
         None => View::number(DType::I16, 0.0),
         Some(zero) if zero.len() == 1 => zero.permuted(&[]),
-        Some(zero) if zero.rank() == 1 => (0..later).fold(zero.clone(), |view, _| view.unsqueezed(1)),
+        Some(zero) if zero.rank() == 1 => {
+            (0..later).fold(zero.clone(), |view, _| view.unsqueezed(1))
+        }
         Some(zero) => zero.clone(),
     };
     let out = p.make_in(DType::I16, &bytes.shape, order);
@@ -81,7 +99,11 @@ pub(in crate::c) fn centred(p: &mut Program, bytes: &View, zero: Option<&View>, 
     out
 }
 
-pub(super) fn matmul_integer(_: &op::MatMulInteger, p: &mut Program, job: &Job) -> Result<Vec<View>> {
+pub(super) fn matmul_integer(
+    _: &op::MatMulInteger,
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
     let (a, b) = (&job.inputs[0], &job.inputs[1]);
     let a = centred(p, a, job.inputs.get(2), usize::from(a.rank() > 1), &row_major(a.rank()));
     // With the depth innermost on both sides, compilers vectorise the sums.

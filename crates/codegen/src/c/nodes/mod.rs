@@ -117,7 +117,9 @@ fn check_type(call: &Call, name: &str, fact: &Fact) -> Result<()> {
         || call.get::<op::BitCast>().is_some()
         || call.get::<op::Identity>().is_some();
     match fact.dtype {
-        _ if fact.container.is_some() => Err(fault!(Unsupported, "C has no form for {name} of {fact}")),
+        _ if fact.container.is_some() => {
+            Err(fault!(Unsupported, "C has no form for {name} of {fact}"))
+        }
         Some(dtype) if c_type(dtype).is_none() || is_half(dtype) && !only_stores => {
             Err(fault!(Unsupported, "C has no form for {name} of {dtype}"))
         }
@@ -147,7 +149,12 @@ pub(super) fn fixed(fact: &Fact) -> Result<(DType, Vec<usize>)> {
 }
 
 /// Prints a node of the operator `name`, and gives all its results.
-pub(super) fn print(program: &mut Program, call: &Call, name: &str, inputs: &Operands<View>) -> Result<Vec<View>> {
+pub(super) fn print(
+    program: &mut Program,
+    call: &Call,
+    name: &str,
+    inputs: &Operands<View>,
+) -> Result<Vec<View>> {
     let facts = inputs.map(View::fact);
     let facts = facts.map(|fact| fact);
     check(call, name, &facts)?;

@@ -6,7 +6,11 @@ use super::prelude::*;
 fn precedes(dtype: DType, largest: bool, nan_first: bool, a: &str, b: &str) -> String {
     let by_size = format!("{a} {} {b}", if largest { ">" } else { "<" });
     let (nan, number) = if nan_first { (a, b) } else { (b, a) };
-    if dtype.is_float() { format!("{by_size} || (isnan({nan}) && !isnan({number}))") } else { by_size }
+    if dtype.is_float() {
+        format!("{by_size} || (isnan({nan}) && !isnan({number}))")
+    } else {
+        by_size
+    }
 }
 
 pub(super) fn position(operator: &op::ArgExtreme, p: &mut Program, job: &Job) -> Result<Vec<View>> {
@@ -41,17 +45,21 @@ pub(super) fn top(operator: &op::TopK, p: &mut Program, job: &Job) -> Result<Vec
     let (x, y, places) = (f.read("x", input), f.write("y", &values), f.write("indices", &indices));
     f.each_of(&values.sliced(axis, 0, 1), |f, i| {
         f.each("k", &[input.shape[axis]], |f, k| {
-            let [from, here, above] = [&*k[0], "at", "at - 1"].map(|index| replaced(i, axis, index));
+            let [from, here, above] =
+                [&*k[0], "at", "at - 1"].map(|index| replaced(i, axis, index));
             code!(f, "{} v = {};", type_of(input.dtype), x.at(&from));
             code!(f, "ptrdiff_t at = {0} < {count} ? {0} : {count};", k[0]);
-            let rises = precedes(input.dtype, operator.largest, operator.largest, "v", &y.at(&above));
+            let rises =
+                precedes(input.dtype, operator.largest, operator.largest, "v", &y.at(&above));
             let store = |f: &mut Routine, value: &str, index: &str| {
                 f.when(&[format!("at < {count}")], |f| {
                     code!(f, "{} = {value};", y.at(&here));
                     code!(f, "{} = {index};", places.at(&here));
                 });
             };
-            f.block(&format!("for (; at > 0 && ({rises}); at--)"), |f| store(f, &y.at(&above), &places.at(&above)));
+            f.block(&format!("for (; at > 0 && ({rises}); at--)"), |f| {
+                store(f, &y.at(&above), &places.at(&above))
+            });
             store(f, "v", &k[0]);
         });
     });

@@ -23,7 +23,9 @@ pub(super) fn pool(operator: &op::Pool, p: &mut Program, job: &Job) -> Result<Ve
             let divisor = |output: &[String]| divisor(&geometry, count_padding, output);
             match is_fast {
                 true => steps::pool(p, input, &geometry, Some(&divisor), &out),
-                false => sums(p, input, &geometry, &out, str::to_owned, |i| format!("sum / {}", divisor(i))),
+                false => sums(p, input, &geometry, &out, str::to_owned, |i| {
+                    format!("sum / {}", divisor(i))
+                }),
             }
         }
     }
@@ -38,7 +40,9 @@ fn divisor(geometry: &Geometry, count_padding: bool, output: &[String]) -> Strin
         let start = offset(&output[axis..=axis], &[geometry.strides[axis] as isize]);
         match (overhangs(geometry, axis), count_padding) {
             (false, _) => taps.to_string(),
-            (true, false) => format!("ox_taps_within({}, {taps}, {dilation}, {size})", shifted(&start, -before)),
+            (true, false) => {
+                format!("ox_taps_within({}, {taps}, {dilation}, {size})", shifted(&start, -before))
+            }
             (true, true) => {
                 let size = before.saturating_add(size).saturating_add(geometry.pads_end[axis]);
                 format!("ox_taps_within({start}, {taps}, {dilation}, {size})")
@@ -70,7 +74,13 @@ fn sums(
     p.call(f);
 }
 
-fn maxima(p: &mut Program, input: &View, geometry: &Geometry, indices: Option<(&View, bool)>, out: &View) {
+fn maxima(
+    p: &mut Program,
+    input: &View,
+    geometry: &Geometry,
+    indices: Option<(&View, bool)>,
+    out: &View,
+) {
     let (own, mut f) = (type_of(out.dtype), Routine::default());
     let (x, y) = (f.read("x", input), f.write("y", out));
     let indices = indices.map(|(view, column_major)| {
@@ -78,7 +88,10 @@ fn maxima(p: &mut Program, input: &View, geometry: &Geometry, indices: Option<(&
         if column_major {
             order[2..].reverse();
         }
-        (f.write("indices", view), View::dense(input.source.clone(), input.dtype, &input.shape, &order))
+        (
+            f.write("indices", view),
+            View::dense(input.source.clone(), input.dtype, &input.shape, &order),
+        )
     });
     let or_nan = if out.dtype.is_float() { " || isnan(v)" } else { "" };
     f.each_of(out, |f, i| {
@@ -105,15 +118,29 @@ pub(super) fn norm(operator: &op::LpPool, p: &mut Program, job: &Job) -> Result<
     let (input, out) = (&job.inputs[0], p.make(job.dtype(), job.shape()));
     let [power, root] = [operator.p, operator.p.recip()].map(|it| real(it, DType::F64));
     let geometry = operator.window.over(&input.shape[2..])?;
-    sums(p, input, &geometry, &out, |x| format!("pow(fabs({x}), {power})"), |_| format!("pow(sum, {root})"));
+    sums(
+        p,
+        input,
+        &geometry,
+        &out,
+        |x| format!("pow(fabs({x}), {power})"),
+        |_| format!("pow(sum, {root})"),
+    );
     Ok(vec![out])
 }
 
-pub(super) fn global_norm(operator: &op::GlobalLpPool, p: &mut Program, job: &Job) -> Result<Vec<View>> {
+pub(super) fn global_norm(
+    operator: &op::GlobalLpPool,
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
     let [power, root] = [operator.p, operator.p.recip()].map(|it| real(it, DType::F64));
-    let powers = p.map(DType::F64, &job.inputs[0].shape, &job.operands(), |_, _| format!("pow(fabs(v0), {power})"));
+    let powers = p.map(DType::F64, &job.inputs[0].shape, &job.operands(), |_, _| {
+        format!("pow(fabs(v0), {power})")
+    });
     let is_reduced: Vec<_> = (0..powers.rank()).map(|axis| axis >= 2).collect();
     let sums = over(p, Reduction::Sum, &powers, &is_reduced);
-    let formula = |_: &mut Routine, _: &[String]| cast(&format!("pow(v0, {root})"), DType::F64, job.dtype());
+    let formula =
+        |_: &mut Routine, _: &[String]| cast(&format!("pow(v0, {root})"), DType::F64, job.dtype());
     Ok(vec![p.map(job.dtype(), job.shape(), &[sums], formula)])
 }

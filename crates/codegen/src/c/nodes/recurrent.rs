@@ -26,14 +26,16 @@ pub(super) fn layer(layer: &Recurrent, p: &mut Program, job: &Job) -> Result<Vec
         return Err(fault!(Unsupported, "C has no form for a recurrent layer of this layout"));
     }
     let (steps, batch, hidden) = (x.shape[0], x.shape[1], job.inputs[2].shape[2]);
-    let (all, zero) = (p.make(dtype, &[steps, passes.len(), batch, hidden]), View::number(dtype, 0.0));
+    let (all, zero) =
+        (p.make(dtype, &[steps, passes.len(), batch, hidden]), View::number(dtype, 0.0));
     p.copy_into(&all, &zero);
     let state = |index| {
         let state = p.make(dtype, &[passes.len(), batch, hidden]);
         p.copy_into(&state, job.inputs.get(INITIAL_STATES + index).unwrap_or(&zero));
         state
     };
-    let states: Vec<_> = (0..1 + usize::from(matches!(layer.cell, Cell::Lstm { .. }))).map(state).collect();
+    let states: Vec<_> =
+        (0..1 + usize::from(matches!(layer.cell, Cell::Lstm { .. }))).map(state).collect();
     for (index, &backwards) in passes.iter().enumerate() {
         let own: Vec<_> = states.iter().map(|state| state.item(index)).collect();
         let all = all.permuted(&[1, 0, 2, 3]).item(index);
@@ -62,7 +64,9 @@ impl Pass<'_> {
         }
         let result = match self.layer.activations[self.index * count + function] {
             Activation::Plain(function) => formulas::of_real(function, self.dtype, name),
-            Activation::Affine { alpha, beta } => format!("{} * {name} + {}", number(alpha), number(beta)),
+            Activation::Affine { alpha, beta } => {
+                format!("{} * {name} + {}", number(alpha), number(beta))
+            }
             Activation::Scaled { function, alpha, beta } => {
                 code!(f, "{name} *= {};", number(beta));
                 format!("{} * ({})", number(alpha), formulas::of_real(function, self.dtype, name))
@@ -79,21 +83,33 @@ impl Pass<'_> {
         name: &'static str,
         gates: std::ops::Range<usize>,
     ) -> (Array, impl Fn(&mut Routine, &Array) + use<>) {
-        let (dtype, batch, hidden, columns) = (self.dtype, self.batch, self.hidden, gates.len() * self.hidden);
-        let weights = self.job.inputs[2].item(self.index).sliced(0, gates.start * hidden, columns).transposed();
+        let (dtype, batch, hidden, columns) =
+            (self.dtype, self.batch, self.hidden, gates.len() * self.hidden);
+        let weights = self.job.inputs[2]
+            .item(self.index)
+            .sliced(0, gates.start * hidden, columns)
+            .transposed();
         let is_fast = p.is_fast_for(dtype);
         let weights = if is_fast { steps::packed(p, &weights) } else { weights };
         let w = f.read(&format!("{name}_weights"), &weights);
         let sums = f.write(name, &p.make(dtype, &[batch, gates.len(), hidden]));
         let print = move |f: &mut Routine, state: &Array| match is_fast {
             true => f.block("", |f| {
-                steps::Layout::of_rows(batch, hidden as isize, [hidden, columns]).declare(f, "layout");
-                code!(f, "ox_product(&layout, {batch}, {}, {}, NULL, NULL, {name});", state.name, w.name);
+                steps::Layout::of_rows(batch, hidden as isize, [hidden, columns])
+                    .declare(f, "layout");
+                code!(
+                    f,
+                    "ox_product(&layout, {batch}, {}, {}, NULL, NULL, {name});",
+                    state.name,
+                    w.name
+                );
             }),
             false => f.each("j", &[batch, columns], |f, j| {
                 f.block("", |f| {
                     let sum = Sum::declare(f, dtype, "0");
-                    f.each("k", &[hidden], |f, k| sum.add(f, &state.at(&[&j[0], &k[0]]), &w.at(&[&k[0], &j[1]])));
+                    f.each("k", &[hidden], |f, k| {
+                        sum.add(f, &state.at(&[&j[0], &k[0]]), &w.at(&[&k[0], &j[1]]))
+                    });
                     sum.store(f, &format!("{name}[{}]", offset(j, &[columns as isize, 1])), dtype);
                 });
             }),
@@ -109,14 +125,22 @@ impl Pass<'_> {
         let mut f = Routine::default();
         let driven = f.read("driven", &p.reshape(&driven, &[steps, batch, gates, hidden]));
         let bias = f.read("bias", &self.by_gate(p, BIAS, 2 * gates));
-        let peepholes = self.job.inputs.get(PEEPHOLES).map(|_| f.read("peepholes", &self.by_gate(p, PEEPHOLES, 3)));
+        let peepholes = self
+            .job
+            .inputs
+            .get(PEEPHOLES)
+            .map(|_| f.read("peepholes", &self.by_gate(p, PEEPHOLES, 3)));
         let lengths = self.job.inputs.get(LENGTHS).map(|view| f.read("lengths", view));
-        let states: Vec<_> = ["h", "c"].iter().zip(states).map(|(name, view)| f.write(name, view)).collect();
+        let states: Vec<_> =
+            ["h", "c"].iter().zip(states).map(|(name, view)| f.write(name, view)).collect();
         let (y, h) = (f.write("y", all), &states[0]);
         let resets_first = cell == Cell::Gru { linear_before_reset: false };
         let (fed, feed) = self.feedback(p, &mut f, "fed", 0..gates - usize::from(resets_first));
         let recall = resets_first.then(|| {
-            (f.write("kept", &p.make(self.dtype, &[batch, hidden])), self.feedback(p, &mut f, "recalled", 2..3))
+            (
+                f.write("kept", &p.make(self.dtype, &[batch, hidden])),
+                self.feedback(p, &mut f, "recalled", 2..3),
+            )
         });
         if let Some(lengths) = &lengths {
             f.each("i", &[batch, hidden], |f, i| {
@@ -138,7 +162,9 @@ impl Pass<'_> {
                 let bias = bias.at(&[&(gates + gate).to_string(), &i[1]]);
                 format!("({} + {bias})", sums.at(&[&i[0], &row.to_string(), &i[1]]))
             };
-            let sum = |i: &[String], gate| format!("{} + {}", from_input(i, gate), from_state(i, &fed, gate, gate));
+            let sum = |i: &[String], gate| {
+                format!("{} + {}", from_input(i, gate), from_state(i, &fed, gate, gate))
+            };
             feed(f, h);
             if let Some((kept, (_, feed))) = &recall {
                 f.each("i", &[batch, hidden], |f, i| {
@@ -148,7 +174,8 @@ impl Pass<'_> {
                 feed(f, kept);
             }
             f.each("i", &[batch, hidden], |f, i| {
-                let is_running: Vec<_> = lengths.iter().map(|it| format!("t < {}", it.at(&i[..1]))).collect();
+                let is_running: Vec<_> =
+                    lengths.iter().map(|it| format!("t < {}", it.at(&i[..1]))).collect();
                 f.when(&is_running, |f| {
                     let next = match cell {
                         Cell::Simple => {
@@ -164,12 +191,26 @@ impl Pass<'_> {
                                     format!("reset * {}", from_state(i, &fed, 2, 2))
                                 }
                             };
-                            self.activate(f, "fresh", 1, &format!("{} + {recalled}", from_input(i, 2)), true);
+                            self.activate(
+                                f,
+                                "fresh",
+                                1,
+                                &format!("{} + {recalled}", from_input(i, 2)),
+                                true,
+                            );
                             format!("(1 - update) * fresh + update * {}", h.at(i))
                         }
                         Cell::Lstm { coupled_gates } => {
-                            let peephole = |gate: usize| Some(peepholes.as_ref()?.at(&[&gate.to_string(), &i[1]]));
-                            self.long_memory(f, coupled_gates, &states[1].at(i), |gate| sum(i, gate), peephole)
+                            let peephole = |gate: usize| {
+                                Some(peepholes.as_ref()?.at(&[&gate.to_string(), &i[1]]))
+                            };
+                            self.long_memory(
+                                f,
+                                coupled_gates,
+                                &states[1].at(i),
+                                |gate| sum(i, gate),
+                                peephole,
+                            )
                         }
                     };
                     code!(f, "{} = {next};", h.at(i));
@@ -190,7 +231,8 @@ impl Pass<'_> {
         peephole: impl Fn(usize) -> Option<String>,
     ) -> String {
         let gate = |f: &mut Routine, name: &str, gate: usize| {
-            let seen = peephole(gate).map_or(String::new(), |weight| format!(" + {weight} * {cell}"));
+            let seen =
+                peephole(gate).map_or(String::new(), |weight| format!(" + {weight} * {cell}"));
             self.activate(f, name, 0, &(sum(gate) + &seen), true);
         };
         gate(f, "input", 0);

@@ -17,16 +17,30 @@ pub(super) fn reduce(operator: &op::Reduce, p: &mut Program, job: &Job) -> Resul
     Ok(vec![p.reshape(&kept, job.shape())])
 }
 
-pub(super) fn global_pool(operator: &op::GlobalPool, p: &mut Program, job: &Job) -> Result<Vec<View>> {
+pub(super) fn global_pool(
+    operator: &op::GlobalPool,
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
     let is_reduced: Vec<_> = (0..job.shape().len()).map(|axis| axis >= 2).collect();
     Ok(vec![over(p, operator.reduction, &job.inputs[0], &is_reduced)])
 }
 
 /// The reduced axes stay, with size 1.
-pub(super) fn over(p: &mut Program, reduction: Reduction, input: &View, is_reduced: &[bool]) -> View {
+pub(super) fn over(
+    p: &mut Program,
+    reduction: Reduction,
+    input: &View,
+    is_reduced: &[bool],
+) -> View {
     use Reduction::*;
     let sizes = |reduced: bool| -> Vec<usize> {
-        input.shape.iter().zip(is_reduced).map(|(&size, &it)| if it == reduced { size } else { 1 }).collect()
+        input
+            .shape
+            .iter()
+            .zip(is_reduced)
+            .map(|(&size, &it)| if it == reduced { size } else { 1 })
+            .collect()
     };
     let (dtype, order, window) = (input.dtype, input.order(), sizes(true));
     let (out, count) = (p.make_in(dtype, &sizes(false), &order), window.iter().product::<usize>());
@@ -52,7 +66,9 @@ pub(super) fn over(p: &mut Program, reduction: Reduction, input: &View, is_reduc
     f.each_of(&out, |f, i| {
         code!(f, "{} total = {start};", type_of(wide));
         f.each_in("k", &window, &order, |f, k| {
-            let at: Vec<_> = (0..i.len()).map(|axis| if is_reduced[axis] { &k[axis] } else { &i[axis] }).collect();
+            let at: Vec<_> = (0..i.len())
+                .map(|axis| if is_reduced[axis] { &k[axis] } else { &i[axis] })
+                .collect();
             code!(f, "{} v = {};", type_of(wide), cast(&x.at(&at), dtype, wide));
             let term = match reduction {
                 L1 => Some(formulas::unary(Unary::Abs, wide, "v")),
@@ -83,11 +99,20 @@ pub(super) fn running_sum(operator: &op::CumSum, p: &mut Program, job: &Job) -> 
     running(Arithmetic::Add, [operator.exclusive, operator.reverse], p, job)
 }
 
-pub(super) fn running_product(operator: &op::CumProd, p: &mut Program, job: &Job) -> Result<Vec<View>> {
+pub(super) fn running_product(
+    operator: &op::CumProd,
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
     running(Arithmetic::Mul, [operator.exclusive, operator.reverse], p, job)
 }
 
-fn running(function: Arithmetic, [exclusive, reverse]: [bool; 2], p: &mut Program, job: &Job) -> Result<Vec<View>> {
+fn running(
+    function: Arithmetic,
+    [exclusive, reverse]: [bool; 2],
+    p: &mut Program,
+    job: &Job,
+) -> Result<Vec<View>> {
     let (dtype, axis) = (job.dtype(), job.facts[0].axis(job.facts[1].ints()?[0])?);
     let (out, len, mut f) = (p.make(dtype, job.shape()), job.shape()[axis], Routine::default());
     let wide = if dtype.is_float() { DType::F64 } else { dtype };
@@ -95,9 +120,14 @@ fn running(function: Arithmetic, [exclusive, reverse]: [bool; 2], p: &mut Progra
     f.each_of(&out.sliced(axis, 0, 1), |f, i| {
         code!(f, "{} total = {};", type_of(wide), u8::from(function == Arithmetic::Mul));
         f.each("k", &[len], |f, k| {
-            let at = replaced(i, axis, &if reverse { format!("{} - {}", len - 1, k[0]) } else { k[0].clone() });
+            let at = replaced(
+                i,
+                axis,
+                &if reverse { format!("{} - {}", len - 1, k[0]) } else { k[0].clone() },
+            );
             code!(f, "{} v = {};", type_of(wide), cast(&x.at(&at), dtype, wide));
-            let step = format!("total = {};", formulas::binary(f, function, [wide; 2], "total", "v"));
+            let step =
+                format!("total = {};", formulas::binary(f, function, [wide; 2], "total", "v"));
             let store = format!("{} = {};", y.at(&at), cast("total", wide, dtype));
             let lines = if exclusive { [store, step] } else { [step, store] };
             lines.iter().for_each(|line| f.line(line));

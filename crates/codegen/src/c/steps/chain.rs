@@ -7,7 +7,12 @@ use super::super::formulas;
 use super::super::lanes::activated;
 use super::prelude::*;
 
-pub(super) fn print(p: &mut Program, chain: &Chain, scope: &Scope, shape: &[usize]) -> Option<View> {
+pub(super) fn print(
+    p: &mut Program,
+    chain: &Chain,
+    scope: &Scope,
+    shape: &[usize],
+) -> Option<View> {
     let fitting = |operand| scope.floats(operand).filter(|view| view.broadcast(shape).is_some());
     let bind = |link| match link {
         &Link::Activate(activation) => Some(Link::Activate(activation)),
@@ -35,7 +40,8 @@ pub(super) fn apply(p: &mut Program, first: View, links: &[Link<View>], shape: &
                 Link::Activate(activation) => activated(activation, own),
                 Link::Combine { function, is_left, .. } => {
                     used += 1;
-                    let (a, b) = if is_left { (own, &variables[used]) } else { (&variables[used], own) };
+                    let (a, b) =
+                        if is_left { (own, &variables[used]) } else { (&variables[used], own) };
                     formulas::binary(f, function, [DType::F32; 2], a, b)
                 }
             };

@@ -41,14 +41,21 @@ fn layout(x: &View, geometry: &Geometry, [depth, columns]: [usize; 2]) -> Layout
     layout.rows[0] = (x.shape[0], x.strides[0]);
     for (axis, place) in (0..geometry.output.len()).rev().zip([1, 0]) {
         // A step that is never taken may be huge.
-        let along = |count: usize, step: usize| (count, if count == 1 { 0 } else { step as isize * x.strides[axis + 2] });
+        let along = |count: usize, step: usize| {
+            (count, if count == 1 { 0 } else { step as isize * x.strides[axis + 2] })
+        };
         layout.rows[place + 1] = along(geometry.output[axis], geometry.strides[axis]);
         layout.taps[place] = along(geometry.kernel[axis], geometry.dilations[axis]);
     }
     layout
 }
 
-pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[usize]) -> Option<View> {
+pub(super) fn print(
+    p: &mut Program,
+    product: &Product,
+    scope: &Scope,
+    shape: &[usize],
+) -> Option<View> {
     let (x, weights) = (scope.floats(&product.input)?, View::from(product.weights.clone()));
     let geometry = geometry(product, &x, shape).filter(|it| (1..=2).contains(&it.output.len()))?;
     let ((before, padded), residual) = (padding(&x, &geometry)?, residual(product, scope)?);
@@ -77,7 +84,8 @@ pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[
     let activation = layout.absorb(product.epilogue.activation);
     f.read("x", &x);
     f.read("w", &filters);
-    let (bias, residual) = (f.optional("bias", bias(product).as_ref()), f.optional("residual", residual.as_ref()));
+    let (bias, residual) =
+        (f.optional("bias", bias(product).as_ref()), f.optional("residual", residual.as_ref()));
     f.write("y", &out);
     layout.declare(&mut f, "layout");
     f.each("group", &[groups], |f, group| {
@@ -86,7 +94,11 @@ pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[
             offset => format!("&{name}[{offset}]"),
         };
         let [bias, residual, y] = [&bias, &residual, "y"].map(|name| part(name, layout.columns));
-        let operands = format!("{}, {}, {bias}, {residual}, {y}", part("x", depth), part("w", filters.shape[1]));
+        let operands = format!(
+            "{}, {}, {bias}, {residual}, {y}",
+            part("x", depth),
+            part("w", filters.shape[1])
+        );
         match is_depthwise {
             true => code!(f, "ox_depthwise(&layout, {operands});"),
             false => code!(f, "ox_product(&layout, {}, {operands});", out.len() / channels),
@@ -99,7 +111,13 @@ pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[
 
 /// Adds a transposed convolution of one group to `out`, whose channels are last. It multiplies a line
 /// of the input by all taps, and adds each where it lands.
-pub(in crate::c) fn spread(p: &mut Program, input: &View, weights: &View, geometry: &Geometry, out: &View) {
+pub(in crate::c) fn spread(
+    p: &mut Program,
+    input: &View,
+    weights: &View,
+    geometry: &Geometry,
+    out: &View,
+) {
     let (last, [depth, filters]) = (input.rank() - 1, [weights.shape[0], weights.shape[1]]);
     let by_tap = weights.permuted(&channels_last(input.rank()));
     let (columns, width) = (weights.len() / depth, input.shape[last]);
@@ -118,7 +136,10 @@ pub(in crate::c) fn spread(p: &mut Program, input: &View, weights: &View, geomet
             each_tap(f, geometry, &replaced(i, last, &j[0])[2..], |f, taps, pixels| {
                 f.each_vector(filters, |f, lanes| {
                     let c = ["c".to_owned()];
-                    let (from, to) = (line.pointer(&[j, taps, &c].concat()), y.pointer(&[&i[..1], &c, pixels].concat()));
+                    let (from, to) = (
+                        line.pointer(&[j, taps, &c].concat()),
+                        y.pointer(&[&i[..1], &c, pixels].concat()),
+                    );
                     lanes.store(f, &to, &format!("{} + {}", lanes.load(&to), lanes.load(&from)));
                 });
             });

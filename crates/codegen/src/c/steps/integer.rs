@@ -20,15 +20,22 @@ fn centred_weights(product: &Product, zeros: &[i16]) -> Option<View> {
     Some(if are_bytes { weights.cast(DType::I8).ok()? } else { weights }.into())
 }
 
-pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[usize]) -> Option<View> {
+pub(super) fn print(
+    p: &mut Program,
+    product: &Product,
+    scope: &Scope,
+    shape: &[usize],
+) -> Option<View> {
     let Integers { input, zeros, scales } = product.integers.as_ref()?;
     let (x, weights) = (scope.view(&product.input)?, centred_weights(product, zeros)?);
-    let (channels, residual) = (weights.shape[product.output_axis], linear::residual(product, scope)?);
+    let (channels, residual) =
+        (weights.shape[product.output_axis], linear::residual(product, scope)?);
     let (zero, factor) = match input {
         IntegerInput::Grid { .. } => (None, None),
         IntegerInput::Bytes { zero, scale, .. } => {
             let single = |operand| scope.view(operand).filter(|view| view.len() == 1);
-            let factor = scope.floats(scale).filter(|it| it.len() == 1 || it.shape == [channels])?;
+            let factor =
+                scope.floats(scale).filter(|it| it.len() == 1 || it.shape == [channels])?;
             (zero.as_ref().map_or(Some(None), |zero| single(zero).map(Some))?, Some(factor))
         }
     };
@@ -43,7 +50,8 @@ pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[
     };
     // With the depth innermost on both sides, compilers vectorise the sums.
     let (sums, later) = if product.window.is_some() {
-        let (geometry, order) = (convolution::geometry(product, &x, shape)?, channels_last(x.rank()));
+        let (geometry, order) =
+            (convolution::geometry(product, &x, shape)?, channels_last(x.rank()));
         let weights = weights.rearranged(&order)?;
         let (x, sums) = (centre(p, &order), p.make_in(DType::I32, shape, &order));
         convolve(p, [&x, &weights], None, &geometry, &sums);
@@ -60,13 +68,21 @@ pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[
     };
     let epilogue = &product.epilogue;
     let factor = factor.map(|view| if view.len() == 1 { view.permuted(&[]) } else { view });
-    let factors = [(scales != &[1.0]).then(|| per_channel(scales)), factor, epilogue.scale.as_ref().map(per_channel)];
-    let addends = [epilogue.bias.as_ref().map(per_channel), residual.map(|view| p.reshape(&view, &sums.shape))];
+    let factors = [
+        (scales != &[1.0]).then(|| per_channel(scales)),
+        factor,
+        epilogue.scale.as_ref().map(per_channel),
+    ];
+    let addends = [
+        epilogue.bias.as_ref().map(per_channel),
+        residual.map(|view| p.reshape(&view, &sums.shape)),
+    ];
     let links: Vec<_> = (factors.into_iter().flatten().map(|view| then(Arithmetic::Mul, view)))
         .chain(addends.into_iter().flatten().map(|view| then(Arithmetic::Add, view)))
         .chain(epilogue.activation.map(Link::Activate))
         .collect();
-    let floats = p.map(DType::F32, &sums.shape, std::slice::from_ref(&sums), |_, _| "(float)v0".to_owned());
+    let floats =
+        p.map(DType::F32, &sums.shape, std::slice::from_ref(&sums), |_, _| "(float)v0".to_owned());
     let out = apply(p, floats, &links, &sums.shape);
     Some(p.reshape(&out, shape))
 }

@@ -14,7 +14,10 @@ pub(super) fn matrix(product: &Product, weights: View) -> View {
 pub(super) fn row_count(x: &View, matrix: &View, shape: &[usize]) -> Option<usize> {
     let (&depth, leading) = x.shape.split_last()?;
     let rows = leading.iter().product::<usize>();
-    (depth == matrix.shape[0] && depth > 0 && rows * matrix.shape[1] == shape.iter().product()).then_some(rows)
+    (depth == matrix.shape[0]
+        && depth > 0
+        && rows * matrix.shape[1] == shape.iter().product::<usize>())
+    .then_some(rows)
 }
 
 /// The addend of the epilogue, if it has one, stretched to its sum.
@@ -29,8 +32,14 @@ pub(super) fn bias(product: &Product) -> Option<View> {
     Some(Tensor::vector(product.epilogue.bias.clone()?).into())
 }
 
-pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[usize]) -> Option<View> {
-    let (x, matrix) = (scope.floats(&product.input)?, matrix(product, product.weights.clone().into()));
+pub(super) fn print(
+    p: &mut Program,
+    product: &Product,
+    scope: &Scope,
+    shape: &[usize],
+) -> Option<View> {
+    let (x, matrix) =
+        (scope.floats(&product.input)?, matrix(product, product.weights.clone().into()));
     let (rows, residual) = (row_count(&x, &matrix, shape)?, residual(product, scope)?);
     let weights = packed_now(&matrix.unsqueezed(0), product.epilogue.scale.as_deref())?;
     let x = p.reshape(&x, &[rows, matrix.shape[0]]);
@@ -40,7 +49,8 @@ pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[
     let activation = layout.absorb(product.epilogue.activation);
     f.read("x", &x);
     f.read("w", &weights);
-    let (bias, residual) = (f.optional("bias", bias(product).as_ref()), f.optional("residual", residual.as_ref()));
+    let (bias, residual) =
+        (f.optional("bias", bias(product).as_ref()), f.optional("residual", residual.as_ref()));
     f.write("y", &out);
     layout.declare(&mut f, "layout");
     code!(f, "ox_product(&layout, {rows}, x, w, {bias}, {residual}, y);");
@@ -53,7 +63,8 @@ pub(super) fn print(p: &mut Program, product: &Product, scope: &Scope, shape: &[
 pub(in crate::c) fn stacked_product(p: &mut Program, a: &View, b: &View, out: &View) {
     let (stack, last) = (&out.shape[..out.rank() - 2], out.rank() - 1);
     let (a, b) = (p.with_unit_stride(a, a.rank() - 1).stacked(stack), b.stacked(stack));
-    let (rows, sizes, mut f) = (a.shape[last - 1], [a.shape[last], b.shape[last]], Routine::default());
+    let (rows, sizes, mut f) =
+        (a.shape[last - 1], [a.shape[last], b.shape[last]], Routine::default());
     let left = f.read("a", &a);
     let right = if b.strides[..stack.len()].iter().all(|&stride| stride == 0) {
         f.read("w", &packed(p, &b.permuted(&[last - 1, last])));
@@ -66,7 +77,12 @@ pub(in crate::c) fn stacked_product(p: &mut Program, a: &View, b: &View, out: &V
     Layout::of_rows(rows, a.strides[last - 1], sizes).declare(&mut f, "layout");
     f.each("i", stack, |f, i| {
         right.iter().for_each(|right| pack(f, &b, &right.pointer(i), "w"));
-        code!(f, "ox_product(&layout, {rows}, {}, w, NULL, NULL, {});", left.pointer(i), y.pointer(i));
+        code!(
+            f,
+            "ox_product(&layout, {rows}, {}, w, NULL, NULL, {});",
+            left.pointer(i),
+            y.pointer(i)
+        );
     });
     p.call(f);
 }

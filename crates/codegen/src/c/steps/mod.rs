@@ -34,9 +34,13 @@ pub(super) fn name(form: &Form) -> Option<&'static str> {
 pub(super) fn print(p: &mut Program, form: &Form, scope: &Scope, shape: &[usize]) -> Option<View> {
     match form {
         Form::Chain(chain) => chain::print(p, chain, scope, shape),
-        Form::Product(product) if product.integers.is_some() => integer::print(p, product, scope, shape),
+        Form::Product(product) if product.integers.is_some() => {
+            integer::print(p, product, scope, shape)
+        }
         _ if !p.is_fast_for(DType::F32) => None,
-        Form::Product(product) if product.window.is_some() => convolution::print(p, product, scope, shape),
+        Form::Product(product) if product.window.is_some() => {
+            convolution::print(p, product, scope, shape)
+        }
         Form::Product(product) => linear::print(p, product, scope, shape),
         Form::Attention(attention) => attention::print(p, attention, scope, shape),
         Form::LayerNorm(norm) => rows::layer_norm(p, norm, scope, shape),

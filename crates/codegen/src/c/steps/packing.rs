@@ -38,7 +38,8 @@ impl Layout {
         let Layout { rows, taps, depth, columns, out_step, bounds } = self;
         code!(f, "static const ox_layout {name} = {{");
         for (field, pairs) in [("row", &rows[..]), ("tap", &taps[..])] {
-            let (counts, steps) = (list(pairs.iter().map(|it| it.0)), list(pairs.iter().map(|it| it.1)));
+            let (counts, steps) =
+                (list(pairs.iter().map(|it| it.0)), list(pairs.iter().map(|it| it.1)));
             code!(f, "    .{field}s = {{{counts}}}, .{field}_steps = {{{steps}}},");
         }
         code!(f, "    .depth = {depth}, .columns = {columns}, .out_step = {out_step},");
@@ -52,13 +53,17 @@ impl Layout {
 /// A stack of constant matrices, each in panels of columns. `scale` counts the columns of all.
 pub(super) fn packed_now(matrices: &View, scale: Option<&[f32]>) -> Option<View> {
     let Source::Constant(tensor) = &matrices.source else { return None };
-    let [(stack, stack_step), (depth, row_step), (columns, column_step)] = matrices.axes()[..] else { return None };
+    let [(stack, stack_step), (depth, row_step), (columns, column_step)] = matrices.axes()[..]
+    else {
+        return None;
+    };
     let (values, padded) = (tensor.read_once::<f32>().ok()?, columns.next_multiple_of(PANEL));
     let mut panels = Vec::with_capacity(stack * padded * depth);
     for matrix in 0..stack {
         for first in (0..columns).step_by(PANEL) {
             for row in 0..depth {
-                let start = matrices.offset + matrix as isize * stack_step + row as isize * row_step;
+                let start =
+                    matrices.offset + matrix as isize * stack_step + row as isize * row_step;
                 panels.extend((first..first + PANEL).map(|column| match column < columns {
                     true => {
                         let factor = scale.map_or(1.0, |scale| scale[matrix * columns + column]);
@@ -80,7 +85,8 @@ pub(super) fn room_for(p: &mut Program, matrices: &View) -> View {
 
 /// Packs the one of these matrices that starts at `from`.
 pub(super) fn pack(f: &mut Routine, matrices: &View, from: &str, to: &str) {
-    let [(depth, row_step), (columns, column_step)] = *matrices.axes().last_chunk().expect("it has matrices");
+    let [(depth, row_step), (columns, column_step)] =
+        *matrices.axes().last_chunk().expect("it has matrices");
     code!(f, "ox_pack({from}, {depth}, {row_step}, {columns}, {column_step}, {to});");
 }
 

@@ -12,7 +12,10 @@ pub(super) fn empty(_: &op::SequenceEmpty, job: &Job) -> Terms {
 }
 
 pub(super) fn construct(_: &op::SequenceConstruct, job: &Job) -> Terms {
-    give_list(job, list(job.inputs.iter().map(|value| job.script.tensor(value)).collect::<Result<Vec<_>>>()?))
+    give_list(
+        job,
+        list(job.inputs.iter().map(|value| job.script.tensor(value)).collect::<Result<Vec<_>>>()?),
+    )
 }
 
 pub(super) fn length(_: &op::SequenceLength, job: &Job) -> Terms {
@@ -26,10 +29,13 @@ pub(super) fn item(_: &op::SequenceAt, job: &Job) -> Terms {
 
 pub(super) fn insert(_: &op::SequenceInsert, job: &Job) -> Terms {
     let (items, new) = (job.tensor(0)?, job.tensor(1)?);
-    give_list(job, match job.or(2, "", Job::number)?.as_str() {
-        "" => format!("[*{items}, {new}]"),
-        at => format!("[*{items}[:{at}], {new}, *{items}[{at}:]]"),
-    })
+    give_list(
+        job,
+        match job.or(2, "", Job::number)?.as_str() {
+            "" => format!("[*{items}, {new}]"),
+            at => format!("[*{items}[:{at}], {new}, *{items}[{at}:]]"),
+        },
+    )
 }
 
 pub(super) fn erase(_: &op::SequenceErase, job: &Job) -> Terms {
@@ -57,6 +63,9 @@ pub(super) fn optional(_: &op::Optional, job: &Job) -> Terms {
 }
 
 pub(super) fn has_element(_: &op::OptionalHasElement, job: &Job) -> Terms {
-    let holds = job.inputs.get(0).map_or(Ok("False".to_owned()), |_| job.tensor(0).map(|it| it + " is not None"))?;
+    let holds = job
+        .inputs
+        .get(0)
+        .map_or(Ok("False".to_owned()), |_| job.tensor(0).map(|it| it + " is not None"))?;
     job.give(format!("torch.tensor({holds}, device=device)"))
 }

@@ -29,7 +29,12 @@ pub(super) fn unary(function: &Unary, job: &Job) -> Terms {
         Sign if !dtype.is_float() => format!("{x}.sign()"),
         Abs | Neg | Relu => of_real(*function, &x),
         _ if dtype.is_float() => of_real(*function, &x),
-        _ => return job.give(job.set(of_real(*function, &job.set(format!("{x}.double()")))) + &conversion(job.result_type()?)?),
+        _ => {
+            return job.give(
+                job.set(of_real(*function, &job.set(format!("{x}.double()"))))
+                    + &conversion(job.result_type()?)?,
+            );
+        }
     };
     narrowed(job, expression)
 }
@@ -38,15 +43,18 @@ fn of_real(function: Unary, x: &str) -> String {
     use Unary::*;
     let name = format!("{function:?}").to_lowercase();
     match function {
-        Abs | Ceil | Floor | Round | Sqrt | Reciprocal | Exp | Log | Erf | Tanh | Sigmoid | IsNaN | Sin | Cos | Tan
-        | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh | Expm1 | Log1p => format!("{x}.{name}()"),
+        Abs | Ceil | Floor | Round | Sqrt | Reciprocal | Exp | Log | Erf | Tanh | Sigmoid
+        | IsNaN | Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh
+        | Expm1 | Log1p => format!("{x}.{name}()"),
         Relu | Softplus | HardSwish | Mish | Softsign => format!("F.{name}({x})"),
         Neg => format!("-{x}"),
         Not | BitwiseNot => format!("~{x}"),
         Sign => format!("torch.where({x}.isnan(), {x}, {x}.sign())"),
         LeakyRelu { alpha } => format!("F.leaky_relu({x}, {})", real(alpha)),
         HardSigmoid { alpha, beta: 0.5 } if alpha == 1.0 / 6.0 => format!("F.hardsigmoid({x})"),
-        HardSigmoid { alpha, beta } => format!("({x} * {} + {}).clamp(0, 1)", real(alpha), real(beta)),
+        HardSigmoid { alpha, beta } => {
+            format!("({x} * {} + {}).clamp(0, 1)", real(alpha), real(beta))
+        }
         Gelu { tanh: false } => format!("F.gelu({x})"),
         Gelu { tanh: true } => format!("F.gelu({x}, approximate=\"tanh\")"),
         IsInf { negative: true, positive: true } => format!("{x}.isinf()"),
@@ -61,7 +69,9 @@ fn of_real(function: Unary, x: &str) -> String {
         ThresholdedRelu { alpha } => format!("torch.where({x} > {}, {x}, 0)", real(alpha)),
         Shrink { bias, threshold } => {
             let (bias, low, high) = (real(bias), real(-threshold), real(threshold));
-            format!("torch.where({x} < {low}, {x} + {bias}, torch.where({x} > {high}, {x} - {bias}, 0))")
+            format!(
+                "torch.where({x} < {low}, {x} + {bias}, torch.where({x} > {high}, {x} - {bias}, 0))"
+            )
         }
     }
 }
@@ -70,7 +80,12 @@ fn of_real(function: Unary, x: &str) -> String {
 fn beside(job: &Job, operand: usize, other: usize) -> Option<String> {
     let adds_no_axis = job.fact(operand).rank().ok()? <= job.fact(other).rank().unwrap_or(0);
     let value = &job.inputs[operand];
-    let size = || value.ready_items().filter(|it| it.len() == 1 && matches!(value.term, Term::Sizes { .. }))?.pop();
+    let size = || {
+        value
+            .ready_items()
+            .filter(|it| it.len() == 1 && matches!(value.term, Term::Sizes { .. }))?
+            .pop()
+    };
     value.literal().or_else(size).filter(|_| adds_no_axis && value.fact.dtype != Some(DType::Bool))
 }
 
@@ -105,13 +120,28 @@ fn pair(function: Arithmetic, job: &Job) -> Terms {
     use Arithmetic::*;
     let dtype = job.dtype(0)?;
     job.require(dtype != DType::U64, "of uint64")?;
-    if function == Pow && !(dtype.is_float() && (dtype == job.dtype(1)? || beside(job, 1, 0).is_some())) {
-        let wide = conversion(if dtype.is_float() || job.dtype(1)?.is_float() { DType::F64 } else { DType::I64 })?;
-        return job.give(format!("({}{wide} ** {}{wide}){}", job.tensor(0)?, job.tensor(1)?, conversion(dtype)?));
+    if function == Pow
+        && !(dtype.is_float() && (dtype == job.dtype(1)? || beside(job, 1, 0).is_some()))
+    {
+        let wide = conversion(if dtype.is_float() || job.dtype(1)?.is_float() {
+            DType::F64
+        } else {
+            DType::I64
+        })?;
+        return job.give(format!(
+            "({}{wide} ** {}{wide}){}",
+            job.tensor(0)?,
+            job.tensor(1)?,
+            conversion(dtype)?
+        ));
     }
     let expression = match (function, beside(job, 0, 1), beside(job, 1, 0)) {
         (Max | Min, _, Some(bound)) if !bound.contains("nan") => {
-            format!("{}.clamp({}={bound})", widened(job, 0)?, if function == Max { "min" } else { "max" })
+            format!(
+                "{}.clamp({}={bound})",
+                widened(job, 0)?,
+                if function == Max { "min" } else { "max" }
+            )
         }
         (Max | Min, ..) => combined(function, dtype, &widened(job, 0)?, &widened(job, 1)?),
         (_, _, Some(number)) => combined(function, dtype, &widened(job, 0)?, &number),
@@ -124,7 +154,10 @@ fn pair(function: Arithmetic, job: &Job) -> Terms {
 }
 
 pub(super) fn binary(operator: &op::Binary, job: &Job) -> Terms {
-    job.require(!matches!(operator.broadcast, Broadcast::Legacy { .. }), "that broadcasts from an axis")?;
+    job.require(
+        !matches!(operator.broadcast, Broadcast::Legacy { .. }),
+        "that broadcasts from an axis",
+    )?;
     pair(operator.function, job)
 }
 
@@ -139,9 +172,17 @@ pub(super) fn variadic(operator: &op::Variadic, job: &Job) -> Terms {
         count => {
             let mut total = widened(job, 0)?;
             for operand in 1..count - 1 {
-                total = job.set(combined(operator.function, job.dtype(0)?, &total, &widened(job, operand)?));
+                total = job.set(combined(
+                    operator.function,
+                    job.dtype(0)?,
+                    &total,
+                    &widened(job, operand)?,
+                ));
             }
-            narrowed(job, combined(operator.function, job.dtype(0)?, &total, &widened(job, count - 1)?))
+            narrowed(
+                job,
+                combined(operator.function, job.dtype(0)?, &total, &widened(job, count - 1)?),
+            )
         }
     }
 }
@@ -150,13 +191,18 @@ pub(super) fn clip(_: &op::Clip, job: &Job) -> Terms {
     let dtype = job.dtype(0)?;
     let (info, own) = (if dtype.is_float() { "finfo" } else { "iinfo" }, torch_type(dtype)?);
     // A bound that is left out is the type's finite limit.
-    let number = |operand, side: &str| job.inputs.get(operand).map_or(Some(format!("torch.{info}({own}).{side}")), |it| it.literal());
+    let number = |operand, side: &str| {
+        job.inputs
+            .get(operand)
+            .map_or(Some(format!("torch.{info}({own}).{side}")), |it| it.literal())
+    };
     let (x, low, high) = (job.tensor(0)?, number(1, "min"), number(2, "max"));
     if let (Some(low), Some(high)) = (&low, &high) {
         return job.give(format!("{x}.clamp({low}, {high})"));
     }
     let computed = |operand| -> Result<String> {
-        Ok(job.tensor(operand)? + if job.fact(operand).rank() == Ok(0) { "" } else { ".reshape(())" })
+        Ok(job.tensor(operand)?
+            + if job.fact(operand).rank() == Ok(0) { "" } else { ".reshape(())" })
     };
     let (low, high) = (low.map_or_else(|| computed(1), Ok)?, high.map_or_else(|| computed(2), Ok)?);
     job.give(format!("{x}.clamp(min={low}).clamp(max={high})"))

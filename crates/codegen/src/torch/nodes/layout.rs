@@ -10,12 +10,19 @@ pub(super) fn identity<O>(_: &O, job: &Job) -> Terms {
 
 /// Only for a tensor of unknown rank.
 pub(super) fn shape(operator: &op::Shape, job: &Job) -> Terms {
-    let range = format!("{}:{}", operator.start, operator.end.map_or(String::new(), |end| end.to_string()));
-    job.give(format!("torch.tensor({}.shape[{range}], dtype=torch.int64, device=device)", job.tensor(0)?))
+    let range =
+        format!("{}:{}", operator.start, operator.end.map_or(String::new(), |end| end.to_string()));
+    job.give(format!(
+        "torch.tensor({}.shape[{range}], dtype=torch.int64, device=device)",
+        job.tensor(0)?
+    ))
 }
 
 pub(super) fn size(_: &op::Size, job: &Job) -> Terms {
-    Ok(vec![Term::Sizes { items: vec![job.script.share("size", job.tensor(0)? + ".numel()")], shape: Vec::new() }])
+    Ok(vec![Term::Sizes {
+        items: vec![job.script.share("size", job.tensor(0)? + ".numel()")],
+        shape: Vec::new(),
+    }])
 }
 
 /// Sizes as the arguments of a method that takes them one by one.
@@ -25,14 +32,17 @@ fn spread(items: &[String]) -> String {
 
 pub(super) fn reshape(operator: &op::Reshape, job: &Job) -> Terms {
     let x = job.tensor(0)?;
-    let direct = job.inputs[1].ready_items().zip(job.fact(1).sizes().ok()).and_then(|(items, sizes)| {
-        let size = |(axis, (item, size)): (usize, (String, Dim))| match size.number() {
-            Some(0) if !operator.literal_zero => Some(format!("{x}.shape[{axis}]")),
-            None if !operator.literal_zero && !op::Reshape::is_nonzero(&size, job.fact(0)) => None,
-            _ => Some(item),
-        };
-        items.into_iter().zip(sizes).enumerate().map(size).collect::<Option<Vec<_>>>()
-    });
+    let direct =
+        job.inputs[1].ready_items().zip(job.fact(1).sizes().ok()).and_then(|(items, sizes)| {
+            let size = |(axis, (item, size)): (usize, (String, Dim))| match size.number() {
+                Some(0) if !operator.literal_zero => Some(format!("{x}.shape[{axis}]")),
+                None if !operator.literal_zero && !op::Reshape::is_nonzero(&size, job.fact(0)) => {
+                    None
+                }
+                _ => Some(item),
+            };
+            items.into_iter().zip(sizes).enumerate().map(size).collect::<Option<Vec<_>>>()
+        });
     job.give(match direct {
         Some(items) => format!("{x}.reshape({})", spread(&items)),
         None if operator.literal_zero => format!("{x}.reshape({})", job.list(1)?),
@@ -52,12 +62,17 @@ pub(super) fn squeeze(_: &op::Squeeze, job: &Job) -> Terms {
     let x = job.tensor(0)?;
     let Some(axes) = job.inputs.get(1) else { return job.give(format!("{x}.squeeze()")) };
     job.require(axes.fact.fixed_len() > Some(0), "whose list of axes may be empty")?;
-    job.give(format!("{x}.squeeze({})", axes.ready_items().map_or_else(|| job.list(1), |it| Ok(joined(it)))?))
+    job.give(format!(
+        "{x}.squeeze({})",
+        axes.ready_items().map_or_else(|| job.list(1), |it| Ok(joined(it)))?
+    ))
 }
 
 pub(super) fn unsqueeze(_: &op::Unsqueeze, job: &Job) -> Terms {
     let (x, axes) = (job.tensor(0)?, job.fact(1).ints());
-    let from_front = axes.clone().and_then(|axes| axes.iter().map(|&axis| job.outputs[0].axis(axis)).collect::<Result<Vec<_>>>());
+    let from_front = axes.clone().and_then(|axes| {
+        axes.iter().map(|&axis| job.outputs[0].axis(axis)).collect::<Result<Vec<_>>>()
+    });
     job.give(match (axes.as_deref(), from_front) {
         (Ok([]), _) => return job.pass_on(),
         (Ok([axis]), _) => format!("{x}.unsqueeze({axis})"),
@@ -71,7 +86,8 @@ pub(super) fn unsqueeze(_: &op::Unsqueeze, job: &Job) -> Terms {
 
 pub(super) fn transpose(operator: &op::Transpose, job: &Job) -> Terms {
     let x = job.tensor(0)?;
-    let Ok(rank) = operator.order.as_ref().map_or(job.fact(0).rank(), |order| Ok(order.len())) else {
+    let Ok(rank) = operator.order.as_ref().map_or(job.fact(0).rank(), |order| Ok(order.len()))
+    else {
         return job.give(format!("{x}.permute(list(range({x}.dim()))[::-1])"));
     };
     let order = operator.order_for(rank)?;
@@ -84,7 +100,10 @@ pub(super) fn transpose(operator: &op::Transpose, job: &Job) -> Terms {
 }
 
 pub(super) fn expand(_: &op::Expand, job: &Job) -> Terms {
-    let is_whole = job.fact(1).sizes().is_ok_and(|sizes| job.outputs[0].dims() == Ok(&sizes) && sizes.iter().all(Dim::is_named));
+    let is_whole = job
+        .fact(1)
+        .sizes()
+        .is_ok_and(|sizes| job.outputs[0].dims() == Ok(&sizes) && sizes.iter().all(Dim::is_named));
     job.give(match job.inputs[1].ready_items().filter(|_| is_whole) {
         Some(items) => format!("{}.expand({})", job.tensor(0)?, spread(&items)),
         None => format!("_expand({}, {})", job.tensor(0)?, job.list(1)?),
@@ -96,7 +115,8 @@ pub(super) fn tile(_: &op::Tile, job: &Job) -> Terms {
 }
 
 pub(super) fn concat(operator: &op::Concat, job: &Job) -> Terms {
-    let parts = job.inputs.iter().map(|value| job.script.tensor(value)).collect::<Result<Vec<_>>>()?;
+    let parts =
+        job.inputs.iter().map(|value| job.script.tensor(value)).collect::<Result<Vec<_>>>()?;
     job.give(format!("torch.cat({}{})", list(parts), unless("0", "dim", operator.axis)))
 }
 
@@ -106,11 +126,16 @@ pub(super) fn split(operator: &op::Split, job: &Job) -> Terms {
         return job.pass_on();
     }
     let x = job.tensor(0)?;
-    job.give_all(parts, match job.inputs.get(1) {
-        Some(_) => format!("{x}.split({}{along})", job.list(1)?),
-        None if operator.last_may_be_smaller => format!("_split({x}, {parts}, dim={})", operator.axis),
-        None => format!("{x}.tensor_split({parts}{along})"),
-    })
+    job.give_all(
+        parts,
+        match job.inputs.get(1) {
+            Some(_) => format!("{x}.split({}{along})", job.list(1)?),
+            None if operator.last_may_be_smaller => {
+                format!("_split({x}, {parts}, dim={})", operator.axis)
+            }
+            None => format!("{x}.tensor_split({parts}{along})"),
+        },
+    )
 }
 
 /// The amounts as `F.pad` takes them: from the last axis, and as far as the first that changes.
@@ -129,30 +154,52 @@ pub(super) fn pad(operator: &op::Pad, job: &Job) -> Terms {
         PadMode::Wrap => "circular",
     };
     let filler = job.inputs.get(2).filter(|it| it.fact.fixed_len() != Some(0));
-    let number = filler.map_or(Some("0".to_owned()), |it| it.literal().filter(|it| it.len() < 16 || fact.dtype.is_some_and(DType::is_float)));
-    let fixed = op::Pad::fixed_amounts(&job.facts()).ok().filter(|pairs| pairs.iter().all(|pair| pair.0.min(pair.1) >= 0));
+    let number = filler.map_or(Some("0".to_owned()), |it| {
+        it.literal().filter(|it| it.len() < 16 || fact.dtype.is_some_and(DType::is_float))
+    });
+    let fixed = op::Pad::fixed_amounts(&job.facts())
+        .ok()
+        .filter(|pairs| pairs.iter().all(|pair| pair.0.min(pair.1) >= 0));
     match (fixed, number) {
         (Some(pairs), _) if pairs.iter().all(|&pair| pair == (0, 0)) => return job.pass_on(),
         (Some(pairs), Some(number)) if operator.mode == PadMode::Constant => {
-            return job.give(format!("F.pad({x}, {}{})", amounts(&pairs), if number == "0.0" { String::new() } else { unless("0", "value", number) }));
+            return job.give(format!(
+                "F.pad({x}, {}{})",
+                amounts(&pairs),
+                if number == "0.0" { String::new() } else { unless("0", "value", number) }
+            ));
         }
-        (Some(pairs), _) if operator.mode != PadMode::Constant && mirrors_directly(&pairs, fact, operator.mode) => {
+        (Some(pairs), _)
+            if operator.mode != PadMode::Constant
+                && mirrors_directly(&pairs, fact, operator.mode) =>
+        {
             let from_last = pairs[2..].iter().rev().flat_map(|&(before, after)| [before, after]);
             return job.give(format!("F.pad({x}, {}, mode=\"{mode}\")", list(from_last)));
         }
         _ => {}
     }
     let filler = unless("0", "filler", filler.map_or(Ok("0".to_owned()), |_| job.number(2))?);
-    job.give(format!("_pad({x}, {}, \"{mode}\"{filler}{})", job.list(1)?, unless("None", "dims", job.or(3, "None", Job::list)?)))
+    job.give(format!(
+        "_pad({x}, {}, \"{mode}\"{filler}{})",
+        job.list(1)?,
+        unless("None", "dims", job.or(3, "None", Job::list)?)
+    ))
 }
 
 /// `F.pad` repeats only images of floats, and by less than their size.
 fn mirrors_directly(pairs: &[(i64, i64)], x: &Fact, mode: PadMode) -> bool {
     let Ok(dims @ ([_, _, _] | [_, _, _, _] | [_, _, _, _, _])) = x.dims() else { return false };
-    let is_short = |(size, &(before, after)): (&Dim, &(i64, i64))| mode == PadMode::Edge || (size - before.max(after)).is_positive();
+    let is_short = |(size, &(before, after)): (&Dim, &(i64, i64))| {
+        mode == PadMode::Edge || (size - before.max(after)).is_positive()
+    };
     x.dtype == Some(DType::F32) && pairs[..2] == [(0, 0); 2] && dims.iter().zip(pairs).all(is_short)
 }
 
 pub(super) fn triangle(operator: &op::Trilu, job: &Job) -> Terms {
-    job.give(format!("{}.{}({})", job.tensor(0)?, if operator.upper { "triu" } else { "tril" }, job.or(1, "", Job::number)?))
+    job.give(format!(
+        "{}.{}({})",
+        job.tensor(0)?,
+        if operator.upper { "triu" } else { "tril" },
+        job.or(1, "", Job::number)?
+    ))
 }

@@ -1,8 +1,8 @@
 //! One node as Python. An operator that is not listed here is expanded into those that are.
 
 mod containers;
-pub(super) mod convolution;
 mod conversion;
+pub(super) mod convolution;
 mod elementwise;
 mod image;
 mod indexing;
@@ -63,7 +63,12 @@ impl Job<'_> {
     }
 
     /// An optional operand, as `read` gives it, or else the default.
-    fn or(&self, operand: usize, default: &str, read: fn(&Self, usize) -> Result<String>) -> Result<String> {
+    fn or(
+        &self,
+        operand: usize,
+        default: &str,
+        read: fn(&Self, usize) -> Result<String>,
+    ) -> Result<String> {
         self.inputs.get(operand).map_or(Ok(default.to_owned()), |_| read(self, operand))
     }
 
@@ -81,7 +86,12 @@ impl Job<'_> {
     }
 
     fn give_all(&self, count: usize, expression: String) -> Result<Vec<Term>> {
-        Ok(self.script.set_all(Kind::Pure, "x", count, expression).into_iter().map(Term::Code).collect())
+        Ok(self
+            .script
+            .set_all(Kind::Pure, "x", count, expression)
+            .into_iter()
+            .map(Term::Code)
+            .collect())
     }
 
     /// The result is the first operand.
@@ -113,7 +123,9 @@ impl Job<'_> {
 
 pub(super) fn check_type(fact: &Fact) -> Result<()> {
     match fact.container.as_deref() {
-        Some(Container::Sequence { element, .. } | Container::Optional(element)) => check_type(element),
+        Some(Container::Sequence { element, .. } | Container::Optional(element)) => {
+            check_type(element)
+        }
         Some(Container::Map { .. }) => Err(fault!(Unsupported, "PyTorch has no form for a map")),
         None => fact.dtype.map(torch_type).transpose().map(drop),
     }
@@ -224,7 +236,8 @@ printers! {
 /// Whether the node's results can be computed now and stored, at no loss of a gradient.
 pub(super) fn is_foldable(call: &Call, job: &Job) -> bool {
     let may_fold = call.operator.may_fold() || call.get::<op::DequantizeLinear>().is_some();
-    let is_opaque = job.check_types().is_err() || job.inputs.iter().all(|it| it.fact.dtype.is_some_and(|it| !it.is_float()));
+    let is_opaque = job.check_types().is_err()
+        || job.inputs.iter().all(|it| it.fact.dtype.is_some_and(|it| !it.is_float()));
     may_fold && is_opaque && job.inputs.iter().all(|value| value.fact.tensor().is_some())
 }
 

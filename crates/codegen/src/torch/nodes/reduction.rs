@@ -9,7 +9,15 @@ pub(super) fn reduce(operator: &op::Reduce, job: &Job) -> Terms {
     let every = job.fact(0).rank().map_or(format!("list(range({x}.dim()))"), |rank| list(0..rank));
     let count = job.inputs.get(1).map_or(Some(0), |axes| axes.fact.fixed_len());
     let axes = match (count, operator.empty_means_none) {
-        (Some(0), true) => return over(operator.reduction, job, &job.set(format!("{x}.unsqueeze(-1)")), "-1", false),
+        (Some(0), true) => {
+            return over(
+                operator.reduction,
+                job,
+                &job.set(format!("{x}.unsqueeze(-1)")),
+                "-1",
+                false,
+            );
+        }
         (Some(0), false) => every,
         (Some(1), _) => job.number(1)?,
         (Some(_), _) => job.list(1)?,
@@ -22,14 +30,17 @@ pub(super) fn reduce(operator: &op::Reduce, job: &Job) -> Terms {
 /// `axes` is a number or a list. `x` has the sizes of the job's first operand.
 pub(super) fn over(reduction: Reduction, job: &Job, x: &str, axes: &str, keeps: bool) -> Terms {
     use Reduction::*;
-    let (dtype, how) = (job.dtype(0)?, format!("{axes}{}", unless("False", "keepdim", flag(keeps))));
+    let (dtype, how) =
+        (job.dtype(0)?, format!("{axes}{}", unless("False", "keepdim", flag(keeps))));
     let has_elements = job.fact(0).dims().is_ok_and(|dims| dims.iter().all(Dim::is_positive));
     let is_inexact = !dtype.is_float() && matches!(reduction, L2 | LogSum | LogSumExp);
     let x = if is_inexact { &job.set(format!("{x}.double()")) } else { x };
     let total = match reduction {
         Max if has_elements => return job.give(format!("{x}.amax({how})")),
         Min if has_elements => return job.give(format!("{x}.amin({how})")),
-        Max | Min => return job.give(format!("_extreme({x}, {how}, largest={})", flag(reduction == Max))),
+        Max | Min => {
+            return job.give(format!("_extreme({x}, {how}, largest={})", flag(reduction == Max)));
+        }
         Mean if !dtype.is_float() => format!("_integer_mean({x}, {how})"),
         Mean => format!("{x}.mean({how})"),
         Sum => format!("{x}.sum({how})"),
@@ -49,7 +60,8 @@ fn back_from_long(dtype: DType) -> Result<String> {
 }
 
 pub(super) fn position(operator: &op::ArgExtreme, job: &Job) -> Terms {
-    let (x, axis, keeps) = (job.tensor(0)?, operator.axis, unless("False", "keepdim", flag(operator.keep_axis)));
+    let (x, axis, keeps) =
+        (job.tensor(0)?, operator.axis, unless("False", "keepdim", flag(operator.keep_axis)));
     let method = format!("{}({axis}{keeps})", if operator.largest { "argmax" } else { "argmin" });
     job.give(match operator.last {
         true => format!("{x}.shape[{axis}] - 1 - {x}.flip({axis}).{method}"),
@@ -59,7 +71,10 @@ pub(super) fn position(operator: &op::ArgExtreme, job: &Job) -> Terms {
 
 pub(super) fn top(operator: &op::TopK, job: &Job) -> Terms {
     let largest = unless("True", "largest", flag(operator.largest));
-    job.give_all(2, format!("_topk({}, {}, dim={}{largest})", job.tensor(0)?, job.number(1)?, operator.axis))
+    job.give_all(
+        2,
+        format!("_topk({}, {}, dim={}{largest})", job.tensor(0)?, job.number(1)?, operator.axis),
+    )
 }
 
 fn running(job: &Job, method: &str, neutral: u8, exclusive: bool, reverse: bool) -> Terms {

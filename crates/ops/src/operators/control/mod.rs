@@ -6,6 +6,8 @@ mod scan;
 mod scan_batches;
 mod state;
 
+pub use scan::Sweep;
+
 registry! {
     branch: If;
     repeat: Loop;
