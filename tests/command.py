@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -100,6 +101,13 @@ class Onnxsmith:
         result = self.scratch / "simplified.onnx"
         self._succeed("simplify", self._save(model), "-o", result, *flags)
         return onnx.load(result)
+
+    def compile(self, model, *flags):
+        """The folder that `compile` writes, and its report."""
+        folder = self.scratch / "compiled"
+        shutil.rmtree(folder, ignore_errors=True)
+        done = self._succeed("compile", self._save(model), "-o", folder, "--format", "json", *flags)
+        return folder, json.loads(done.stdout)
 
     def _save(self, model):
         path = self.scratch / "model.onnx"

@@ -1,5 +1,6 @@
 """ONNX's own conformance tests, which the onnx package generates."""
 
+import functools
 import re
 import warnings
 
@@ -31,12 +32,17 @@ ROUNDED_AWAY = re.compile(r"test_logsoftmax_small_log_probability.*_expanded.*")
 NOISY = re.compile(r"test_dft_inverse(_opset19)?")
 
 
-@pytest.fixture(scope="module")
-def node_tests():
+@functools.cache
+def all_node_tests():
     with warnings.catch_warnings():
         # The generators overflow and divide by zero on purpose.
         warnings.simplefilter("ignore")
         return sorted(load_model_tests(kind="node"), key=lambda test: test.name)
+
+
+@pytest.fixture
+def node_tests():
+    return all_node_tests()
 
 
 def as_value(value):
@@ -47,7 +53,8 @@ def as_input(value):
     return np.asarray(value) if np.isscalar(value) else value
 
 
-def failures_of(onnxsmith, test):
+def failures_of(run, test):
+    """`run` takes the model, its inputs, and the expected outputs for their types and shapes."""
     for inputs, outputs in test.data_sets:
         if test.name == COUNTS_THE_OVERHANG:
             outputs = run_in_onnxruntime(test.model, inputs)
@@ -56,12 +63,9 @@ def failures_of(onnxsmith, test):
         elif NOISY.fullmatch(test.name):
             inverse = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
             outputs = [np.stack([inverse.real, inverse.imag], -1).astype(np.float32)]
-        try:
-            actual = onnxsmith.run(test.model, list(map(as_input, inputs)))
-        except Refused as refusal:
-            yield f"{test.name}: {refusal}"
-            continue
-        for result, expected in zip(actual, map(as_value, outputs), strict=True):
+        outputs = list(map(as_value, outputs))
+        actual = run(test.model, list(map(as_input, inputs)), outputs)
+        for result, expected in zip(actual, outputs, strict=True):
             if RANDOM.fullmatch(test.name):
                 result, expected = np.zeros_like(result), np.zeros_like(expected)
             rtol = TOLERANCES["float16"] if test.name == TWO_STEPS_OFF else test.rtol
@@ -81,8 +85,14 @@ def test_check_finds_no_error(onnxsmith, node_tests):
 
 
 def test_run_gives_the_expected_outputs(onnxsmith, node_tests):
+    def failures(test):
+        try:
+            return list(failures_of(lambda model, inputs, _: onnxsmith.run(model, inputs), test))
+        except Refused as refusal:
+            return [f"{test.name}: {refusal}"]
+
     assert len(node_tests) > 2200
-    assert_none(failure for test in node_tests for failure in failures_of(onnxsmith, test))
+    assert_none(failure for test in node_tests for failure in failures(test))
 
 
 def test_inferred_shapes_are_those_of_the_expected_outputs(onnxsmith, node_tests):
