@@ -15,6 +15,8 @@ from test_node_tests import all_node_tests, failures_of
 
 IS_FULL = "ONNXSMITH_TEST_ALL" in os.environ
 SHARDS = 4
+# PyTorch draws other numbers than NumPy, so only types and shapes can agree.
+RANDOM = re.compile(r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?")
 BACK_ENDS = [pytest.param(InC, id="c"), pytest.param(InTorch, id="torch", marks=pytest.mark.torch)]
 # Of 2,228.
 LEAST_PASSED = {InC: 1400, InTorch: 1600}
@@ -28,7 +30,7 @@ def test_node_tests_pass_or_are_refused(onnxsmith, back_end, shard):
     tests, passed, failures = all_node_tests()[shard::stride], 0, []
     for test in tests:
         try:
-            found = list(failures_of(back_end(onnxsmith).run, test))
+            found = list(failures_of(back_end(onnxsmith).run, test, RANDOM))
         except Broken as error:
             found = [f"{test.name}: {error}"]
         except Refused as refusal:

@@ -53,7 +53,7 @@ def as_input(value):
     return np.asarray(value) if np.isscalar(value) else value
 
 
-def failures_of(run, test):
+def failures_of(run, test, random=RANDOM):
     """`run` takes the model, its inputs, and the expected outputs for their types and shapes."""
     for inputs, outputs in test.data_sets:
         if test.name == COUNTS_THE_OVERHANG:
@@ -66,7 +66,7 @@ def failures_of(run, test):
         outputs = list(map(as_value, outputs))
         actual = run(test.model, list(map(as_input, inputs)), outputs)
         for result, expected in zip(actual, outputs, strict=True):
-            if RANDOM.fullmatch(test.name):
+            if random.fullmatch(test.name):
                 result, expected = np.zeros_like(result), np.zeros_like(expected)
             rtol = TOLERANCES["float16"] if test.name == TWO_STEPS_OFF else test.rtol
             # As in ONNX's own runner.

@@ -1,6 +1,7 @@
 //! The Python functions for what PyTorch has no one call for. A model gets those that it uses.
 
 const FILES: &[&str] = &[
+    include_str!("library/activations.py"),
     include_str!("library/indexing.py"),
     include_str!("library/layout.py"),
     include_str!("library/quantization.py"),

@@ -150,5 +150,6 @@ fn merged(before: &Line, line: &Line, reads: &[usize]) -> Option<String> {
         true => format!("{head}({}){tail}", before.text),
         false => format!("{head}{}{tail}", before.text),
     };
-    (with_names(&text, |_| "x_2".to_owned()).len() <= LONGEST_MERGED).then_some(text)
+    let is_whole = tail.is_empty() && matches!(head, "" | "return ");
+    (is_whole || with_names(&text, |_| "x_2".to_owned()).len() <= LONGEST_MERGED).then_some(text)
 }

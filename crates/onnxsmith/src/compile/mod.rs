@@ -151,7 +151,7 @@ fn lower(model: &Model, backend: Backend, options: &Options) -> Result<(Model, R
     // That a node is spelled with others is the compiler's business, and no fault of the model.
     let is_lowering = |found: &Diagnostic| {
         found.fix.as_ref().is_some_and(|fix| fix.kind == FixKind::Exact)
-            && onnxsmith_rewrite::RULES.iter().any(|rule| rule.name == found.code)
+            && (found.code == "unsupported-opset" || onnxsmith_rewrite::RULES.iter().any(|rule| rule.name == found.code))
     };
     let quieten = |mut report: Report| {
         report.diagnostics.retain(|found| !is_lowering(found));

@@ -10,8 +10,9 @@ mod names;
 mod profile;
 mod whole_model;
 
-use onnxsmith_graph::Node;
-use onnxsmith_ops::{Fact, Result, Toolchain, Written};
+use onnxsmith_graph::{Attribute, Node, ValueId};
+use onnxsmith_ops::{Fact, Reading, Result, Toolchain, Written};
+use onnxsmith_tensor::DType;
 
 pub use limit::{Effect, Evidence, Limit};
 pub use load::ProfileError;
@@ -43,9 +44,18 @@ impl Goal<'_> {
 
     /// Whether a node without attributes would be taken, with such inputs.
     pub(crate) fn takes<const N: usize>(&self, operator: &str, inputs: [&Fact; N]) -> bool {
-        let node =
+        let mut node =
             Node { op_type: operator.to_owned(), opset: Some(self.opset), ..Node::default() };
-        self.price(&Written { node: &node, inputs: inputs.into(), outputs: &[] }).is_ok()
+        let mut outputs = Vec::new();
+        // A back end prints the node to judge it, so it must be whole.
+        if self.profile.is_some_and(|profile| profile.judge.is_some()) {
+            node.inputs = (0..N).map(|index| Some(ValueId::new(index))).collect();
+            node.outputs = vec![Some(ValueId::new(N))];
+            let to_float = Attribute::new("to", i64::from(DType::F32.code()));
+            node.attributes.extend(node.is("Cast").then_some(to_float));
+            outputs = Reading::of(&node, |value| inputs[value.index()]).outputs;
+        }
+        self.price(&Written { node: &node, inputs: inputs.into(), outputs: &outputs }).is_ok()
     }
 
     pub fn needs_fixed_shapes(&self) -> bool {

@@ -55,7 +55,7 @@ fn of_real(function: Unary, x: &str) -> String {
         HardSigmoid { alpha, beta } => {
             format!("({x} * {} + {}).clamp(0, 1)", real(alpha), real(beta))
         }
-        Gelu { tanh: false } => format!("F.gelu({x})"),
+        Gelu { tanh: false } => format!("_gelu({x})"),
         Gelu { tanh: true } => format!("F.gelu({x}, approximate=\"tanh\")"),
         IsInf { negative: true, positive: true } => format!("{x}.isinf()"),
         IsInf { negative: true, .. } => format!("{x}.isneginf()"),
