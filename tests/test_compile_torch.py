@@ -139,3 +139,20 @@ def test_an_imported_resnet_has_the_gradients_of_the_original(tmp_path):
     print(max(errors))
     assert len(errors) == 63
     assert max(errors) < 1e-4
+
+
+PARAMETERS = """
+import json, runpy, sys, torch
+model = runpy.run_path(sys.argv[1] + "/model.py")["Model"]()
+model(torch.ones(2, 3)).sum().backward()
+print(json.dumps({name: it.grad.tolist() for name, it in model.named_parameters()}))
+"""
+
+
+def test_weights_stay_parameters_whatever_their_values(onnxsmith):
+    s = Sketch(11)
+    zeros, other_zeros, ones = (s.constant([it] * 3) for it in (0.0, 0.0, 1.0))
+    y = s.Add(s.Mul(s.Add(s.input("x", ["n", 3]), zeros), s.Neg(ones)), other_zeros)
+    folder, _ = onnxsmith.compile(s.model(y), "--to", "torch", "--no-verify")
+    expected = {zeros: [-2] * 3, other_zeros: [2] * 3, ones: [-2] * 3}
+    assert InTorch.script(PARAMETERS, folder) == expected

@@ -57,6 +57,7 @@ pub struct Options {
     pub definitions: Definitions,
     /// The model is new, so it is written anew and tidied even if no rule finds anything.
     pub(crate) is_import: bool,
+    pub(crate) kept: onnxsmith_rewrite::simplify::Kept,
     /// The inputs with which it was traced. Generated ones may break a rule that only the framework knows.
     pub(crate) traced_inputs: Vec<(String, Datum)>,
 }

@@ -10,7 +10,7 @@ use onnxsmith_repair::{
     annotations, check_functions, check_imports, check_structure, first_writable_opset,
     rests_on_shapes, second_reading, settle_readings,
 };
-use onnxsmith_rewrite::simplify::{SIMPLIFICATIONS, Simplification, simplify};
+use onnxsmith_rewrite::simplify::{Kept, SIMPLIFICATIONS, Simplification, simplify};
 use onnxsmith_rewrite::{
     Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, Severity, disputed_nodes,
     prune, settle,
@@ -65,7 +65,11 @@ impl Change {
         let rules: Vec<_> = SIMPLIFICATIONS.iter().copied().filter(is_wanted).collect();
         let goal =
             Goal { opset: self.result.opset().unwrap_or(NEWEST_OPSET), ..open_goal(options)? };
-        let simplified = simplify(&mut self.result.graph, &rules, &goal);
+        let kept = match options.is_import && !options.simplify {
+            true => Kept::floats_of(&self.result.graph),
+            false => options.kept.clone(),
+        };
+        let simplified = simplify(&mut self.result.graph, &rules, &goal, &kept);
         self.is_rewritten |= simplified.is_changed;
         self.patches.extend(simplified.applied);
         self.changed_bodies.extend(simplified.changed_bodies);

@@ -16,17 +16,15 @@ mod weights;
 
 use std::collections::HashSet;
 
-use onnxsmith_graph::{BodyId, Graph};
-use onnxsmith_ops::{Call, Result, Written, operators as op};
+use onnxsmith_graph::Graph;
+use onnxsmith_ops::{Call, Result, Written};
 use onnxsmith_rewrite::Profile;
 
 use crate::{File, Refusal};
 pub use naming::is_class_name;
 use script::Script;
 use term::{Term, Value};
-
-/// A Constant node with no more elements holds settings, such as a resize's scales.
-const MOST_SETTINGS: usize = 8;
+pub use weights::weight_names;
 
 #[derive(Clone)]
 pub struct Style {
@@ -36,17 +34,6 @@ pub struct Style {
     pub weight_names: HashSet<String>,
     /// A run leaves each tensor of the main body in the module's `trace`, by its value's index.
     pub is_traced: bool,
-}
-
-/// The constants that a model's author put there. The tables that lowering adds are not to be trained.
-pub fn weight_names(graph: &Graph) -> HashSet<String> {
-    let stored = graph.values().filter(|&value| graph[value].initializer.is_some());
-    let nodes = graph.nodes_within(BodyId::MAIN).into_iter().map(|node| &graph[node]);
-    let spelled = nodes.filter(|node| node.is("Constant")).filter_map(|node| {
-        let len = Call::read(node).ok()?.get::<op::Constant>()?.value.len();
-        node.output(0).filter(|_| len > MOST_SETTINGS)
-    });
-    stored.chain(spelled).map(|value| graph[value].name.clone()).collect()
 }
 
 pub fn profile() -> Profile {

@@ -3,12 +3,15 @@
 use std::collections::{HashMap, HashSet};
 
 use onnxsmith_graph::{Graph, Use, ValueId};
-use onnxsmith_ops::Result;
+use onnxsmith_ops::{Call, Result, operators as op};
 use onnxsmith_tensor::Tensor;
 
 use super::literal::{joined, typed};
 use super::naming::attribute_names;
 use crate::names::Names;
+
+/// A Constant node with no more elements is taken for a part of a formula.
+const MOST_SETTINGS: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct Stored {
@@ -24,9 +27,36 @@ fn is_setting(graph: &Graph, place: &Use) -> bool {
     match graph[node].op_type.as_str() {
         "BatchNormalization" => index >= 3,
         "QuantizeLinear" | "DequantizeLinear" | "Resize" | "Pad" | "Clip" | "Pow" => index >= 1,
+        "Upsample" | "OneHot" | "Dropout" => index >= 1,
         "NonMaxSuppression" | "Range" => true,
-        _ => false,
+        quantized => quantized.starts_with("QLinear") || quantized == "QGemm",
     }
+}
+
+fn can_be_trained(graph: &Graph, value: ValueId, tensor: &Tensor) -> bool {
+    // A mask's infinities would turn into NaN under weight decay.
+    let is_finite =
+        || tensor.as_slice::<f32>().map_or(true, |it| it.iter().all(|x| x.abs() < f32::MAX));
+    (tensor.dtype().is_float() && !tensor.dtype().is_narrow())
+        && (tensor.rank() > 0 && !tensor.is_empty())
+        && !graph[value].uses.iter().any(|place| is_setting(graph, place))
+        && is_finite()
+}
+
+/// The constants of a model that become parameters. The tables that lowering adds are not among them.
+pub fn weight_names(graph: &Graph) -> HashSet<String> {
+    let is_weight = |&value: &ValueId| match (&graph[value].initializer, graph.producer(value)) {
+        (Some(stored), _) => stored.tensor().is_ok_and(|it| can_be_trained(graph, value, it)),
+        (_, Some(node)) if graph[node].is("Constant") => {
+            Call::read(&graph[node]).is_ok_and(|call| {
+                let tensor = call.get::<op::Constant>().map(|it| &it.value);
+                tensor
+                    .is_some_and(|it| it.len() > MOST_SETTINGS && can_be_trained(graph, value, it))
+            })
+        }
+        _ => false,
+    };
+    graph.values().filter(is_weight).map(|value| graph[value].name.clone()).collect()
 }
 
 impl Stored {
@@ -37,15 +67,7 @@ impl Stored {
     ) -> Option<Stored> {
         let (name, tensor) =
             (graph[value].name.clone(), graph[value].initializer.as_ref()?.tensor().ok()?.clone());
-        // A mask's infinities would turn into NaN under weight decay.
-        let is_finite =
-            || tensor.as_slice::<f32>().map_or(true, |it| it.iter().all(|x| x.abs() < f32::MAX));
-        let is_parameter = weight_names.contains(&name)
-            && (tensor.dtype().is_float() && !tensor.dtype().is_narrow())
-            && (tensor.rank() > 0 && !tensor.is_empty())
-            && !graph[value].uses.iter().any(|place| is_setting(graph, place))
-            && is_finite();
-        Some(Stored { value, name, tensor, is_parameter })
+        Some(Stored { value, is_parameter: weight_names.contains(&name), name, tensor })
     }
 }
 

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use onnxsmith_codegen::{File, Refusal};
 use onnxsmith_graph::Graph;
 use onnxsmith_ops::Facts;
+use onnxsmith_rewrite::simplify::Kept;
 use onnxsmith_tensor::files::AtomicFile;
 use onnxsmith_verify::{Failure, Program, verify_program};
 use serde::Serialize;
@@ -147,11 +148,19 @@ fn lower(model: &Model, backend: Backend, options: &Options) -> Result<(Model, R
         Backend::Torch => onnxsmith_codegen::torch::profile(),
     };
     let opset = Some(*profile.opsets().end());
-    let options = Options { target: Some(Target::of(profile)), opset, ..options.clone() };
+    let kept = match backend {
+        Backend::C => Kept::default(),
+        Backend::Torch => Kept {
+            names: onnxsmith_codegen::torch::weight_names(&model.0.graph),
+            are_trained: true,
+        },
+    };
+    let options = Options { target: Some(Target::of(profile)), opset, kept, ..options.clone() };
     // That a node is spelled with others is the compiler's business, and no fault of the model.
     let is_lowering = |found: &Diagnostic| {
         found.fix.as_ref().is_some_and(|fix| fix.kind == FixKind::Exact)
-            && (found.code == "unsupported-opset" || onnxsmith_rewrite::RULES.iter().any(|rule| rule.name == found.code))
+            && (found.code == "unsupported-opset"
+                || onnxsmith_rewrite::RULES.iter().any(|rule| rule.name == found.code))
     };
     let quieten = |mut report: Report| {
         report.diagnostics.retain(|found| !is_lowering(found));

@@ -8,7 +8,7 @@ use onnxsmith_graph::{BodyId, Graph, NodeId, Origin, ValueId};
 use onnxsmith_ops::{Dim, Fact, Facts, Reading};
 
 use super::seen::Seen;
-use super::{Simplification, Spot, Step, weights};
+use super::{Kept, Simplification, Spot, Step, weights};
 use crate::dispute::dispute;
 use crate::{Applied, Goal, Site, patch, prune};
 
@@ -24,7 +24,12 @@ pub struct Simplified {
 }
 
 /// The graph must be valid and sorted, and at the goal's opset.
-pub fn simplify(graph: &mut Graph, rules: &[&Simplification], goal: &Goal) -> Simplified {
+pub fn simplify(
+    graph: &mut Graph,
+    rules: &[&Simplification],
+    goal: &Goal,
+    kept: &Kept,
+) -> Simplified {
     let nodes = graph.nodes_within(BodyId::MAIN);
     if nodes.iter().any(|&node| graph[node].op_type == "Gradient") {
         return Simplified::default();
@@ -39,6 +44,7 @@ pub fn simplify(graph: &mut Graph, rules: &[&Simplification], goal: &Goal) -> Si
         graph,
         rules,
         goal,
+        kept,
         facts: Facts::default(),
         seen: Seen::default(),
         outcome: Simplified { is_changed, ..Simplified::default() },
@@ -47,7 +53,7 @@ pub fn simplify(graph: &mut Graph, rules: &[&Simplification], goal: &Goal) -> Si
     let tidying: Vec<_> = rules.iter().copied().filter(|rule| !rule.fuses).collect();
     for sweep in 0..MOST_SWEEPS {
         driver.rules = if sweep == 0 { &tidying } else { rules };
-        driver.outcome.is_changed |= weights::merge_equal(driver.graph);
+        driver.outcome.is_changed |= weights::merge_equal(driver.graph, kept);
         let steps_before = driver.steps_left;
         driver.seen = Seen::default();
         driver.sweep(BodyId::MAIN);
@@ -63,6 +69,7 @@ struct Driver<'a> {
     graph: &'a mut Graph,
     rules: &'a [&'a Simplification],
     goal: &'a Goal<'a>,
+    kept: &'a Kept,
     facts: Facts,
     seen: Seen,
     spare_bytes: Cell<i64>,
@@ -73,6 +80,11 @@ struct Driver<'a> {
 impl Driver<'_> {
     fn sweep(&mut self, body: BodyId) {
         self.facts.enter(self.graph, body);
+        for value in self.graph.initializers(body).filter(|_| self.kept.are_trained) {
+            if self.kept.names.contains(&self.graph[value].name) {
+                self.facts.set(value, self.facts[value].alike());
+            }
+        }
         for port in &self.graph[body].inputs {
             self.seen.note_value(self.graph, &self.facts, port.value);
         }

@@ -14,6 +14,7 @@ mod weights;
 pub use driver::{Simplified, simplify};
 pub use rules::SIMPLIFICATIONS;
 use spot::Spot;
+pub use weights::Kept;
 
 /// One way to shorten a graph.
 pub struct Simplification {

@@ -7,6 +7,25 @@ use onnxsmith_tensor::{Tensor, Text};
 
 use super::seen::are_identical;
 
+/// Weights that stay apart even if they are equal, as those of a model that is not trained yet often are.
+#[derive(Clone, Debug, Default)]
+pub struct Kept {
+    pub names: HashSet<String>,
+    /// They may still change, so no step rests on their values.
+    pub are_trained: bool,
+}
+
+impl Kept {
+    /// Every weight of floats that has an axis.
+    pub fn floats_of(graph: &Graph) -> Kept {
+        let is_kept = |&value: &ValueId| {
+            weight(graph, value).is_some_and(|it| it.dtype().is_float() && it.rank() > 0)
+        };
+        let names = graph.values().filter(is_kept).map(|value| graph[value].name.clone());
+        Kept { names: names.collect(), are_trained: false }
+    }
+}
+
 fn weight(graph: &Graph, value: ValueId) -> Option<&Tensor> {
     graph[value]
         .initializer
@@ -45,12 +64,14 @@ pub(super) fn bring_lists_inside(graph: &mut Graph) -> bool {
 }
 
 /// Makes one of each set of equal weights of a body, and says whether there was one.
-pub(super) fn merge_equal(graph: &mut Graph) -> bool {
+pub(super) fn merge_equal(graph: &mut Graph, apart: &Kept) -> bool {
     /// Only weights that begin and end alike are read in full.
     const SAMPLED: usize = 64;
     const MOST_TRIED: usize = 16;
     let (mut kept, mut merges) = (HashMap::<_, Vec<(ValueId, &Tensor)>>::new(), Vec::new());
-    for value in graph.values().filter(|&value| !graph.is_output(value)) {
+    let may_go =
+        |&value: &ValueId| !graph.is_output(value) && !apart.names.contains(&graph[value].name);
+    for value in graph.values().filter(may_go) {
         let Some(tensor) = weight(graph, value) else { continue };
         let bytes = tensor.bytes().unwrap_or_default();
         let ends =

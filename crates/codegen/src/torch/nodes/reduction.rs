@@ -34,7 +34,8 @@ pub(super) fn over(reduction: Reduction, job: &Job, x: &str, axes: &str, keeps: 
         (job.dtype(0)?, format!("{axes}{}", unless("False", "keepdim", flag(keeps))));
     let has_elements = job.fact(0).dims().is_ok_and(|dims| dims.iter().all(Dim::is_positive));
     // Integers have no roots, and a sum of halves may overflow where its logarithm does not.
-    let is_inexact = !matches!(dtype, DType::F32 | DType::F64) && matches!(reduction, L2 | LogSum | LogSumExp);
+    let is_inexact =
+        !matches!(dtype, DType::F32 | DType::F64) && matches!(reduction, L2 | LogSum | LogSumExp);
     let x = if is_inexact { &job.set(format!("{x}.double()")) } else { x };
     let total = match reduction {
         Max if has_elements => return job.give(format!("{x}.amax({how})")),
