@@ -54,7 +54,9 @@ fn alike<'g>(c: &Call<'g>, filler: Term<'g>) -> Term<'g> {
 
 /// In double precision. Each half counts from its own end, so that both ends are exact.
 fn evenly_spaced<'g>(c: &Call<'g>) -> Term<'g> {
-    let is_whole = !c.dtype_or(c.float).is_float() && !c.has("base");
+    // For integers PyTorch cuts off the ends' fractions, except in a logspace of one step.
+    let is_lone_power = c.has("base") && matches!(c.get("steps"), Value::Int(1));
+    let is_whole = !c.dtype_or(c.float).is_float() && !is_lone_power;
     let [start, end] = [0, 1].map(|key| if is_whole { c.tensor(key).long() } else { c.tensor(key) }.cast(DType::F64));
     let last = (c.size("steps") - 1).max(1).scalar_like(start);
     let (places, step) = (c.size("steps").count_up().cast_like(start), (end - start) / last);
