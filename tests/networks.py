@@ -47,7 +47,9 @@ def transformer(seed):
     mask = s.Mul(s.Cast(s.input("mask", [2, 1, 1, length], 7), to=1), -5.0)
 
     def linear(x, inputs, outputs, name):
-        return s.Add(s.MatMul(x, s.weight(inputs, outputs, seed=name)), s.weight(outputs, seed=name))
+        return s.Add(
+            s.MatMul(x, s.weight(inputs, outputs, seed=name)), s.weight(outputs, seed=name)
+        )
 
     def split(x, name, order):
         parts = s.Reshape(linear(x, width, width, name), [0, 0, heads, depth])
@@ -67,7 +69,9 @@ def speech_network(seed):
     s, choose = Sketch(20), random.Random(seed)
     x, hidden = s.input("x", [2, 5, choose.randint(6, 30)]), choose.choice([3, 16, 19])
     x = activation(s, choose, s.Conv(x, s.weight(18, 5, 3), s.weight(18), pads=[2, 0]))
-    cell, gates, extras = [(s.LSTM, 4, {}), (s.GRU, 3, {"linear_before_reset": 1}), (s.RNN, 1, {})][seed % 3]
+    cell, gates, extras = [(s.LSTM, 4, {}), (s.GRU, 3, {"linear_before_reset": 1}), (s.RNN, 1, {})][
+        seed % 3
+    ]
     direction, passes = choose.choice([("forward", 1), ("bidirectional", 2)])
     rows = gates * hidden
     weights = s.weight(passes, rows, 18), s.weight(passes, rows, hidden), s.weight(passes, 2 * rows)

@@ -22,7 +22,18 @@ BUILDS = {
     "plain": ("-O2", ["cc", "-O2", "-DOX_PLAIN", "-pedantic"]),
     "clang": ("-O2", ["clang", "-O2", "-march=native"]),
 }
-AWKWARD_NAMES = ["*/ int", '"\n#error', "int", "??/", "x\\", "{body}", "@_OK $_run", "é", "a.b", "a_b"]
+AWKWARD_NAMES = [
+    "*/ int",
+    '"\n#error',
+    "int",
+    "??/",
+    "x\\",
+    "{body}",
+    "@_OK $_run",
+    "é",
+    "a.b",
+    "a_b",
+]
 
 
 def need(program):
@@ -49,7 +60,10 @@ def test_networks(onnxsmith, network, build):
 @pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_quantized_networks(onnxsmith, tmp_path, form, level):
-    model, path = quantized.float_model(quantized.CLASSIFIER, quantized.WEIGHTS), tmp_path / "q.onnx"
+    model, path = (
+        quantized.float_model(quantized.CLASSIFIER, quantized.WEIGHTS),
+        tmp_path / "q.onnx",
+    )
     x = np.random.default_rng(1).normal(size=(2, 3, 12, 12)).astype(np.float32)
     if form == "dynamic":
         quantization.quantize_dynamic(model, path, weight_type=quantization.QuantType.QUInt8)
@@ -92,7 +106,16 @@ def test_two_models_link_together_without_a_heap_or_mutable_globals(onnxsmith, t
     for name, seed in ("first", 0), ("second", 1):
         folder, _ = onnxsmith.compile(image_network(seed), "--name", name, "--embed", "--no-verify")
         shutil.move(folder, tmp_path / name)
-        call("cc", *STRICT, "-O1", "-fno-pie", "-c", tmp_path / name / "model.c", "-o", tmp_path / f"{name}.o")
+        call(
+            "cc",
+            *STRICT,
+            "-O1",
+            "-fno-pie",
+            "-c",
+            tmp_path / name / "model.c",
+            "-o",
+            tmp_path / f"{name}.o",
+        )
         symbols = [line.split()[-2:] for line in call("nm", tmp_path / f"{name}.o").splitlines()]
         assert {it for kind, it in symbols if kind == "T"} == {f"{name}_run", f"{name}_explain"}
         assert not [it for kind, it in symbols if kind in "bBdDC" or "alloc" in it]

@@ -23,7 +23,9 @@ def assert_matches(onnxsmith, model, feeds, rtol=1e-4):
     """One module serves all the inputs."""
     folder, _ = onnxsmith.compile(model, "--to", "torch", "--no-verify")
     for inputs in feeds:
-        inputs = [inputs[it.name] for it in model.graph.input] if isinstance(inputs, dict) else inputs
+        inputs = (
+            [inputs[it.name] for it in model.graph.input] if isinstance(inputs, dict) else inputs
+        )
         actual, expected = InTorch.run_folder(folder, inputs), run_in_onnxruntime(model, inputs)
         assert_none([difference(actual, expected, rtol, rtol / 10)])
     return folder
@@ -31,7 +33,9 @@ def assert_matches(onnxsmith, model, feeds, rtol=1e-4):
 
 def assert_is_clean(folder):
     rules = ["--isolated", "--line-length=100", "--select=E,F,I,W"]
-    done = subprocess.run([sys.executable, "-m", "ruff", "check", *rules, folder], capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "ruff", "check", *rules, folder], capture_output=True
+    )
     assert done.returncode == 0, done.stdout.decode()
 
 
@@ -59,7 +63,19 @@ def test_control_flow(onnxsmith, name):
 
 
 def test_names_stay_names(onnxsmith):
-    python_words = ["self", "torch", "class", "device", "x", "x_2", "F", "_gelu", '"""', "`0`", "forward"]
+    python_words = [
+        "self",
+        "torch",
+        "class",
+        "device",
+        "x",
+        "x_2",
+        "F",
+        "_gelu",
+        '"""',
+        "`0`",
+        "forward",
+    ]
     model = with_awkward_names([*AWKWARD_NAMES, *python_words])
     for weight, name in zip(model.graph.initializer, ["training", "to", "lambda"], strict=False):
         for node in model.graph.node:
@@ -71,7 +87,9 @@ def test_names_stay_names(onnxsmith):
 def test_the_command_verifies_the_module_with_its_own_draws(onnxsmith):
     s = Sketch()
     x = s.input("x", ["n", 3])
-    model = s.model(s.Add(s.RandomNormalLike(x), s.Mul(x, s.RandomUniformLike(x, low=2.0, high=3.0))))
+    model = s.model(
+        s.Add(s.RandomNormalLike(x), s.Mul(x, s.RandomUniformLike(x, low=2.0, high=3.0)))
+    )
     _, report = onnxsmith.compile(model, "--to", "torch", "--strict", "--python", torch_python())
     assert report["code_verification"]["status"] == "verified"
     with pytest.raises(Refused, match="cannot run PyTorch"):
@@ -108,7 +126,9 @@ def test_tensors_follow_the_device(onnxsmith):
     x = s.MatMul(s.input("x", ["n", 3]), s.weight(3, 2))
     count = s.Gather(s.Shape(x), 0)
     made = s.Range(0, count, 1), s.ConstantOfShape(s.Shape(x)), s.Shape(x), s.RandomNormalLike(x)
-    folder, _ = onnxsmith.compile(s.model(*made, s.Gather(x, [1, 0])), "--to", "torch", "--no-verify")
+    folder, _ = onnxsmith.compile(
+        s.model(*made, s.Gather(x, [1, 0])), "--to", "torch", "--no-verify"
+    )
     assert InTorch.script(ON_ANOTHER_DEVICE, folder) == ["meta"] * 5
 
 
@@ -127,7 +147,8 @@ def gradients(model):
     return {name.replace(".", "_"): it for name, it in zip(names, found)}
 expected, actual = gradients(original), gradients(runpy.run_path(sys.argv[1])["Model"]())
 assert expected.keys() == actual.keys(), expected.keys() ^ actual.keys()
-print(json.dumps([float((actual[k] - it).abs().max() / it.abs().max()) for k, it in expected.items()]))
+errors = [(actual[name] - it).abs().max() / it.abs().max() for name, it in expected.items()]
+print(json.dumps(list(map(float, errors))))
 """
 
 
@@ -136,7 +157,6 @@ def test_an_imported_resnet_has_the_gradients_of_the_original(tmp_path):
     call(BINARY, "import", tmp_path / "model.pt2", "--no-verify", "-o", tmp_path / "model.onnx")
     call(BINARY, "compile", tmp_path / "model.onnx", "--to", "torch", "--no-verify", "-o", tmp_path)
     errors = InTorch.script(EXPORT_RESNET, tmp_path / "model.py")
-    print(max(errors))
     assert len(errors) == 63
     assert max(errors) < 1e-4
 

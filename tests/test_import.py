@@ -192,6 +192,7 @@ def test_a_condition_on_sizes_is_reported_if_it_can_fail():
         return imported(program.archive(program.call("aten.relu.default", ["s0"], self="x")))
 
     assert "limited-sizes" not in said("L['x'].size()[0] // 2 != 1", s0={"min_val": 2})
+    assert "limited-sizes" not in said(s0={"min_val": 2, "max_val": float("inf")})
     assert "it needs x.shape[0] % 3 == 0" in said("L['x'].size()[0] % 3 == 0")
     assert "it needs x.shape[0] <= 100" in said(s0={"min_val": 2, "max_val": 100})
 

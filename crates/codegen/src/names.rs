@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-const LONGEST: usize = 48;
+const LONGEST: usize = 64;
 
 /// Hands out each identifier once.
 #[derive(Clone, Default)]
@@ -21,7 +21,9 @@ impl Names {
         let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
         let joined = words.collect::<Vec<_>>().join("_");
         // Exporters put what tells names apart at the end.
-        let base = match joined[joined.len().saturating_sub(LONGEST)..].trim_start_matches('_') {
+        let end = &joined[joined.len().saturating_sub(LONGEST)..];
+        let whole_words = end.split_once('_').filter(|_| end.len() < joined.len());
+        let base = match whole_words.map_or(end, |(_, rest)| rest) {
             "" => stem.to_owned(),
             word if word.starts_with(|c: char| c.is_ascii_digit()) => format!("{stem}_{word}"),
             word => word.to_owned(),

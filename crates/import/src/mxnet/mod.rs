@@ -11,6 +11,7 @@ use std::path::Path;
 use onnxsmith_graph::{Extra, load_file, mistaken_file};
 use onnxsmith_ops::{Dim, Fact};
 use onnxsmith_rewrite::Diagnostic;
+use onnxsmith_tensor::files::describe_io;
 use onnxsmith_tensor::{DType, Tensor};
 use serde::Deserialize;
 
@@ -53,9 +54,9 @@ pub fn read(
     shape_of: ShapeOf,
     definitions: &Definitions,
 ) -> Result<Imported, Failure> {
-    let file = load_file(path).map_err(|error| unreadable(path, error))?;
+    let file = load_file(path).map_err(|error| unreadable(path, describe_io(error)))?;
     let symbol = parse(&file).map_err(|cause| unreadable(path, cause))?;
-    let arrays = load_file(params).map_err(|error| error.to_string()).and_then(params::decode);
+    let arrays = load_file(params).map_err(describe_io).and_then(params::decode);
     let arrays = arrays.map_err(|cause| unreadable(params, cause))?;
     let sheet = Sheet::default();
     let needed = symbol.needed();

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use onnxsmith_rewrite::Diagnostic;
 
 use super::expression::evaluate;
-use super::schema::{Argument, Program, Size};
+use super::schema::{Argument, Float, Program, Size};
 
 const MOST_SHOWN: usize = 6;
 const MOST_TRIED: usize = 512;
@@ -65,10 +65,17 @@ pub(super) fn limits(program: &Program) -> Option<Diagnostic> {
 
 /// Export gives every dynamic size the minimum 2, and means nothing by it.
 fn range(program: &Program, expression: &str, axis: &str) -> Option<String> {
-    let symbol = expression.strip_prefix("Symbol('")?.split('\'').next()?;
+    // Before schema 8 a symbol is its bare name.
+    let symbol = expression.trim_start_matches("Symbol('").split('\'').next()?;
     let range = program.range_constraints.get(symbol)?;
-    let low = range.min_val.filter(|&it| it > 2.0).map(|it| format!("{it} <= "));
-    let high = range.max_val.filter(|&it| it < f64::from(i32::MAX)).map(|it| format!(" <= {it}"));
+    let low =
+        range.min_val.as_ref().map(Float::get).filter(|&it| it > 2.0).map(|it| format!("{it} <= "));
+    let high = range
+        .max_val
+        .as_ref()
+        .map(Float::get)
+        .filter(|&it| it < f64::from(i32::MAX))
+        .map(|it| format!(" <= {it}"));
     (low.is_some() || high.is_some())
         .then(|| format!("{}{axis}{}", low.unwrap_or_default(), high.unwrap_or_default()))
 }

@@ -18,6 +18,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use onnxsmith_graph::{load_file, mistaken_file};
+use onnxsmith_tensor::files::describe_io;
 
 use crate::sheet::Sheet;
 use crate::{Definitions, Failure, Imported, unreadable};
@@ -33,7 +34,7 @@ pub fn read(
     definitions: &Definitions,
     assumes_no_nan: bool,
 ) -> Result<Imported, Failure> {
-    let file = load_file(path).map_err(|error| unreadable(path, error))?;
+    let file = load_file(path).map_err(|error| unreadable(path, describe_io(error)))?;
     let mut sheet = Sheet::default();
     sheet.assumes_no_nan = assumes_no_nan;
     decode(&sheet, file, definitions).map_err(|cause| unreadable(path, cause))

@@ -38,8 +38,8 @@ pub(super) struct Program {
 
 #[derive(Deserialize)]
 pub(super) struct Range {
-    pub(super) min_val: Option<f64>,
-    pub(super) max_val: Option<f64>,
+    pub(super) min_val: Option<Float>,
+    pub(super) max_val: Option<Float>,
 }
 
 #[derive(Deserialize)]

@@ -58,7 +58,7 @@ def _scatter_nd(
 
 
 def _unique(x: torch.Tensor, dim: int, ascending: bool) -> tuple[torch.Tensor, ...]:
-    """The distinct slices, where each first occurs, which of them each slice is, and their counts."""
+    """The distinct slices, where each first occurs, which one each slice is, and their counts."""
     size = x.shape[dim]
     # All NaNs are one value, which sorts last.
     ranks = x.masked_fill(x.isnan(), 0).unique(return_inverse=True)[1] + x.isnan() * x.numel()

@@ -1,0 +1,57 @@
+"""Do the real models, compiled to PyTorch, give their expected outputs?
+
+    through_torch.py [NAME ...] --tool ONNXSMITH
+
+Its Python needs torch, safetensors and numpy. The command verifies each module too.
+"""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from common import DEFAULT_ZOO, Failure, call, check_outputs, load_npz, model_folders
+
+
+def check(tool: str, folder: Path, scratch: Path) -> str:
+    flags = ["--to=torch", "--strict", "--python", sys.executable]
+    seconds = call(tool, "compile", folder / "model.onnx", "-o", scratch, *flags)
+    model, inputs = (
+        runpy.run_path(f"{scratch}/model.py")["Model"](),
+        load_npz(folder / "inputs.npz"),
+    )
+    names = inspect.signature(model.forward).parameters
+    with torch.no_grad():
+        outputs = model(*(torch.from_numpy(inputs[name]) for name in names))
+    check_outputs(folder, [y.numpy() for y in (outputs if type(outputs) is tuple else [outputs])])
+    lines = len((scratch / "model.py").read_text().splitlines())
+    return f"{lines} lines, written and verified in {seconds:.0f} s"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--tool", required=True, help="the onnxsmith executable")
+    parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO)
+    options, failures = parser.parse_intermixed_args(), 0
+    for folder in model_folders(options.zoo, options.names):
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                print(
+                    f"ok   {folder.name}: {check(options.tool, folder, Path(scratch))}", flush=True
+                )
+            except Failure as failure:
+                failures += 1
+                print(f"FAIL {folder.name}: {failure}", flush=True)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
