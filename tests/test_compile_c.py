@@ -196,3 +196,18 @@ def test_a_dynamic_axis_needs_a_size(onnxsmith):
     s = Sketch()
     with pytest.raises(Refused, match="--input-shape"):
         onnxsmith.compile(s.model(s.Relu(s.input("x", ["batch", 4]))))
+
+
+def test_verification_allows_a_quantised_tie_and_no_other_rounding(onnxsmith, monkeypatch):
+    s = Sketch()
+    y = s.Conv(s.input("x", [1, 16, 40, 40]), s.weight(32, 16, 3, 3))
+    scale, zero = np.float32(0.03), np.int8(0)
+    model = s.model(s.DequantizeLinear(s.QuantizeLinear(y, scale, zero), scale, zero))
+    _, report = onnxsmith.compile(model, "--strict")
+    assert report["code_verification"]["status"].startswith("verified")
+    biased = onnxsmith.scratch / "biased-cc"
+    biased.write_text('sed -i "s|= x / step;|= x / step - 0.2f;|" "$2" && exec cc "$@"')
+    monkeypatch.setenv("CC", f"sh {biased}")
+    monkeypatch.setenv("CFLAGS", "-O1")
+    with pytest.raises(Refused, match="results-differ"):
+        onnxsmith.compile(model)

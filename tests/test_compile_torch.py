@@ -84,7 +84,7 @@ def test_names_stay_names(onnxsmith):
     assert_matches(onnxsmith, model, [random_inputs(model)])
 
 
-def test_the_command_verifies_the_module_with_its_own_draws(onnxsmith):
+def test_the_command_verifies_a_random_module(onnxsmith):
     s = Sketch()
     x = s.input("x", ["n", 3])
     model = s.model(

@@ -6,8 +6,9 @@ use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Interpreter, Values, Watch};
 use onnxsmith_ops::{AnyOperator, Context, Fact, Fault, FaultKind, Operands, Result, ensure};
-use onnxsmith_tensor::Datum;
+use onnxsmith_tensor::{Datum, Tensor};
 
+use crate::draws::standard_draw;
 use crate::stand_in::StandIns;
 use crate::survey::note_magnitude;
 
@@ -61,6 +62,8 @@ pub(crate) struct Run<'a> {
     pub(crate) reached: HashSet<BodyId>,
     /// If it is set, the largest magnitude of each float32 value is noted.
     pub(crate) magnitudes: Option<HashMap<ValueId, f64>>,
+    /// If it is set, the random numbers are noted.
+    pub(crate) draws: Option<Vec<Tensor>>,
     pub(crate) detours: Detours,
 }
 
@@ -80,6 +83,7 @@ impl<'a> Run<'a> {
             stand_ins,
             reached: HashSet::new(),
             magnitudes: None,
+            draws: None,
             detours: Detours::new(),
         }
     }
@@ -160,6 +164,9 @@ impl Watch for Run<'_> {
     }
 
     fn observe(&mut self, node: NodeId, outputs: &[Datum]) {
+        if let Some(draws) = &mut self.draws {
+            draws.extend(standard_draw(&self.graph[node], outputs));
+        }
         let Some(magnitudes) = &mut self.magnitudes else { return };
         for (value, datum) in self.graph[node].outputs.iter().zip(outputs) {
             value.iter().for_each(|&value| note_magnitude(magnitudes, value, datum));

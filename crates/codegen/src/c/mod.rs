@@ -81,6 +81,11 @@ fn judge(written: &Written) -> Result<()> {
         let place = node.inputs.iter().position(|input| *input == Some(value));
         written.inputs[place.expect("an operand is one of the node's inputs")]
     };
+    // What is wrong with these is the open shape, which is reported where it arises.
+    let is_source = node.is("ConstantOfShape") || node.is("Range");
+    if is_source && written.outputs.iter().any(|fact| fact.fixed_shape().is_none()) {
+        return Ok(());
+    }
     call.with_facts(fact_of, |facts| {
         nodes::check(&call, &node.op_type, facts)?;
         let stand_in = |fact: &Fact| match fact.tensor() {

@@ -119,7 +119,7 @@ impl Script {
         let mut reads = vec![0usize; self.stems.borrow().len()];
         let mut needed = Vec::new();
         for line in self.lines.take().into_iter().rev() {
-            if line.targets.is_empty() || line.targets.iter().any(|&target| reads[target] > 0) {
+            if line.kind != Kind::Pure || line.targets.iter().any(|&target| reads[target] > 0) {
                 mentions(&line.text).for_each(|variable| reads[variable] += 1);
                 needed.push(line);
             }

@@ -8,7 +8,7 @@ use onnxsmith_codegen::c::{self, Code, Style};
 use onnxsmith_graph::Graph;
 use onnxsmith_ops::interpreter::Values;
 use onnxsmith_tensor::{Datum, Tensor};
-use onnxsmith_verify::{Failure, Program};
+use onnxsmith_verify::{Failure, Feed, Program};
 
 use super::process::Bench;
 use super::{Built, CompileOptions, Setback};
@@ -122,15 +122,16 @@ impl Executable<'_> {
 }
 
 impl Program for Executable<'_> {
-    fn run(&mut self, inputs: &[Datum]) -> Result<Vec<Datum>, Failure> {
-        self.outputs(self.execute(&self.bench, inputs, self.code.outputs.len())?)
+    fn run(&mut self, feed: &Feed) -> Result<Vec<Datum>, Failure> {
+        self.outputs(self.execute(&self.bench, &feed.inputs, self.code.outputs.len())?)
     }
 
-    fn trace(&mut self, inputs: &[Datum]) -> Result<Values, Failure> {
+    fn trace(&mut self, feed: &Feed) -> Result<Values, Failure> {
         let traced = c::print(self.graph, &Style { is_traced: true, ..self.style.clone() });
         let traced =
             traced.map_err(|_| Failure::Untried("the code cannot be traced".to_owned()))?;
-        let mut files = self.execute(&executable(&traced)?, inputs, traced.outputs.len() + 1)?;
+        let mut files =
+            self.execute(&executable(&traced)?, &feed.inputs, traced.outputs.len() + 1)?;
         let mut values = traced.values_in(&files.pop().unwrap_or_default());
         values.extend(
             self.graph.main().outputs.iter().map(|port| port.value).zip(self.outputs(files)?),

@@ -10,7 +10,7 @@ use onnxsmith_graph::{Graph, ValueId};
 use onnxsmith_ops::interpreter::Values;
 use onnxsmith_tensor::files::{encode_safetensors, read_safetensors};
 use onnxsmith_tensor::{Datum, Tensor};
-use onnxsmith_verify::{Failure, Program};
+use onnxsmith_verify::{Failure, Feed, Program};
 
 use super::process::{Bench, Conversation};
 use super::{Built, CompileOptions, Setback};
@@ -67,13 +67,11 @@ impl<'a> Module<'a> {
     }
 
     /// All that the driver writes, by its keys.
-    fn execute(
-        &mut self,
-        module: &str,
-        inputs: &[Datum],
-    ) -> Result<HashMap<String, Tensor>, Failure> {
-        let mut stored = Vec::new();
-        for (key, input) in inputs.iter().enumerate() {
+    fn execute(&mut self, module: &str, feed: &Feed) -> Result<HashMap<String, Tensor>, Failure> {
+        let draws = feed.draws.iter().enumerate();
+        let mut stored: Vec<_> =
+            draws.map(|(index, it)| (format!("draw{index}"), it.clone())).collect();
+        for (key, input) in feed.inputs.iter().enumerate() {
             stored.extend(input.as_tensor().map(|tensor| (key.to_string(), tensor.clone())));
             if let Datum::Sequence(_) = input {
                 stored.push((format!("{key}.list"), Tensor::scalar(true)));
@@ -101,18 +99,18 @@ fn unpack(stored: &HashMap<String, Tensor>, key: &str) -> Datum {
 }
 
 impl Program for Module<'_> {
-    fn run(&mut self, inputs: &[Datum]) -> Result<Vec<Datum>, Failure> {
-        self.execute("model", inputs).map(|stored| self.outputs(&stored))
+    fn run(&mut self, feed: &Feed) -> Result<Vec<Datum>, Failure> {
+        self.execute("model", feed).map(|stored| self.outputs(&stored))
     }
 
-    fn trace(&mut self, inputs: &[Datum]) -> Result<Values, Failure> {
+    fn trace(&mut self, feed: &Feed) -> Result<Values, Failure> {
         if !self.bench.path("traced.py").exists() {
             let traced = torch::print(self.graph, &Style { is_traced: true, ..self.style.clone() });
             let [text, _] =
                 traced.map_err(|_| Failure::Untried("the code cannot be traced".to_owned()))?;
             self.bench.put("traced.py", &text.bytes)?;
         }
-        let stored = self.execute("traced", inputs)?;
+        let stored = self.execute("traced", feed)?;
         let held = |value: ValueId| (value, unpack(&stored, &format!("v{}", value.index())));
         let mut values: Values =
             self.graph.values().map(held).filter(|it| it.1 != Datum::Absent).collect();

@@ -1,12 +1,14 @@
 """Runs the modules in its folder for verification.
 
 Each line of input names a module. The inputs and the results are in safetensors files, under the
-keys `N` for a tensor, `N.I` for an item of a list, and `N.list` for the list itself. Each line of
-output is `done`, or `untried` or `wrong` with a cause.
+keys `N` for a tensor, `N.I` for an item of a list, and `N.list` for the list itself. `drawN` has
+the numbers of a random operator. Each line of output is `done`, or `untried` or `wrong`
+with a cause.
 """
 
 import importlib.util
 import inspect
+import itertools
 import sys
 from functools import cache
 from pathlib import Path
@@ -34,7 +36,9 @@ def unpack(stored: dict[str, Any], key: int) -> Any:
 def run(name: str) -> None:
     model, given = load(name), load_file(FOLDER / "inputs.safetensors")
     inputs = [unpack(given, key) for key in range(len(inspect.signature(model.forward).parameters))]
-    torch.manual_seed(0)
+    draws = (given[f"draw{index}"] for index in itertools.count())
+    torch.rand = torch.randn = lambda *_, **__: next(draws)
+    torch.Tensor.multinomial = lambda *_, **__: next(draws).long()
     with torch.no_grad():
         outputs = model(*inputs)
     results = dict(enumerate(outputs if isinstance(outputs, tuple) else [outputs]))

@@ -21,7 +21,7 @@ pub(super) fn range(_: &op::Range, job: &Job) -> Terms {
     })
 }
 
-/// Draws keep their order, so that a seed gives the same ones however the code around them reads.
+/// Verification hands the module its draws in the graph's order.
 fn draw(job: &Job, expression: String) -> Terms {
     Ok(job.script.set_all(Kind::Pinned, "x", 1, expression).into_iter().map(Term::Code).collect())
 }
