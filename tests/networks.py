@@ -20,7 +20,7 @@ def image_network(seed):
         return s.Conv(x, weight, s.weight(outputs), group=group, **attributes)
 
     for block in range(2):
-        wide = 2 * choose.choice([3, 8, 17, 20])
+        wide = 2 * choose.choice([3, 8, 17, 27, 36])
         pads = [choose.randint(1, 2) for _ in range(4)]
         x = conv(x, channels, wide, 3, pads=pads, strides=[choose.randint(1, 2)] * 2)
         statistics = [s.weight(wide, seed=it) for it in "abc"]

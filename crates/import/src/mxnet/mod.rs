@@ -87,7 +87,7 @@ pub fn read(
             (Ok(_), Some(cause)) => {
                 findings.add(refusal(cause), &format!("the node {}", node.name))
             }
-            (Err(found), _) => findings.add(found, &format!("the node {}", node.name)),
+            (Err(found), _) => findings.add(*found, &format!("the node {}", node.name)),
         }
     }
     for (number, head) in symbol.heads.iter().enumerate() {
@@ -218,7 +218,7 @@ fn lower<'g>(
     node: &Node,
     layer: Layer<'g, '_>,
     definitions: &Definitions,
-) -> Result<Vec<Term<'g>>, Diagnostic> {
+) -> Result<Vec<Term<'g>>, Box<Diagnostic>> {
     if let Some(function) = definitions.find("mxnet", &node.op, "") {
         return Ok(definitions.apply(function, &as_call(node, &layer)));
     }

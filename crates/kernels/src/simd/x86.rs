@@ -249,9 +249,14 @@ impl Simd for Avx512 {
         is_x86_feature_detected!("avx512bf16")
     }
 
-    /// AMD's have them, from Zen 4 on. Only AMD's processors have SSE4a.
+    /// Zen 4, which is AMD's family 25 with AVX-512. Zen 5 has such adders too, but its multipliers are
+    /// twice as wide, and plain products are a tenth faster there. Only AMD's processors have SSE4a.
     fn has_spare_adders(self) -> bool {
-        is_x86_feature_detected!("sse4a")
+        static FAMILY: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
+            let signature = __cpuid(1).eax;
+            (signature >> 8 & 0xf) + (signature >> 20 & 0xff)
+        });
+        is_x86_feature_detected!("sse4a") && *FAMILY == 25
     }
 
     intrinsics! {

@@ -40,7 +40,7 @@ OX_INLINE void ox_tile(const int rows, const int vectors, const ox_layout *share
     const ox_layout layout = *shared;
     ptrdiff_t panel = layout.taps[0] * layout.taps[1] * layout.depth * OX_PANEL, at = 0;
     const float *weights[8];
-    ox_vector sums[12];
+    ox_vector sums[24];
     OX_UNROLLED for (int v = 0; v < vectors; v++) {
         ptrdiff_t c = column + v * OX_LANES;
         weights[v] = w + c / OX_PANEL * panel + c % OX_PANEL;
@@ -87,6 +87,10 @@ static OX_APART void ox_product(const ox_layout *layout, ptrdiff_t rows, const f
         for (; count <= 2 && columns - c > 7 * OX_LANES; c += 8 * OX_LANES)
             for (ptrdiff_t r = 0; r < count; r++)
                 ox_tile(1, 8, layout, windows + r, 1, first + r, c, w, bias, residual, y);
+        /* AVX-512 has 32 registers. */
+        for (; OX_LANES == 16 && columns - c > 3 * OX_LANES; c += 4 * OX_LANES)
+            for (ptrdiff_t r = 0; r < count; r += TILE)
+                ox_tile(TILE, 4, layout, windows + r, count - r, first + r, c, w, bias, residual, y);
         for (; columns - c > OX_LANES; c += 2 * OX_LANES)
             for (ptrdiff_t r = 0; r < count; r += TILE)
                 ox_tile(TILE, 2, layout, windows + r, count - r, first + r, c, w, bias, residual, y);

@@ -1,5 +1,6 @@
 //! Element-wise nodes of which each feeds the next, in one loop.
 
+use onnxsmith_ops::Operand;
 use onnxsmith_ops::operators::Arithmetic;
 use onnxsmith_runtime::outline::{Chain, Link};
 
@@ -13,10 +14,11 @@ pub(super) fn print(
     scope: &Scope,
     shape: &[usize],
 ) -> Option<View> {
-    let fitting = |operand| scope.floats(operand).filter(|view| view.broadcast(shape).is_some());
-    let bind = |link| match link {
-        &Link::Activate(activation) => Some(Link::Activate(activation)),
-        &Link::Combine { function, ref other, is_left } => {
+    let fitting =
+        |operand: &Operand| scope.floats(operand).filter(|view| view.broadcast(shape).is_some());
+    let bind = |link: &Link<Operand>| match *link {
+        Link::Activate(activation) => Some(Link::Activate(activation)),
+        Link::Combine { function, ref other, is_left } => {
             Some(Link::Combine { function, other: fitting(other)?, is_left })
         }
     };
