@@ -176,3 +176,33 @@ def test_weights_stay_parameters_whatever_their_values(onnxsmith):
     folder, _ = onnxsmith.compile(s.model(y), "--to", "torch", "--no-verify")
     expected = {zeros: [-2] * 3, other_zeros: [2] * 3, ones: [-2] * 3}
     assert InTorch.script(PARAMETERS, folder) == expected
+
+
+CORNERS = {
+    "a loop that does nothing": """g (float[2] x) => (float[2] y) <int64 n = {2}> {
+        y = Loop (n, "", x) <body = b (int64 i, bool c, float[2] s) => (bool d, float[2] t) {
+            d = Identity (c) t = Identity (s) }> }""",
+    "constants of one name": """g (bool flag, float[2] x) => (float[2] y) {
+        y = If (flag) <
+            then_branch = a () => (float[2] p) <float[2] w = {1, 2}> { p = Mul (x, w) },
+            else_branch = b () => (float[2] q) <int64[2] w = {1, 0}> { q = Gather (x, w) }> }""",
+    "a float exponent of doubles": """g (double[9] x) => (double[9] y) <float e = {2.1}> {
+        a = Abs (x) y = Pow (a, e) }""",
+    "sizes that wrap": """g (float[n] x) => (int64[1] y) <int64[1] most = {9223372036854775807}> {
+        s = Shape (x) y = Add (s, most) }""",
+}
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_corners(onnxsmith, name):
+    model = control_flow.parse(CORNERS[name])
+    assert_matches(onnxsmith, model, [random_inputs(model, seed, n=3) for seed in range(4)], 1e-9)
+
+
+def test_a_chaotic_loop_is_neither_verified_nor_called_wrong(onnxsmith):
+    model = control_flow.parse("""g (float[64] x) => (float[64] y)
+        <int64 n = {80}, float r = {3.3}> {
+        y = Loop (n, "", x) <body = b (int64 i, bool c, float[64] s) => (bool d, float[64] t) {
+            d = Identity (c) u = Sin (s) t = Mul (u, r) }> }""")
+    _, report = onnxsmith.compile(model, "--to", "torch", "--python", torch_python())
+    assert report["code_verification"]["status"] == "not-verified"

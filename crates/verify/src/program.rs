@@ -110,7 +110,7 @@ fn trial<'a>(
             held.get(&port.value).is_some_and(|it| compare(actual, it, 0.0).is_within_tolerance())
                 && (is_computed || look_up(graph, &inputs, port.value).as_ref() == Some(actual))
         });
-        first_wrong_step(graph, run, inputs, &held).map_err(Failure::Wrong)?;
+        first_wrong_step(graph, run, inputs, &held)?;
         is_alike.then_some(()).ok_or(Failure::Wrong(detail.clone()))?;
     }
     let has_elements = |output: &Datum| output.tensors().iter().any(|tensor| !tensor.is_empty());

@@ -2,10 +2,11 @@
 
 use onnxsmith_graph::{BodyId, Graph, NodeId};
 use onnxsmith_ops::Call;
-use onnxsmith_ops::interpreter::{Values, describe_node, look_up};
-use onnxsmith_tensor::{Datum, Tensor};
+use onnxsmith_ops::interpreter::{Interpreter, Values, describe_node, look_up};
+use onnxsmith_tensor::{DType, Datum, Tensor};
 
 use crate::compare::{compare, tolerance};
+use crate::program::Failure;
 use crate::run::Run;
 
 /// Computes each value that the program holds from the program's own earlier ones.
@@ -14,13 +15,15 @@ pub(crate) fn first_wrong_step<'a>(
     run: &Run<'a>,
     inputs: Values,
     held: &Values,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     let mut run = run.mirror(graph);
     let mut interpreter = run.interpreter(inputs);
     for id in graph.nodes(BodyId::MAIN) {
         let node = describe_node(graph, &graph[id]);
-        let outputs = interpreter.eval_node(id).map_err(|fault| format!("{node}: {fault}"))?;
-        for (value, expected) in graph[id].outputs.iter().zip(outputs) {
+        let outputs = interpreter
+            .eval_node(id)
+            .map_err(|fault| Failure::Wrong(format!("{node}: {fault}")))?;
+        for (value, expected) in graph[id].outputs.iter().zip(outputs.clone()) {
             let Some(value) = *value else { continue };
             let is_a_tie = |actual| {
                 is_rounded_otherwise(graph, id, &interpreter.values, held, actual) == Some(true)
@@ -30,13 +33,40 @@ pub(crate) fn first_wrong_step<'a>(
                 Some((actual, difference)) if difference.may_be_rounding() && is_a_tie(actual) => {
                     actual.clone()
                 }
-                Some((_, difference)) => return Err(format!("the result of {node} {difference}")),
+                Some((_, difference)) => {
+                    let detail = format!("the result of {node} {difference}");
+                    let has_bodies = graph[id].bodies().next().is_some();
+                    return Err(
+                        match has_bodies && amplifies(graph, id, &mut interpreter, &outputs) {
+                            true => Failure::Untried(format!(
+                                "{detail}, but the last bit of its operands changes it too"
+                            )),
+                            false => Failure::Wrong(detail),
+                        },
+                    );
+                }
                 None => expected,
             };
             interpreter.values.insert(value, datum);
         }
     }
     Ok(())
+}
+
+/// Whether the node's results leave the tolerance when its floats change in their last bits. A program
+/// holds nothing from inside a subgraph, so its steps there cannot be told apart.
+fn amplifies(graph: &Graph, id: NodeId, interpreter: &mut Interpreter, outputs: &[Datum]) -> bool {
+    let nudged = |value| {
+        let tensor =
+            interpreter.values.get(&value)?.as_tensor().filter(|it| it.dtype() == DType::F32)?;
+        let numbers =
+            tensor.as_slice::<f32>().ok()?.iter().map(|it| it * (1.0 + 2.0 * f32::EPSILON));
+        Some((value, Tensor::new(tensor.shape(), numbers.collect()).ok()?.into()))
+    };
+    let changed: Values = graph.reads(id).into_iter().filter_map(nudged).collect();
+    interpreter.values.extend(changed);
+    let differs = |(a, b): (&Datum, &Datum)| !compare(a, b, 0.0).is_within_tolerance();
+    interpreter.eval_node(id).is_ok_and(|again| outputs.iter().zip(&again).any(differs))
 }
 
 /// A fused step quantises numbers that it never stores. Its result is right if numbers within the

@@ -92,6 +92,9 @@ pub(super) fn body(lines: &[Line], stems: &[String], parameters: &[usize]) -> St
         let assigns = if targets.is_empty() { String::new() } else { targets.join(", ") + " = " };
         text +=
             &wrapped(line.depth + 2, &(assigns + &with_names(&line.text, |it| names[it].clone())));
+        if line.text.ends_with(':') && lines.get(at).is_none_or(|next| next.depth <= line.depth) {
+            text += &wrapped(line.depth + 3, "pass");
+        }
     }
     text.trim_start_matches('\n').to_owned()
 }

@@ -96,7 +96,11 @@ fn computed(call: &Call, job: &Job, len: usize) -> Option<Vec<String>> {
     };
     let item = |at: usize| {
         let (a, b) = (&a[at], &b[at]);
+        // Python's integers do not wrap.
+        let is_huge =
+            [a, b].iter().any(|it| it.parse().is_ok_and(|it: i64| it.unsigned_abs() >> 32 > 0));
         let expression = match (function, known[at]) {
+            (Arithmetic::Add | Arithmetic::Sub | Arithmetic::Mul, None) if is_huge => return None,
             (_, Some(number)) => return Some(number.to_string()),
             (Arithmetic::Mul | Arithmetic::Div, _) if b == "1" => return Some(a.clone()),
             (Arithmetic::Add, _) => format!("{a} + {b}"),

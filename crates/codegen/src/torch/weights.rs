@@ -33,12 +33,18 @@ fn is_setting(graph: &Graph, place: &Use) -> bool {
     }
 }
 
+fn has_trainable_form(tensor: &Tensor) -> bool {
+    tensor.dtype().is_float()
+        && !tensor.dtype().is_narrow()
+        && tensor.rank() > 0
+        && !tensor.is_empty()
+}
+
 fn can_be_trained(graph: &Graph, value: ValueId, tensor: &Tensor) -> bool {
     // A mask's infinities would turn into NaN under weight decay.
     let is_finite =
         || tensor.as_slice::<f32>().map_or(true, |it| it.iter().all(|x| x.abs() < f32::MAX));
-    (tensor.dtype().is_float() && !tensor.dtype().is_narrow())
-        && (tensor.rank() > 0 && !tensor.is_empty())
+    has_trainable_form(tensor)
         && !graph[value].uses.iter().any(|place| is_setting(graph, place))
         && is_finite()
 }
@@ -67,7 +73,9 @@ impl Stored {
     ) -> Option<Stored> {
         let (name, tensor) =
             (graph[value].name.clone(), graph[value].initializer.as_ref()?.tensor().ok()?.clone());
-        Some(Stored { value, is_parameter: weight_names.contains(&name), name, tensor })
+        // Subgraphs may have constants of one name.
+        let is_parameter = weight_names.contains(&name) && has_trainable_form(&tensor);
+        Some(Stored { value, name, tensor, is_parameter })
     }
 }
 

@@ -37,8 +37,12 @@ def run(name: str) -> None:
     model, given = load(name), load_file(FOLDER / "inputs.safetensors")
     inputs = [unpack(given, key) for key in range(len(inspect.signature(model.forward).parameters))]
     draws = (given[f"draw{index}"] for index in itertools.count())
-    torch.rand = torch.randn = lambda *_, **__: next(draws)
-    torch.Tensor.multinomial = lambda *_, **__: next(draws).long()
+
+    def draw(shape: Any, dtype: Any = torch.float32, **_: Any) -> Any:
+        return next(draws).view(shape).to(dtype)
+
+    torch.rand = torch.randn = draw
+    torch.Tensor.multinomial = lambda rows, count, **_: draw([len(rows), count], torch.int64)
     with torch.no_grad():
         outputs = model(*inputs)
     results = dict(enumerate(outputs if isinstance(outputs, tuple) else [outputs]))

@@ -86,7 +86,13 @@ fn beside(job: &Job, operand: usize, other: usize) -> Option<String> {
             .filter(|it| it.len() == 1 && matches!(value.term, Term::Sizes { .. }))?
             .pop()
     };
-    value.literal().or_else(size).filter(|_| adds_no_axis && value.fact.dtype != Some(DType::Bool))
+    // The fewest digits of a float are another number beside doubles.
+    let is_widened = job.fact(other).dtype == Some(DType::F64)
+        && value.fact.dtype.is_some_and(|it| it.is_float() && it != DType::F64);
+    value
+        .literal()
+        .or_else(size)
+        .filter(|_| adds_no_axis && !is_widened && value.fact.dtype != Some(DType::Bool))
 }
 
 fn combined(function: Arithmetic, dtype: DType, a: &str, b: &str) -> String {
