@@ -8,6 +8,7 @@ mod admission;
 mod buffers;
 mod job;
 pub mod outline;
+mod pieces;
 mod plan;
 mod profile;
 mod run;
@@ -21,13 +22,14 @@ mod view;
 mod walk;
 mod workspace;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use onnxsmith_graph::Graph;
 use onnxsmith_kernels::Cpu;
 pub use onnxsmith_ops::interpreter::RunError;
 use onnxsmith_tensor::Datum;
 
+use pieces::Separable;
 use plan::{Plan, Step};
 pub use profile::StepTime;
 use run::Run;
@@ -47,6 +49,8 @@ pub struct Runtime {
     cpu: Cpu,
     /// What finished runs have left for the next ones.
     idle_workspaces: Mutex<Vec<Workspace>>,
+    /// It is worked out when the first batch comes.
+    separable: OnceLock<Option<Separable>>,
 }
 
 impl Runtime {
@@ -55,12 +59,32 @@ impl Runtime {
         let plan = Plan::of(graph)?;
         let kernels =
             cpu.packing(|cpu| plan.steps.iter().map(|step| step.work.bind(cpu)).collect());
-        Ok(Runtime { graph: graph.clone(), plan, kernels, cpu, idle_workspaces: Mutex::default() })
+        Ok(Runtime {
+            graph: graph.clone(),
+            plan,
+            kernels,
+            cpu,
+            idle_workspaces: Mutex::default(),
+            separable: OnceLock::new(),
+        })
     }
 
     /// Computes the graph's outputs from its inputs, both in the graph's order.
     pub fn run(&self, inputs: Vec<Datum>, seed: u64) -> Result<Vec<Datum>, RunError> {
+        self.run_in_pieces(&inputs, seed).map_or_else(|| self.run_whole(inputs, seed), Ok)
+    }
+
+    fn run_whole(&self, inputs: Vec<Datum>, seed: u64) -> Result<Vec<Datum>, RunError> {
         self.run_by(inputs, seed, |run, step, kernel| run.step(step, kernel).map(drop))
+    }
+
+    /// An error is left to the whole run, which words it with the caller's shapes.
+    fn run_in_pieces(&self, inputs: &[Datum], seed: u64) -> Option<Vec<Datum>> {
+        inputs.first()?.as_tensor()?.shape().first().filter(|&&count| count > 1)?;
+        let separable = self.separable.get_or_init(|| Separable::of(&self.graph, &self.plan));
+        let pieces = separable.as_ref()?.cut(inputs, self.cpu.threads())?;
+        let outputs = pieces.map(|piece| self.run_whole(piece, seed).ok());
+        pieces::join(&outputs.collect::<Option<Vec<_>>>()?)
     }
 
     fn run_by(

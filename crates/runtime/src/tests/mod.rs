@@ -4,6 +4,7 @@
 mod chains;
 mod fused;
 mod images;
+mod pieces;
 mod planning;
 mod products;
 mod quantized;
