@@ -1,4 +1,4 @@
-//! Matrix products.
+//! Matrix products, and attention.
 
 use super::prelude::*;
 
@@ -46,4 +46,29 @@ pub(super) fn einsum(operator: &op::Einsum, job: &Job) -> Terms {
 pub(super) fn determinant(_: &op::Det, job: &Job) -> Terms {
     job.require(job.dtype(0)?.bits() >= Some(32), "in half precision")?;
     job.give(format!("torch.linalg.det({})", job.tensor(0)?))
+}
+
+/// With a mask it stays spelled out: releases of PyTorch differ on a query that sees no key.
+pub(super) fn attention(operator: &op::Attention, job: &Job) -> Terms {
+    let is_plain = job.inputs.iter().count() == 3
+        && operator.outputs == 1
+        && operator.softcap == 0.0
+        && operator.scale.is_none_or(|scale| scale > 0.0)
+        && operator.left_window.or(operator.right_window).is_none()
+        && operator.softmax_type.is_none();
+    job.require(is_plain, "with a mask, a cache, a window or a softmax of its own")?;
+    let (query, key) = (job.fact(0).dims()?, job.fact(1).dims()?);
+    job.require(query.len() == 4 && query[1] == key[1], "whose heads are merged or shared")?;
+    let dtype = job.dtype(0)?;
+    job.require(job.dtype(2)? == dtype, "of two types")?;
+    // PyTorch would round the softmax's weights to half precision, which doubles the error.
+    let (widen, narrow) = match dtype.bits() {
+        Some(16) => (".float()", conversion(dtype)?),
+        _ => ("", String::new()),
+    };
+    let operands = (0..3).map(|index| Ok(job.tensor(index)? + widen));
+    let operands = joined(operands.collect::<Result<Vec<_>>>()?);
+    let causal = if operator.is_causal { ", is_causal=True" } else { "" };
+    let scale = unless("None", "scale", operator.scale.map_or("None".to_owned(), real));
+    job.give(format!("F.scaled_dot_product_attention({operands}{causal}{scale}){narrow}"))
 }

@@ -208,6 +208,7 @@ printers! {
     Gemm => linear::gemm,
     Einsum => linear::einsum,
     Det => linear::determinant,
+    Attention => linear::attention,
     Conv => convolution::conv,
     ConvTranspose => convolution::transposed,
     Pool => pool::pool,
