@@ -1,12 +1,17 @@
 """Environments with PyTorch and with MXNet, made on first use."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from scripts.toolchains.environment import CACHE, Environment, step
+from scripts.toolchains.environment import (
+    CACHE,
+    Environment,
+    install_from_conda_forge,
+    locked,
+    step,
+)
 
 HERE = Path(__file__).resolve().parent
 # PyPI's PyTorch for Linux comes with gigabytes of CUDA.
@@ -18,13 +23,11 @@ MXNET = Environment("mxnet", "3.10", "mxnet==1.9.1 numpy==1.23.5 requests urllib
 def torch_python() -> Path:
     folder = CACHE.absolute() / "torch"
     stamp = folder / "pins.txt"
-    if not stamp.is_file() or stamp.read_text() != TORCH_PACKAGES:
-        if not shutil.which("micromamba"):
-            sys.exit("this needs micromamba, to install PyTorch")
-        channel = ["--override-channels", "-c", "conda-forge"]
-        step("micromamba", "create", "-qy", "-p", folder, *channel, *TORCH_PACKAGES.split())
-        step(folder / "bin/python", "-m", "pip", "install", "-q", "--no-deps", EXPECTTEST)
-        stamp.write_text(TORCH_PACKAGES)
+    with locked(folder):
+        if not stamp.is_file() or stamp.read_text() != TORCH_PACKAGES:
+            install_from_conda_forge(folder, "PyTorch", TORCH_PACKAGES)
+            step(folder / "bin/python", "-m", "pip", "install", "-q", "--no-deps", EXPECTTEST)
+            stamp.write_text(TORCH_PACKAGES)
     return folder / "bin/python"
 
 

@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,9 +38,7 @@ class Environment:
         """Makes the environment, unless it is there with the same pins."""
         stamp = self.folder / "pins.txt"
         pins = "\n".join([self.python, *sorted(self.packages.split())])
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with open(f"{self.folder}.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self.folder):
             if stamp.is_file() and stamp.read_text() == pins:
                 return
             step(find_python(self.python), "-m", "venv", "--clear", self.folder)
@@ -56,6 +56,15 @@ class Environment:
         return subprocess.run(
             command, cwd=scratch, env=variables, capture_output=True, text=True, errors="replace"
         )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Parallel jobs ask for the same environment, and only one may make it."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @cache
@@ -81,11 +90,18 @@ def find_python(version: str) -> Path:
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     private = CACHE.absolute() / f"python-{version}"
     installed = sorted(pyenv.glob(f"versions/{version}.*/bin/python"))
-    for candidate in [Path(f"python{version}"), *installed, private / "bin/python"]:
-        if succeeds(candidate, "-c", "import ensurepip"):
-            return candidate
-    if not shutil.which("micromamba"):
-        sys.exit(f"this needs Python {version}, or micromamba to install it")
-    channel = ["--override-channels", "-c", "conda-forge"]
-    step("micromamba", "create", "-qy", "-p", private, *channel, f"python={version}")
+    with locked(private):
+        for candidate in [Path(f"python{version}"), *installed, private / "bin/python"]:
+            if succeeds(candidate, "-c", "import ensurepip"):
+                return candidate
+        install_from_conda_forge(private, f"Python {version}", f"python={version}")
     return private / "bin/python"
+
+
+def install_from_conda_forge(folder: Path, title: str, packages: str) -> None:
+    if not shutil.which("micromamba"):
+        sys.exit(f"this needs micromamba, to install {title}")
+    channel = ["--override-channels", "-c", "conda-forge"]
+    # micromamba refuses a folder that an interrupted run has left half made.
+    shutil.rmtree(folder, ignore_errors=True)
+    step("micromamba", "create", "-qy", "-p", folder, *channel, *packages.split())
