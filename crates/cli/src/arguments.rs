@@ -434,8 +434,8 @@ pub(crate) struct Bench {
     pub(crate) trace: Option<PathBuf>,
 }
 
-pub(crate) fn parse() -> Arguments {
-    Arguments::parse_from(join_spaced_shapes(std::env::args_os().collect()))
+pub(crate) fn parse(words: Vec<OsString>) -> Arguments {
+    Arguments::parse_from(join_spaced_shapes(words))
 }
 
 /// Turns `--input-shape NAME 1x3x224x224`, as Horizon's tools spell it, into one value.

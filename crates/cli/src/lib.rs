@@ -1,0 +1,42 @@
+//! The `onnxsmith` command: arguments in, rendering out.
+//!
+//! It is a library so that the Python package can carry it. Nothing here is a stable interface.
+
+mod arguments;
+mod commands;
+mod console;
+mod describe;
+mod doctor;
+mod messages;
+mod profile;
+mod render;
+mod tensors;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use arguments::Command;
+use console::Console;
+
+/// Runs a command line, whose first word is the program's name.
+pub fn main(words: Vec<OsString>) -> ExitCode {
+    let arguments = arguments::parse(words);
+    let console = Console::new(arguments.format);
+    let outcome = match &arguments.command {
+        Command::Check(check) => commands::check(check, &console),
+        Command::Fix(fix) => commands::fix(&fix.fix, fix.split, &console),
+        Command::Convert(fix) => commands::fix(fix, false, &console),
+        Command::Simplify(simplify) => commands::simplify(simplify, &console),
+        Command::Import(import) => commands::import(import, &console),
+        Command::Compile(compile) => commands::compile(compile, &console),
+        Command::Infer(infer) => commands::infer(infer, &console),
+        Command::Ops(ops) => commands::ops(ops, &console),
+        Command::Explain(explain) => commands::explain(explain, &console),
+        Command::Targets(targets) => commands::targets(targets, &console),
+        Command::Doctor(doctor) => commands::doctor(doctor, &console),
+        Command::Run(run) => commands::run(run, &console),
+        Command::Bench(bench) => commands::bench(bench, &console),
+        Command::Inspect(inspect) => commands::inspect(inspect, &console),
+    };
+    outcome.unwrap_or_else(|error| console.fail(&error))
+}
