@@ -11,6 +11,7 @@ mod messages;
 mod profile;
 mod render;
 mod tensors;
+pub mod text;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -6,7 +6,7 @@ use onnxsmith::{
 };
 
 /// Text from a model, with nothing left in it that a terminal would act on.
-pub(crate) fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     let is_active =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars()

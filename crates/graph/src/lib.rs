@@ -3,6 +3,7 @@
 //! The graph holds invalid models and keeps what it does not understand, so a model that is read
 //! and written unchanged is the same model. It knows nothing of what an operator means.
 
+mod about;
 mod assemble;
 mod attribute;
 mod edit;
@@ -20,6 +21,7 @@ mod stored;
 mod text;
 mod types;
 
+pub use about::About;
 pub use attribute::{Attribute, AttributeValue};
 pub use extra::Extra;
 pub use files::{

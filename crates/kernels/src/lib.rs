@@ -15,6 +15,7 @@ mod cpu;
 mod epilogue;
 mod gemm;
 mod group_norm;
+pub mod interrupt;
 mod math;
 mod matrix;
 mod normalize;

@@ -7,16 +7,27 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{hint, io};
+use std::{hint, io, mem, process};
+
+use crate::interrupt::checkpoint;
 
 /// Long enough to bridge the gap between two layers of a model.
 const SPIN_TIME: Duration = Duration::from_micros(200);
 const OPEN: usize = 1 << (usize::BITS - 1);
+/// The shortest tasks take little longer than a look at the clock.
+const TASKS_PER_CHECKPOINT: usize = 8;
 
 pub(crate) struct Pool {
+    threads: usize,
+    /// It is locked for the length of a job.
+    crew: Mutex<Crew>,
+}
+
+struct Crew {
     shared: Arc<Shared>,
     workers: Vec<JoinHandle<()>>,
-    busy: AtomicBool,
+    /// A forked child has none of the workers, and must not wait for them.
+    process: u32,
 }
 
 #[derive(Default)]
@@ -41,13 +52,8 @@ struct Job<'a> {
 impl Job<'_> {
     fn work(&self) {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            loop {
-                let index = self.next.fetch_add(1, Relaxed);
-                if index >= self.count {
-                    break;
-                }
-                (self.task)(index);
-            }
+            let next = || Some(self.next.fetch_add(1, Relaxed)).filter(|&index| index < self.count);
+            work_through(std::iter::from_fn(next), self.task);
         }));
         if let Err(payload) = outcome {
             self.next.store(self.count, Relaxed);
@@ -55,46 +61,68 @@ impl Job<'_> {
             match *first {
                 None => *first = Some(payload),
                 // Dropping a payload could panic again, while other threads still use the job.
-                Some(_) => std::mem::forget(payload),
+                Some(_) => mem::forget(payload),
             }
+        }
+    }
+}
+
+fn work_through(indices: impl Iterator<Item = usize>, task: &dyn Fn(usize)) {
+    for (done, index) in (1usize..).zip(indices) {
+        task(index);
+        if done.is_multiple_of(TASKS_PER_CHECKPOINT) {
+            checkpoint();
         }
     }
 }
 
 impl Pool {
     pub(crate) fn new(threads: usize) -> io::Result<Self> {
-        let mut pool =
-            Self { shared: Arc::default(), workers: Vec::new(), busy: AtomicBool::new(false) };
-        for index in 1..threads {
-            let shared = Arc::clone(&pool.shared);
-            let builder = thread::Builder::new().name(format!("onnxsmith-{index}"));
-            pool.workers.push(builder.spawn(move || shared.serve())?);
-        }
-        Ok(pool)
+        Ok(Self { threads, crew: Mutex::new(Crew::new(threads)?) })
     }
 
     pub(crate) fn threads(&self) -> usize {
-        self.workers.len() + 1
+        self.threads
     }
 
     /// Calls `task` once with each index below `count`; on this thread alone if the pool is busy.
     pub(crate) fn run(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
-        if count < 2 || self.workers.is_empty() || self.busy.swap(true, Acquire) {
-            return (0..count).for_each(task);
+        let crew = (count > 1 && self.threads > 1).then(|| self.crew.try_lock().ok());
+        let Some(mut crew) = crew.flatten() else { return work_through(0..count, task) };
+        if crew.process != process::id()
+            && let Ok(own) = Crew::new(self.threads)
+        {
+            *crew = own;
         }
         let job = Job { task, count, next: AtomicUsize::new(0), panic: Mutex::new(None) };
+        crew.work_on(&job);
+        drop(crew);
+        if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            resume_unwind(payload);
+        }
+    }
+}
+
+impl Crew {
+    fn new(threads: usize) -> io::Result<Self> {
+        let mut crew = Self { shared: Arc::default(), workers: Vec::new(), process: process::id() };
+        for index in 1..threads {
+            let shared = Arc::clone(&crew.shared);
+            let builder = thread::Builder::new().name(format!("onnxsmith-{index}"));
+            crew.workers.push(builder.spawn(move || shared.serve())?);
+        }
+        Ok(crew)
+    }
+
+    fn work_on(&mut self, job: &Job) {
         let shared = &*self.shared;
-        shared.job.store((&raw const job).cast_mut().cast(), Relaxed);
+        shared.job.store((&raw const *job).cast_mut().cast(), Relaxed);
         shared.gate.store(OPEN, Release);
-        self.wake(count - 1);
+        self.wake(job.count - 1);
         job.work();
         shared.gate.fetch_and(!OPEN, AcqRel);
         while !spin_until(|| shared.gate.load(Acquire) == 0) {
             thread::yield_now();
-        }
-        self.busy.store(false, Release);
-        if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            resume_unwind(payload);
         }
     }
 
@@ -106,8 +134,11 @@ impl Pool {
     }
 }
 
-impl Drop for Pool {
+impl Drop for Crew {
     fn drop(&mut self) {
+        if self.process != process::id() {
+            return mem::forget(mem::take(&mut self.workers));
+        }
         self.shared.stop.store(true, Relaxed);
         self.wake(self.workers.len());
         for worker in self.workers.drain(..) {
@@ -130,7 +161,7 @@ impl Shared {
             }
             let join = |gate| (gate & OPEN != 0).then_some(gate + 1);
             if self.gate.fetch_update(Acquire, Relaxed, join).is_ok() {
-                // SAFETY: the job is published before the gate opens, and `run` neither returns
+                // SAFETY: the job is published before the gate opens, and `work_on` neither returns
                 // nor unwinds until every worker that passed the gate has left.
                 unsafe { &*self.job.load(Relaxed).cast::<Job>() }.work();
                 self.gate.fetch_sub(1, Release);

@@ -26,6 +26,8 @@ mod compile;
 mod cpu_list;
 mod definitions;
 mod deliver;
+#[doc(hidden)]
+pub mod embedding;
 mod error;
 mod fallback;
 mod fix;

@@ -60,6 +60,8 @@ pub struct Options {
     pub(crate) kept: onnxsmith_rewrite::simplify::Kept,
     /// The inputs with which it was traced. Generated ones may break a rule that only the framework knows.
     pub(crate) traced_inputs: Vec<(String, Datum)>,
+    /// Like `inputs` with `expected`, but the lowering is still verified on generated inputs.
+    pub(crate) samples: Vec<crate::embedding::Sample>,
 }
 
 /// Whether a result is compared with its original.

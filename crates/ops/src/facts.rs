@@ -105,6 +105,7 @@ impl Facts {
 
     /// Reads a node, and records the Facts of all that its subgraphs hold.
     pub fn infer(&mut self, graph: &Graph, node: NodeId) -> Reading {
+        onnxsmith_kernels::interrupt::checkpoint();
         Walk::through(self, graph, graph[node].bodies()).node(node)
     }
 

@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
 use onnxsmith_graph::{BodyId, Graph, Node, NodeId, ValueId};
+use onnxsmith_kernels::interrupt::checkpoint;
 use onnxsmith_tensor::{Datum, Tensor};
 
 use crate::facts::{check_input_count, declared_input};
@@ -211,6 +212,7 @@ impl<'a> Interpreter<'a> {
 
     /// Computes a node, which need not be in the graph, from `values`.
     pub fn eval(&mut self, node: &Node, call: &Call) -> Result<Vec<Datum>> {
+        checkpoint();
         self.watch.begin_node()?;
         let inputs = call.tensors(|value| look_up(self.graph, &self.values, value))?;
         let operator = &*call.operator;
@@ -246,6 +248,7 @@ impl Scope for Passes<'_, '_> {
     fn run(&mut self, body: BodyId, inputs: Vec<Datum>) -> Result<Vec<Datum>> {
         let Interpreter { graph, context, .. } = *self.interpreter;
         let interpreter = &mut *self.interpreter;
+        checkpoint();
         interpreter.passes += 1;
         ensure!(
             interpreter.passes <= MOST_PASSES,

@@ -38,7 +38,7 @@ impl Shown {
     fn of(view: &View) -> Shown {
         match view.storage.dtype() {
             dtype @ (DType::F32 | DType::U8 | DType::I8) => Shown::Shape(dtype, view.shape.clone()),
-            _ => Shown::Elements(view.clone()),
+            _ => Shown::Elements(view.snapshot()),
         }
     }
 

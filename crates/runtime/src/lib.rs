@@ -22,10 +22,11 @@ mod view;
 mod walk;
 mod workspace;
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use onnxsmith_graph::Graph;
 use onnxsmith_kernels::Cpu;
+use onnxsmith_kernels::interrupt::checkpoint;
 pub use onnxsmith_ops::interpreter::RunError;
 use onnxsmith_tensor::Datum;
 
@@ -93,17 +94,21 @@ impl Runtime {
         seed: u64,
         mut take: impl FnMut(&mut Run, &Step, Option<&dyn Kernel>) -> Result<(), RunError>,
     ) -> Result<Vec<Datum>, RunError> {
-        let idle = || self.idle_workspaces.lock().unwrap_or_else(PoisonError::into_inner);
-        let workspace = idle().pop();
+        // Nothing waits for the lock, which in a forked child may never be released.
+        let idle = || self.idle_workspaces.try_lock().ok();
+        let workspace = idle().and_then(|mut idle| idle.pop());
         let mut workspace = workspace
             .unwrap_or_else(|| Workspace::new(self.graph.value_capacity(), self.plan.steps.len()));
         let mut run = Run::new(&self.graph, &self.cpu, &mut workspace, inputs, seed);
         for (step, kernel) in self.plan.steps.iter().zip(&self.kernels) {
+            checkpoint();
             take(&mut run, step, kernel.as_deref())?;
         }
         let outputs = run.finish(&self.plan.outputs);
         workspace.end_run();
-        idle().push(workspace);
+        if let Some(mut idle) = idle() {
+            idle.push(workspace);
+        }
         outputs
     }
 

@@ -25,7 +25,7 @@ impl ComputedSizes {
                 matches!(view.storage.dtype(), DType::I64 | DType::I32 | DType::Bool)
                     && view.len() <= MOST_SIZES
             };
-            values[index].as_ref().filter(holds_sizes).cloned()
+            values[index].as_ref().filter(holds_sizes).map(View::snapshot)
         };
         Some(ComputedSizes {
             outputs: member.outputs.iter().map(|&it| sizes(it?.index())).collect::<Option<_>>()?,

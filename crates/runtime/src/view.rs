@@ -56,6 +56,14 @@ impl View {
         View::dense(Storage::Floats(buffer), &self.shape)
     }
 
+    /// A view that is not of floats, to be kept for a later run. By then the caller may have
+    /// written other elements into an input that it lent.
+    pub(crate) fn snapshot(&self) -> View {
+        let Storage::Tensor(tensor) = &self.storage else { return self.clone() };
+        let copy = tensor.copy_if_borrowed().map(|copy| Storage::Tensor(Arc::new(copy)));
+        View { storage: copy.unwrap_or_else(|| self.storage.clone()), ..self.clone() }
+    }
+
     /// Whether a view that was made of a tensor has this one's shape and memory.
     pub(crate) fn is_of(&self, tensor: &Tensor) -> bool {
         self.storage.bytes().zip(tensor.bytes()).is_some_and(|(own, its)| std::ptr::eq(own, its))

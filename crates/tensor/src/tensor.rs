@@ -171,6 +171,12 @@ impl Tensor {
         Tensor { storage: own.unwrap_or_else(|| Arc::clone(&self.storage)), ..self.clone() }
     }
 
+    /// A copy, if the elements lie in memory that is not the tensor's own.
+    #[doc(hidden)]
+    pub fn copy_if_borrowed(&self) -> Option<Tensor> {
+        Tensor::from_bytes(self.dtype, &self.shape, self.storage.raw.as_ref()?.to_vec()).ok()
+    }
+
     /// The same elements in another shape.
     pub fn reshape(&self, shape: &[usize]) -> Result<Tensor, TensorError> {
         if element_count(shape) != Some(self.len()) {

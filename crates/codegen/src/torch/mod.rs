@@ -19,6 +19,7 @@ use std::collections::HashSet;
 use onnxsmith_graph::Graph;
 use onnxsmith_ops::{Call, Result, Written};
 use onnxsmith_rewrite::Profile;
+use onnxsmith_tensor::Tensor;
 
 use crate::{File, Refusal};
 pub use naming::is_class_name;
@@ -32,8 +33,33 @@ pub struct Style {
     pub class: String,
     /// The constants that may become parameters: see `weight_names`.
     pub weight_names: HashSet<String>,
-    /// A run leaves each tensor of the main body in the module's `trace`, by its value's index.
-    pub is_traced: bool,
+    pub trace: Trace,
+}
+
+/// What a run tells the module's attribute `trace`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trace {
+    Nothing,
+    /// It is a dictionary, and gets each tensor of the main body by its value's index.
+    Values,
+    /// Unless it is `None`, it is called with a place in `Listing::steps` and that step's results.
+    Steps,
+}
+
+/// A module that is never stored. Its constructor takes the weights as a dictionary.
+pub struct Listing {
+    pub source: String,
+    pub weights: Vec<(String, Tensor)>,
+    pub steps: Vec<Step>,
+}
+
+/// A node, or the nodes that are one layer.
+pub struct Step {
+    /// In ONNX's textual syntax.
+    pub text: String,
+    pub results: Vec<String>,
+    /// How many subgraphs lie around it.
+    pub depth: usize,
 }
 
 pub fn profile() -> Profile {
@@ -64,4 +90,9 @@ fn judge(written: &Written) -> Result<()> {
 pub fn print(graph: &Graph, style: &Style) -> Result<[File; 2], Vec<Refusal>> {
     let translation = translate::translate(graph, style)?;
     module::files(graph, style, translation).map_err(|fault| vec![Refusal { node: None, fault }])
+}
+
+/// Like `print`, for a Python that is at hand.
+pub fn list(graph: &Graph, style: &Style) -> Result<Listing, Vec<Refusal>> {
+    Ok(module::listing(graph, style, translate::translate(graph, style)?))
 }

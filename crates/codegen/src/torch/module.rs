@@ -4,12 +4,12 @@ use onnxsmith_graph::{Graph, ValueId};
 use onnxsmith_ops::{Container, Fact, Facts, Result, fault};
 use onnxsmith_tensor::files::encode_safetensors;
 
-use super::Style;
 use super::library::{has_word, needed_by};
 use super::literal::joined;
 use super::naming::{self, DEVICE};
 use super::syntax::wrapped;
 use super::translate::Translation;
+use super::{Listing, Style, Trace};
 use crate::File;
 
 const WEIGHTS: &str = "model.safetensors";
@@ -52,17 +52,46 @@ fn imports(code: &str) -> String {
         ("math", "import math"),
         ("Callable", "from collections.abc import Callable"),
         ("Sequence", "from collections.abc import Sequence"),
+        ("Path", "from pathlib import Path"),
     ]);
     let standard = standard.replace("Callable\nfrom collections.abc import", "Callable,");
-    let functional = wanted(&[("F", "import torch.nn.functional as F")]);
+    let others = wanted(&[
+        ("F", "import torch.nn.functional as F"),
+        ("load_file", "from safetensors.torch import load_file"),
+    ]);
     format!(
-        "from __future__ import annotations\n\n{standard}from pathlib import Path\n\n\
-         import torch\n{functional}from safetensors.torch import load_file\nfrom torch import nn\n"
+        "from __future__ import annotations\n\n{standard}\nimport torch\n{others}from torch import nn\n"
     )
 }
 
 pub(super) fn files(graph: &Graph, style: &Style, translation: Translation) -> Result<[File; 2]> {
-    let Translation { script, facts, parameters } = translation;
+    let loading = ("str | Path = WEIGHTS", "load_file(weights)");
+    let Listing { source: code, weights, .. } = definitions(graph, style, translation, loading);
+    let text = format!(
+        "\"\"\"An ONNX model as a PyTorch module, written by onnxsmith.\"\"\"\n\n{}\n\
+         WEIGHTS = Path(__file__).with_name(\"{WEIGHTS}\")\n\n\n{code}",
+        imports(&code),
+    );
+    let stored = encode_safetensors(&weights).map_err(|cause| fault!(Unsupported, "{cause}"))?;
+    Ok([
+        File { name: "model.py".to_owned(), bytes: text.into_bytes() },
+        File { name: WEIGHTS.to_owned(), bytes: stored },
+    ])
+}
+
+pub(super) fn listing(graph: &Graph, style: &Style, translation: Translation) -> Listing {
+    let bare = definitions(graph, style, translation, ("dict[str, torch.Tensor]", "weights"));
+    Listing { source: format!("{}\n\n{}", imports(&bare.source), bare.source), ..bare }
+}
+
+/// The class and the functions that it calls. `state` makes a state dictionary of `weights: taken`.
+fn definitions(
+    graph: &Graph,
+    style: &Style,
+    translation: Translation,
+    (taken, state): (&str, &str),
+) -> Listing {
+    let Translation { script, facts, parameters, steps } = translation;
     let (lines, stems, mut weights) =
         (script.tidy_lines(), script.stems.take(), script.weights.take());
     let inputs: Vec<_> = parameters
@@ -85,7 +114,11 @@ pub(super) fn files(graph: &Graph, style: &Style, translation: Translation) -> R
         });
         body = format!("        {DEVICE} = {tensor}.device\n{body}");
     }
-    weights.declarations.extend(style.is_traced.then(|| "self.trace = {}".to_owned()));
+    weights.declarations.extend(match style.trace {
+        Trace::Nothing => None,
+        Trace::Values => Some("self.trace = {}".to_owned()),
+        Trace::Steps => Some("self.trace = None".to_owned()),
+    });
     let declarations: String = weights.declarations.iter().map(|line| wrapped(2, line)).collect();
     let arguments: String = inputs
         .iter()
@@ -107,21 +140,10 @@ pub(super) fn files(graph: &Graph, style: &Style, translation: Translation) -> R
     };
     let signature = wrapped(1, &format!("def forward(self{arguments}) -> {result}:"));
     let class = format!(
-        "class {}(nn.Module):\n    def __init__(self, weights: str | Path = WEIGHTS) -> None:\n        super().__init__()\n\
-         {declarations}        self.load_state_dict(load_file(weights))\n        self.eval()\n\n{signature}{}{body}",
+        "class {}(nn.Module):\n    def __init__(self, weights: {taken}) -> None:\n        super().__init__()\n\
+         {declarations}        self.load_state_dict({state})\n        self.eval()\n\n{signature}{}{body}",
         style.class,
         docstring(graph, &facts, &inputs),
     );
-    let code = needed_by(&body) + &class;
-    let text = format!(
-        "\"\"\"An ONNX model as a PyTorch module, written by onnxsmith.\"\"\"\n\n{}\n\
-         WEIGHTS = Path(__file__).with_name(\"{WEIGHTS}\")\n\n\n{code}",
-        imports(&code),
-    );
-    let stored =
-        encode_safetensors(&weights.tensors).map_err(|cause| fault!(Unsupported, "{cause}"))?;
-    Ok([
-        File { name: "model.py".to_owned(), bytes: text.into_bytes() },
-        File { name: WEIGHTS.to_owned(), bytes: stored },
-    ])
+    Listing { source: needed_by(&body) + &class, weights: weights.tensors, steps }
 }

@@ -3,16 +3,16 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId, quote_name};
+use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId, quote_name, quote_node};
 use onnxsmith_ops::{Call, Fact, Facts, Fault, Operand, Result, fault};
 
 use super::layers::Layers;
 use super::naming::local_names;
 use super::nodes::{self, Job};
-use super::script::{Script, mentions};
+use super::script::{Kind, Script, mentions};
 use super::term::{Term, Value};
 use super::weights::Stored;
-use super::{Style, control, literal, sizes};
+use super::{Step, Style, Trace, control, literal, sizes};
 use crate::Refusal;
 
 pub(super) struct Translation {
@@ -20,6 +20,7 @@ pub(super) struct Translation {
     pub(super) facts: Facts,
     /// The variable of each input.
     pub(super) parameters: Vec<usize>,
+    pub(super) steps: Vec<Step>,
 }
 
 pub(super) struct Translator<'a> {
@@ -30,6 +31,7 @@ pub(super) struct Translator<'a> {
     layers: Layers,
     terms: RefCell<HashMap<ValueId, Term>>,
     refusals: RefCell<Vec<Refusal>>,
+    steps: RefCell<Vec<Step>>,
 }
 
 pub(super) fn translate(graph: &Graph, style: &Style) -> Result<Translation, Vec<Refusal>> {
@@ -43,6 +45,7 @@ pub(super) fn translate(graph: &Graph, style: &Style) -> Result<Translation, Vec
         layers,
         terms: RefCell::default(),
         refusals: RefCell::default(),
+        steps: RefCell::default(),
     };
     let (mut names, mut parameters) = (local_names(), Vec::new());
     for port in graph.required_inputs() {
@@ -67,9 +70,12 @@ pub(super) fn translate(graph: &Graph, style: &Style) -> Result<Translation, Vec
         format!("return {}", literal::joined(returned))
     });
     match own.refusals.into_inner() {
-        refusals if refusals.is_empty() => {
-            Ok(Translation { script: own.script, facts: own.facts, parameters })
-        }
+        refusals if refusals.is_empty() => Ok(Translation {
+            script: own.script,
+            facts: own.facts,
+            parameters,
+            steps: own.steps.take(),
+        }),
         refusals => Err(refusals),
     }
 }
@@ -126,7 +132,11 @@ impl Translator<'_> {
             }
             match self.node(id) {
                 Ok(results) => {
-                    results.into_iter().for_each(|(value, term)| self.record(body, value, term))
+                    let values: Vec<_> = results.iter().map(|(value, _)| *value).collect();
+                    results.into_iter().for_each(|(value, term)| self.record(body, value, term));
+                    if self.style.trace == Trace::Steps {
+                        self.report(id, &values);
+                    }
                 }
                 Err(fault) => self.refusals.borrow_mut().push(Refusal { node: Some(id), fault }),
             }
@@ -135,10 +145,28 @@ impl Translator<'_> {
     }
 
     fn record(&self, body: BodyId, value: ValueId, term: Term) {
-        if let (true, BodyId::MAIN, Term::Code(code)) = (self.style.is_traced, body, &term) {
+        if let (Trace::Values, BodyId::MAIN, Term::Code(code)) = (self.style.trace, body, &term) {
             self.script.statement(format!("self.trace[{}] = {code}", value.index()));
         }
         self.bind(value, term);
+    }
+
+    fn report(&self, id: NodeId, values: &[ValueId]) {
+        let (graph, script) = (self.graph, &self.script);
+        let absorbed = values.first().and_then(|&it| graph.producer(it)).filter(|&it| it != id);
+        let quoted = |node: NodeId| quote_node(graph, &graph[node], &|_| None).text;
+        let text = [id].into_iter().chain(absorbed).map(quoted).collect::<Vec<_>>().join("; ");
+        let owners = std::iter::successors(Some(id), |&inner| graph[graph.body_of(inner)].owner);
+        let depth = owners.count() - 1;
+        script.block(Kind::Statement, "if self.trace".to_owned(), || {
+            let shown = |&value: &ValueId| {
+                Some((graph[value].name.clone(), script.tensor(&self.value(value)).ok()?))
+            };
+            let (results, codes): (Vec<_>, Vec<_>) = values.iter().filter_map(shown).unzip();
+            let mut steps = self.steps.borrow_mut();
+            script.statement(format!("self.trace({}, {})", steps.len(), literal::list(codes)));
+            steps.push(Step { text, results, depth });
+        });
     }
 
     fn node(&self, id: NodeId) -> Result<Vec<(ValueId, Term)>> {

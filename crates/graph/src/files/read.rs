@@ -21,6 +21,20 @@ impl Model {
         read_file(path, |file| decode(file, WeightFiles::beside(path)))
     }
 
+    /// Like [`read`](Self::read), but the file may change afterwards. Its weights files may not.
+    pub fn read_copy(path: impl AsRef<Path>) -> Result<Model, ReadError> {
+        let path = path.as_ref();
+        let decode = if is_text(path) { text_model } else { binary_model };
+        read_file(path, |file| {
+            let mut own = Vec::with_capacity(file.len());
+            for piece in file.chunks(1 << 24) {
+                own.extend_from_slice(piece);
+                map::release_mapped(piece);
+            }
+            decode(&own.into(), WeightFiles::beside(path))
+        })
+    }
+
     /// Reads a model from memory. It has no folder, so its external data cannot be had.
     pub fn from_bytes(bytes: impl Into<Bytes>) -> Result<Model, ReadError> {
         let bytes = bytes.into();

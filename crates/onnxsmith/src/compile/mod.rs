@@ -1,6 +1,7 @@
 //! `compile`: lowers a model for a back end, prints it, and verifies what was printed.
 
 mod c;
+pub(crate) mod hosted;
 mod process;
 mod torch;
 
@@ -102,6 +103,18 @@ pub fn compile(
         Setback::Refused(refusals) => refused(graph, refusals, report.clone()),
         Setback::Failed(error) => error,
     })?;
+    let code_verification = verify_code(graph, program, options, &mut report)?;
+    onnxsmith_kernels::interrupt::ask_now();
+    let files = write(folder.as_ref(), &files)?;
+    Ok(Compilation { report, code_verification, files, arena_bytes })
+}
+
+fn verify_code(
+    graph: &Graph,
+    program: Option<Result<Box<dyn Program + '_>, Failure>>,
+    options: &Options,
+    report: &mut Report,
+) -> Result<Verification, Error> {
     let verdict = match program {
         None => None,
         Some(Ok(mut program)) => {
@@ -112,10 +125,9 @@ pub fn compile(
     };
     let code_verification = verification::of_program(verdict, &mut report.diagnostics, options);
     if report.diagnostics.iter().any(Diagnostic::blocks) {
-        return Err(Error::refused(Report { after: None, ..report }));
+        return Err(Error::refused(Report { after: None, ..report.clone() }));
     }
-    let files = write(folder.as_ref(), &files)?;
-    Ok(Compilation { report, code_verification, files, arena_bytes })
+    Ok(code_verification)
 }
 
 impl CompileOptions {

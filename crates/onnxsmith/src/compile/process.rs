@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use onnxsmith_kernels::interrupt::checkpoint;
 use onnxsmith_verify::Failure;
 use tempfile::TempDir;
 
@@ -43,13 +44,13 @@ impl Bench {
         let untried = |error| not_run(&program, error);
         let log = File::create(self.path("log")).map_err(untried)?;
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
-        let (mut child, started) = (command.spawn().map_err(untried)?, Instant::now());
+        let (mut child, started) = (Running(command.spawn().map_err(untried)?), Instant::now());
         let status = loop {
-            match child.try_wait().map_err(untried)? {
+            checkpoint();
+            match child.0.try_wait().map_err(untried)? {
                 Some(status) => break status,
                 None if started.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(1)),
                 None => {
-                    _ = child.kill().and_then(|()| child.wait());
                     let seconds = PATIENCE.as_secs();
                     return Err(Failure::Untried(format!("{program} took over {seconds} s")));
                 }
@@ -77,10 +78,13 @@ fn not_run(program: &str, error: io::Error) -> Failure {
     })
 }
 
-/// A process that answers each line with a line. It is stopped when this goes.
+/// A process that is stopped when this goes.
+struct Running(Child);
+
+/// A process that answers each line with a line.
 pub(super) struct Conversation {
     program: String,
-    child: Child,
+    child: Running,
     replies: Receiver<String>,
 }
 
@@ -94,7 +98,7 @@ impl Conversation {
         thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
         });
-        Ok(Conversation { program, child, replies })
+        Ok(Conversation { program, child: Running(child), replies })
     }
 
     pub(super) fn reply(&self) -> Result<String, Failure> {
@@ -111,14 +115,14 @@ impl Conversation {
     }
 
     pub(super) fn ask(&mut self, line: &str) -> Result<String, Failure> {
-        let input = self.child.stdin.as_mut().expect("it is piped");
+        let input = self.child.0.stdin.as_mut().expect("it is piped");
         writeln!(input, "{line}").map_err(|error| not_run(&self.program, error))?;
         self.reply()
     }
 }
 
-impl Drop for Conversation {
+impl Drop for Running {
     fn drop(&mut self) {
-        _ = self.child.kill().and_then(|()| self.child.wait());
+        _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use onnxsmith_codegen::File;
-use onnxsmith_codegen::torch::{self, Style};
+use onnxsmith_codegen::torch::{self, Style, Trace};
 use onnxsmith_graph::{Graph, ValueId};
 use onnxsmith_ops::interpreter::Values;
 use onnxsmith_tensor::files::{encode_safetensors, read_safetensors};
@@ -22,7 +22,7 @@ pub(super) fn build<'a>(
     verifies: bool,
 ) -> Result<Built<'a>, Setback> {
     let class = how.name.clone().unwrap_or("Model".to_owned());
-    let style = Style { class, weight_names: torch::weight_names(original), is_traced: false };
+    let style = Style { class, weight_names: torch::weight_names(original), trace: Trace::Nothing };
     let files = Vec::from(torch::print(graph, &style).map_err(Setback::Refused)?);
     let python = how.python.as_deref().unwrap_or(Path::new("python3"));
     let program = verifies
@@ -105,7 +105,8 @@ impl Program for Module<'_> {
 
     fn trace(&mut self, feed: &Feed) -> Result<Values, Failure> {
         if !self.bench.path("traced.py").exists() {
-            let traced = torch::print(self.graph, &Style { is_traced: true, ..self.style.clone() });
+            let traced =
+                torch::print(self.graph, &Style { trace: Trace::Values, ..self.style.clone() });
             let [text, _] =
                 traced.map_err(|_| Failure::Untried("the code cannot be traced".to_owned()))?;
             self.bench.put("traced.py", &text.bytes)?;

@@ -1,13 +1,32 @@
 //! Compares an imported model's outputs with the framework's own.
 
 use onnxsmith_graph::quote_name;
+use onnxsmith_ops::Fact;
 use onnxsmith_verify::agreement;
 
-use crate::{Datum, Diagnostic, Error, Model, Options, Session};
+use crate::embedding::Sample;
+use crate::{Datum, Diagnostic, Error, Model, Session};
 
 /// The largest difference as a share of an output's largest magnitude, or the error for it.
-pub(super) fn compare(model: &Model, options: &Options) -> Result<Result<f64, Diagnostic>, Error> {
-    let outputs = match Session::new(model, &Default::default())?.run_data(&options.inputs) {
+pub(super) fn compare(model: &Model, samples: &[Sample]) -> Result<Result<f64, Diagnostic>, Error> {
+    let (session, mut largest) = (Session::new(model, &Default::default())?, 0f64);
+    for sample in samples {
+        match compare_on(&session, sample)? {
+            Ok(share) => largest = largest.max(share),
+            Err(found) => {
+                let described = |(name, datum): &(String, Datum)| {
+                    format!("{}: {}", quote_name(name), Fact::of_datum(datum).alike())
+                };
+                let inputs: Vec<_> = sample.inputs.iter().map(described).collect();
+                return Ok(Err(found.note(format!("the inputs were ({})", inputs.join(", ")))));
+            }
+        }
+    }
+    Ok(Ok(largest))
+}
+
+fn compare_on(session: &Session, sample: &Sample) -> Result<Result<f64, Diagnostic>, Error> {
+    let outputs = match session.run_data(&sample.inputs) {
         Ok(outputs) => outputs,
         Err(error) => {
             return Ok(Err(Diagnostic::error(
@@ -18,7 +37,7 @@ pub(super) fn compare(model: &Model, options: &Options) -> Result<Result<f64, Di
     };
     let mut largest = 0f64;
     for (expected, (name, actual)) in
-        in_order(&options.expected, &outputs)?.into_iter().zip(&outputs)
+        in_order(&sample.expected, &outputs)?.into_iter().zip(&outputs)
     {
         match agreement(expected, actual) {
             Ok(share) => largest = largest.max(share),

@@ -9,6 +9,7 @@ use onnxsmith_ops::Facts;
 use onnxsmith_repair::{annotations, first_writable_opset};
 
 use crate::deliver::deliver;
+use crate::embedding::Sample;
 use crate::{Diagnostic, Error, FixKind, Model, Options, Report, fix};
 pub use source::{Source, SourceOptions};
 
@@ -47,8 +48,12 @@ pub fn import(source: &Source, options: &Options) -> Result<(Model, Report), Err
         None => error,
     })?;
     let mut report = with_own(report);
+    let mut samples = options.samples.clone();
     if !options.expected.is_empty() {
-        match expected::compare(&result, &options)? {
+        samples.push(Sample { inputs: options.inputs, expected: options.expected });
+    }
+    if !samples.is_empty() {
+        match expected::compare(&result, &samples)? {
             Ok(share) => report
                 .verification
                 .iter_mut()

@@ -23,6 +23,8 @@ pub struct SourceOptions {
     pub axis_names: Vec<(String, usize, String)>,
     /// Leaves out the nodes that make a maximum or a sort treat NaN as PyTorch does.
     pub assume_no_nan: bool,
+    /// Axes that get one name are equal from then on, as with `torch.onnx.export`.
+    pub(crate) ties_axes: bool,
 }
 
 /// A PyTorch or MXNet model that has been read, for [`import`](crate::import()).
@@ -62,7 +64,7 @@ impl Source {
             })?;
         if !diagnostics.iter().any(Diagnostic::blocks) {
             rename_ports(&mut model.graph, source)?;
-            source.axis_names.iter().try_for_each(|it| name_axis(&mut model.graph, it))?;
+            source.axis_names.iter().try_for_each(|it| name_axis(&mut model.graph, it, source))?;
         }
         Ok(Source { path: path.to_owned(), model: Model(model), diagnostics, sample })
     }
@@ -169,6 +171,7 @@ fn rename_ports(graph: &mut Graph, source: &SourceOptions) -> Result<(), Error> 
 fn name_axis(
     graph: &mut Graph,
     (input, axis, name): &(String, usize, String),
+    source: &SourceOptions,
 ) -> Result<(), Error> {
     let port = Port::new(graph, &graph.main().inputs[inputs::position(graph, input)?]);
     let Some(crate::Size::Named(old)) = port.shape.as_ref().and_then(|shape| shape.get(*axis))
@@ -182,7 +185,7 @@ fn name_axis(
     let (old, mut is_taken) = (DeclaredSize::Named(old.clone()), false);
     let new = DeclaredSize::Named(name.clone());
     for_each_size(graph, |size| is_taken |= *size == new && new != old);
-    if is_taken {
+    if is_taken && !source.ties_axes {
         return Err(Error::usage(format!(
             "two axes whose sizes the model does not tie together cannot both be called {name:?}"
         )));

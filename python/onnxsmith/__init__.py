@@ -1,0 +1,97 @@
+"""Takes an ONNX model that a toolchain rejects and writes one that it accepts, verified to compute
+the same. It also simplifies, compiles and runs models.
+
+    result = onnxsmith.fix("model.onnx", "fixed.onnx", target="tvm")
+    print(result.report)
+    outputs = onnxsmith.InferenceSession(result.model).run(None, {"x": x})
+
+`onnxsmith.torch` goes to PyTorch and back, and `onnxsmith.backend` is ONNX's backend interface.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ._errors import (
+    Error,
+    FileError,
+    InternalError,
+    RefusedError,
+    ReportWarning,
+    RunError,
+    UsageError,
+)
+from ._jobs import check, compile, convert, fix, infer
+from ._model import Model
+from ._native import VERSION
+from ._reports import (
+    Compilation,
+    CpuFallback,
+    Diagnostic,
+    Excerpt,
+    Fix,
+    Inference,
+    NodeName,
+    Outline,
+    Report,
+    Verification,
+)
+from ._result import Result
+from ._session import InferenceSession, ModelMetadata, NodeArg, get_available_providers, get_device
+from ._session_options import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from ._simplify import Simplified, simplify
+
+__version__ = VERSION
+__all__ = [
+    "Compilation",
+    "CpuFallback",
+    "Diagnostic",
+    "Error",
+    "Excerpt",
+    "ExecutionMode",
+    "FileError",
+    "Fix",
+    "GraphOptimizationLevel",
+    "Inference",
+    "InferenceSession",
+    "InternalError",
+    "Model",
+    "ModelMetadata",
+    "NodeArg",
+    "NodeName",
+    "Outline",
+    "RefusedError",
+    "Report",
+    "ReportWarning",
+    "Result",
+    "RunError",
+    "RunOptions",
+    "SessionOptions",
+    "Simplified",
+    "UsageError",
+    "Verification",
+    "check",
+    "compile",
+    "convert",
+    "fix",
+    "get_available_providers",
+    "get_device",
+    "infer",
+    "simplify",
+]
+
+if TYPE_CHECKING:
+    from . import backend as backend
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        """These two need packages that may be missing, and that are slow to import."""
+        if name in ("backend", "torch"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
