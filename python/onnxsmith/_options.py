@@ -6,11 +6,10 @@ import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from ._errors import UsageError
 
-T = TypeVar("T")
 Path: TypeAlias = "str | os.PathLike[str]"
 Shape: TypeAlias = Sequence[int | str | None]
 Shapes: TypeAlias = Mapping[str, Shape] | Mapping[None, Shape] | None
@@ -41,7 +40,7 @@ class Options:
             raise UsageError("`convert_io` needs a `dtype`")
 
 
-def listed(given: T | Iterable[T] | None) -> list[Any]:
+def listed(given: object) -> list[Any]:
     """One name or path may stand for a list of one."""
     if isinstance(given, str | os.PathLike) or not isinstance(given, Iterable):
         return [] if given is None else [given]

@@ -9,7 +9,7 @@ optional is `None`.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -95,7 +95,7 @@ def _bytes(item: str | bytes) -> bytes:
 def _numpy_type(element: str) -> np.dtype[Any]:
     if element in EXTENDED:
         extension = needed("ml_dtypes", f"an array of {element}")
-        return np.dtype(getattr(extension, EXTENDED[element]))
+        return cast("np.dtype[Any]", np.dtype(getattr(extension, EXTENDED[element])))
     return np.dtype("float32" if element == "float" else element)
 
 

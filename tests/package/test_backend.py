@@ -6,6 +6,8 @@ import warnings
 
 import numpy as np
 import onnx.backend.test
+import onnxsmith
+import onnxsmith.backend
 import samples
 from compare import assert_none, difference
 from test_node_tests import (
@@ -19,12 +21,18 @@ from test_node_tests import (
     as_value,
 )
 
-import onnxsmith
-import onnxsmith.backend
-
-# test_node_tests says why their expected values cannot hold, and judges them in other ways.
+# The runner cannot compare such an output, even with itself.
+SCALAR_IN_A_SEQUENCE = "test_loop16_seq_none"
+# test_node_tests says why the others' expected values cannot hold, and judges all in its own way.
 DISPUTED = "|".join(
-    [COUNTS_THE_OVERHANG, TWO_STEPS_OFF, NOISY.pattern, RANDOM.pattern, ROUNDED_AWAY.pattern]
+    [
+        SCALAR_IN_A_SEQUENCE,
+        COUNTS_THE_OVERHANG,
+        TWO_STEPS_OFF,
+        NOISY.pattern,
+        RANDOM.pattern,
+        ROUNDED_AWAY.pattern,
+    ]
 )
 
 

@@ -49,10 +49,11 @@ def test_ctrl_c_ends_a_run_and_the_session_goes_on():
 
 def test_ctrl_c_ends_a_single_long_node():
     succeeds("""
-        text = "g (float[1,1,n,n] x, float[1,1,k,k] w) => (float[1,1,?,?] y) { y = Conv (x, w) }"
-        feed = {"x": np.ones((1, 1, 6000, 6000), "f"), "w": np.ones((1, 1, 400, 400), "f")}
-        session = onnxsmith.InferenceSession(samples.parsed(text), options)
-        assert interrupted(lambda: session.run(None, feed))
+        from onnx.numpy_helper import from_array
+        model = samples.parsed("g (float[1,32,n,n] x) => (float[1,32,?,?] y) { y = Conv (x, w) }")
+        model.graph.initializer.append(from_array(np.ones((32, 32, 128, 128), "f"), "w"))
+        session = onnxsmith.InferenceSession(model, options)
+        assert interrupted(lambda: session.run(None, {"x": np.zeros((1, 32, 1700, 1700), "f")}))
     """)
 
 

@@ -7,13 +7,12 @@ import sys
 
 import numpy as np
 import onnx
+import onnxsmith
 import pytest
 import samples
 from command import BINARY
 from compare import difference
 from oracle import run_in_onnxruntime
-
-import onnxsmith
 
 X = np.float32([[-4, 0.5, 4]])
 

@@ -5,14 +5,13 @@ import pickle
 import numpy as np
 import onnx
 import onnxruntime
+import onnxsmith
 import pytest
 import samples
 from compare import assert_none, difference
 from networks import NETWORKS
 from oracle import run_in_onnxruntime
 from sketch import random_inputs
-
-import onnxsmith
 
 X = np.float32([[1, 2], [3, -4]])
 ML = ', "ai.onnx.ml" : 1'
@@ -133,7 +132,7 @@ def test_the_file_may_be_written_again(tmp_path):
 @pytest.mark.parametrize("network", NETWORKS)
 def test_a_pickle_carries_the_model_and_the_options(network, tmp_path):
     model, path = network(0), tmp_path / "m.onnx"
-    feed = dict(zip([it.name for it in model.graph.input], random_inputs(model), strict=True))
+    feed = random_inputs(model)
     expected = run_in_onnxruntime(model, feed)
     onnx.save(model, path, save_as_external_data=True, size_threshold=64)
     options = onnxsmith.SessionOptions(intra_op_num_threads=3)

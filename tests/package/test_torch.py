@@ -7,14 +7,13 @@ import pickle
 import numpy as np
 import onnx
 import onnxruntime
+import onnxsmith
 import pytest
 import samples
 from compare import assert_none, difference
 from networks import NETWORKS
 from oracle import run_in_onnxruntime
 from sketch import random_inputs
-
-import onnxsmith
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -225,7 +224,7 @@ def test_networks_run_as_in_onnxruntime(network, device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     model = network(1)
     inputs = random_inputs(model)
-    tensors = [torch.from_numpy(it).to(device) for it in inputs]
+    tensors = [torch.from_numpy(inputs[it.name]).to(device) for it in model.graph.input]
     runtime, expected = onnxsmith.torch.OnnxTorchRuntime(model), run_in_onnxruntime(model, inputs)
     for verbose in (False, True):
         assert_none([difference(arrays(runtime.run(*tensors, verbose=verbose)), expected, 1e-4)])

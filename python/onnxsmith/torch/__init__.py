@@ -1,4 +1,4 @@
-"""From PyTorch to ONNX with `export`, and from ONNX to PyTorch with `load` or `OnnxTorchRuntime`."""
+"""From PyTorch to ONNX with `export`, and back with `load` or `OnnxTorchRuntime`."""
 
 from .._errors import needed
 

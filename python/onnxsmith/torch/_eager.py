@@ -32,6 +32,7 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
 def _in_full_precision() -> Iterator[None]:
     """By default a GPU rounds a convolution's factors to 10 bits, which is beyond the tolerance."""
     backends = torch.backends
+    exact: object
     if hasattr(backends, "fp32_precision"):
         parts = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
         setting, exact = "fp32_precision", "ieee"

@@ -26,9 +26,8 @@ class Example:
     def of(cls, module: torch.nn.Module, args: Any, kwargs: Mapping[str, Any] | None) -> Example:
         positional = args if isinstance(args, tuple) else (args,)
         # torch.onnx.export takes a last dictionary for keywords, and so does this where it fits.
-        if kwargs is None and isinstance(args, tuple) and args and isinstance(args[-1], dict):
-            if _can_call(module, args[:-1], args[-1]):
-                positional, kwargs = args[:-1], args[-1]
+        if kwargs is None and isinstance(args, tuple) and _ends_in_keywords(module, args):
+            positional, kwargs = args[:-1], args[-1]
         order = list(inspect.signature(module.forward).parameters)
         keywords = sorted(
             (kwargs or {}).items(),
@@ -118,9 +117,11 @@ class Example:
         return shapes.dynamic_shapes(module, args, kwargs) if any(self.axes) else None
 
 
-def _can_call(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[Any, Any]) -> bool:
+def _ends_in_keywords(module: torch.nn.Module, args: tuple[Any, ...]) -> bool:
+    if not args or not isinstance(args[-1], dict):
+        return False
     try:
-        inspect.signature(module.forward).bind(*args, **kwargs)
+        inspect.signature(module.forward).bind(*args[:-1], **args[-1])
     except TypeError:
         return False
     return True

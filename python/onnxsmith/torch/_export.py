@@ -121,7 +121,7 @@ def _refuse_unmet(keywords: Mapping[str, Any]) -> None:
 
 def _formulas(given: Mapping[Any, Callable[..., Any]]) -> dict[Any, Callable[..., Any]]:
     """By overload."""
-    formulas = {}
+    formulas: dict[Any, Callable[..., Any]] = {}
     for key, formula in given.items():
         # The result of torch.library.custom_op holds its operator.
         operator = getattr(key, "_opoverload", key)
