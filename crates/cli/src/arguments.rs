@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use onnxsmith::{DType, Error, InputShape, Options};
 
+use crate::commands;
 use crate::doctor::{Gpu, Version};
 
 const EXIT_CODES: &str = "\
@@ -61,6 +62,14 @@ pub(crate) enum Command {
     Bench(Bench),
     /// Show a model's inputs, outputs, operators, parameters and FLOPs
     Inspect(Inspect),
+    /// Draw a model as a page that works offline, or as a picture
+    View(commands::View),
+    /// Compare two models, or a model with the tensors that a device computed
+    Diff(commands::Diff),
+    /// Write the part of a model that lies between some tensors
+    Extract(commands::Extract),
+    /// Find the smallest model on which another tool's command still fails
+    Reduce(commands::Reduce),
     /// List the operators, or show the versions and the signature of one
     Ops(Ops),
     /// List the toolchains that --target knows, or show what one takes

@@ -37,6 +37,10 @@ pub fn main(words: Vec<OsString>) -> ExitCode {
         Command::Run(run) => commands::run(run, &console),
         Command::Bench(bench) => commands::bench(bench, &console),
         Command::Inspect(inspect) => commands::inspect(inspect, &console),
+        Command::View(view) => commands::view(view, &console),
+        Command::Diff(diff) => commands::diff(diff, &console),
+        Command::Extract(extract) => commands::extract(extract, &console),
+        Command::Reduce(reduce) => commands::reduce(reduce, &console),
     };
     outcome.unwrap_or_else(|error| console.fail(&error))
 }

@@ -2,27 +2,35 @@
 
 mod aten;
 mod compile;
+mod diff;
 mod doctor;
 mod explain;
+mod extract;
 mod fix;
 mod import;
 mod infer;
 mod inspect;
 mod ops;
+mod reduce;
 mod run;
 mod simplify;
 mod targets;
+mod view;
 
 pub(crate) use compile::compile;
+pub(crate) use diff::{Diff, diff};
 pub(crate) use doctor::doctor;
 pub(crate) use explain::explain;
+pub(crate) use extract::{Extract, extract};
 pub(crate) use fix::{check, fix};
 pub(crate) use import::import;
 pub(crate) use infer::infer;
 pub(crate) use inspect::inspect;
 pub(crate) use ops::ops;
+pub(crate) use reduce::{Reduce, reduce};
 pub(crate) use run::{bench, run};
 pub(crate) use simplify::simplify;
 pub(crate) use targets::targets;
+pub(crate) use view::{View, view};
 
 type Outcome = Result<std::process::ExitCode, onnxsmith::Error>;
