@@ -109,6 +109,19 @@ class Onnxsmith:
         done = self._succeed("compile", self._save(model), "-o", folder, "--format", "json", *flags)
         return folder, json.loads(done.stdout)
 
+    def report(self, *words):
+        """The exit code of any command, and the JSON that it prints."""
+        done = subprocess.run(
+            [BINARY, "--format", "json", *map(str, words)],
+            capture_output=True,
+            text=True,
+            timeout=HANG_SECONDS,
+            cwd=self.scratch,
+        )
+        report = json.loads(done.stdout)
+        assert report["ok"] == (done.returncode == 0), done.stderr
+        return done.returncode, report
+
     def _save(self, model):
         path = self.scratch / "model.onnx"
         path.write_bytes(model.SerializeToString())

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use onnxsmith::{DType, Datum, Error, ErrorKind, Model, Port, Tensor};
 use onnxsmith_graph::{DatumKind, encode_datum, quote_name, read_datum};
@@ -38,15 +38,32 @@ fn read_all(path: &Path, role: &str, ports: &[Port]) -> Result<Named, Error> {
         };
         return ports.iter().enumerate().map(read).collect();
     }
-    let tensors = match path.extension().is_some_and(|extension| extension == "safetensors") {
-        true => read_safetensors(path),
-        false => read_npz(path),
+    Ok(read_archive(path)?.into_iter().map(|(name, tensor)| (name, tensor.into())).collect())
+}
+
+fn read_archive(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
+    match path.extension().is_some_and(|extension| extension == "safetensors") {
+        true => read_safetensors(path).map_err(file_error),
+        false => read_npz(path).map_err(file_error),
+    }
+}
+
+/// An archive, or a folder with an `.npy` file for each tensor.
+pub(crate) fn read_dump(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
+    if !path.is_dir() {
+        return read_archive(path);
+    }
+    let files = path.read_dir().and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<_> = files.map_err(|error| {
+        file_error(format!("cannot read {}: {}", path.display(), describe_io(error)))
+    })?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "npy"));
+    files.sort();
+    let read = |file: &PathBuf| {
+        let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok((name, read_npy(file).map_err(file_error)?))
     };
-    Ok(tensors
-        .map_err(file_error)?
-        .into_iter()
-        .map(|(name, tensor)| (name, tensor.into()))
-        .collect())
+    files.iter().map(read).collect()
 }
 
 pub(crate) fn read_expected(path: &Path, ports: &[Port]) -> Result<Named, Error> {

@@ -53,15 +53,6 @@ pub fn inspect(model: &Model, input_shapes: &[InputShape]) -> Result<Summary, Er
     let (file, graph) = (&model.0, &model.0.graph);
     let nodes: Vec<_> =
         graph.nodes_within(BodyId::MAIN).into_iter().map(|node| &graph[node]).collect();
-    let mut operators = BTreeMap::new();
-    for node in &nodes {
-        let name = if is_default_domain(&node.domain) {
-            node.op_type.clone()
-        } else {
-            format!("{}.{}", node.domain, node.op_type)
-        };
-        *operators.entry(name).or_default() += 1;
-    }
     let attributes = nodes
         .iter()
         .flat_map(|node| &node.attributes)
@@ -69,7 +60,6 @@ pub fn inspect(model: &Model, input_shapes: &[InputShape]) -> Result<Summary, Er
     let stored =
         graph.values().filter_map(|value| graph[value].initializer.as_ref()).chain(attributes);
     let tensors: Vec<_> = stored.filter_map(|stored| stored.tensor().ok()).collect();
-    let domain = |name: &str| if is_default_domain(name) { "ai.onnx" } else { name }.to_owned();
     let producer = [&file.producer_name, &file.producer_version]
         .map(|part| part.as_deref().unwrap_or_default())
         .join(" ");
@@ -79,10 +69,10 @@ pub fn inspect(model: &Model, input_shapes: &[InputShape]) -> Result<Summary, Er
     Ok(Summary {
         producer: Some(producer.trim().to_owned()).filter(|producer| !producer.is_empty()),
         ir_version: file.ir_version,
-        opsets: file.opsets.iter().map(|import| (domain(&import.domain), import.version)).collect(),
+        opsets: opsets(file),
         inputs: model.inputs(),
         outputs: model.outputs(),
-        operators,
+        operators: count_operators(graph),
         parameters: tensors.iter().map(|tensor| tensor.len() as u64).sum(),
         parameter_bytes: tensors
             .iter()
@@ -92,6 +82,26 @@ pub fn inspect(model: &Model, input_shapes: &[InputShape]) -> Result<Summary, Er
         flops: flops.as_ref().and_then(Dim::size).map(|flops| flops as u64),
         flops_formula: flops.map(|flops| flops.to_string()),
     })
+}
+
+/// The version of each domain.
+pub(crate) fn opsets(model: &onnxsmith_graph::Model) -> BTreeMap<String, i64> {
+    let domain = |name: &str| if is_default_domain(name) { "ai.onnx" } else { name }.to_owned();
+    model.opsets.iter().map(|import| (domain(&import.domain), import.version)).collect()
+}
+
+/// The number of nodes of each operator, with those of subgraphs.
+pub(crate) fn count_operators(graph: &Graph) -> BTreeMap<String, usize> {
+    let mut operators = BTreeMap::new();
+    for node in graph.nodes_within(BodyId::MAIN).into_iter().map(|node| &graph[node]) {
+        let name = if is_default_domain(&node.domain) {
+            node.op_type.clone()
+        } else {
+            format!("{}.{}", node.domain, node.op_type)
+        };
+        *operators.entry(name).or_default() += 1;
+    }
+    operators
 }
 
 fn multiply_adds_of(graph: &Graph, facts: &Facts, body: BodyId) -> Option<Dim> {

@@ -26,6 +26,7 @@ mod compile;
 mod cpu_list;
 mod definitions;
 mod deliver;
+mod diff;
 mod error;
 mod fallback;
 mod fix;
@@ -50,6 +51,10 @@ mod versions;
 
 pub use compile::{Backend, Compilation, CompileOptions, compile};
 pub use definitions::Definitions;
+pub use diff::{
+    CountChange, Diff, DiffOptions, DumpDiff, Layer, Parting, PortChange, Sameness, WeightChange,
+    diff, diff_dump,
+};
 pub use error::{Error, ErrorKind};
 pub use fallback::CpuFallback;
 pub use fix::{check, fix, fix_file};

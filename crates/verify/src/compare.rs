@@ -113,6 +113,11 @@ pub(crate) fn has_a_number(datum: &Datum) -> bool {
     datum.tensors().into_iter().any(has_one)
 }
 
+/// Whether the datum has elements, and none is finite.
+pub(crate) fn lacks_numbers(datum: &Datum) -> bool {
+    datum.tensors().iter().any(|tensor| !tensor.is_empty()) && !has_a_number(datum)
+}
+
 impl Difference {
     pub(crate) fn is_within_tolerance(&self) -> bool {
         matches!(self, Difference::Floats { share, tolerance } if share <= tolerance)

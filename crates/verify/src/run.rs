@@ -1,6 +1,7 @@
 //! One run of one side, within a budget.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash};
 
 use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
 use onnxsmith_kernels::Cpu;
@@ -51,6 +52,11 @@ impl Stop {
     }
 }
 
+/// The outputs of a graph within the budget, or why there are none.
+pub fn run_once(graph: &Graph, inputs: Values, cpu: &Cpu) -> Result<Vec<Datum>, String> {
+    Run::new(graph, &inputs, cpu, 0).outputs(inputs).map_err(Stop::cause)
+}
+
 pub(crate) struct Run<'a> {
     graph: &'a Graph,
     pub(crate) context: Context<'a>,
@@ -64,6 +70,8 @@ pub(crate) struct Run<'a> {
     pub(crate) magnitudes: Option<HashMap<ValueId, f64>>,
     /// If it is set, the random numbers are noted.
     pub(crate) draws: Option<Vec<Tensor>>,
+    /// The outputs of these nodes are hashed.
+    pub(crate) digests: HashMap<NodeId, DefaultHasher>,
     pub(crate) detours: Detours,
 }
 
@@ -84,6 +92,7 @@ impl<'a> Run<'a> {
             reached: HashSet::new(),
             magnitudes: None,
             draws: None,
+            digests: HashMap::new(),
             detours: Detours::new(),
         }
     }
@@ -166,6 +175,9 @@ impl Watch for Run<'_> {
     fn observe(&mut self, node: NodeId, outputs: &[Datum]) {
         if let Some(draws) = &mut self.draws {
             draws.extend(standard_draw(&self.graph[node], outputs));
+        }
+        if let Some(digest) = self.digests.get_mut(&node) {
+            outputs.iter().flat_map(Datum::tensors).for_each(|it| it.bytes().hash(digest));
         }
         let Some(magnitudes) = &mut self.magnitudes else { return };
         for (value, datum) in self.graph[node].outputs.iter().zip(outputs) {

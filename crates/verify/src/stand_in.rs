@@ -52,6 +52,13 @@ impl StandIns {
         StandIns { declared, sizes, ..StandIns::default() }
     }
 
+    /// The same outputs for the nodes of an unrelated graph, each given after its counterpart here.
+    pub(crate) fn for_counterparts(&self, pairs: &[(NodeId, NodeId)]) -> StandIns {
+        let record =
+            |(own, other): &(NodeId, NodeId)| Some((*other, self.records.get(own)?.clone()));
+        StandIns { records: pairs.iter().filter_map(record).collect(), ..StandIns::default() }
+    }
+
     pub(crate) fn count(&self) -> usize {
         self.records.len()
     }

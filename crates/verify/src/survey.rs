@@ -119,7 +119,7 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn in_type(datum: &Datum, dtype: Option<DType>) -> Datum {
+pub(crate) fn in_type(datum: &Datum, dtype: Option<DType>) -> Datum {
     let cast = datum.as_tensor().zip(dtype).and_then(|(tensor, dtype)| tensor.cast(dtype).ok());
     cast.map_or_else(|| datum.clone(), Datum::from)
 }

@@ -7,7 +7,7 @@ use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::Values;
 use onnxsmith_tensor::Datum;
 
-use crate::compare::{compare, has_a_number};
+use crate::compare::{compare, has_a_number, lacks_numbers};
 use crate::replay::first_wrong_patch;
 use crate::run::{Detours, Run, Stop};
 use crate::{Rewrite, Verdict};
@@ -42,6 +42,14 @@ impl Budget {
         self.limit = self.limit.max(Some(for_a_small_model.max(self.last_run.saturating_mul(4))));
     }
 
+    /// Runs the original within the limit, and notes what that took.
+    pub(crate) fn pay_for(&mut self, run: &mut Run, inputs: &Values) -> Result<Vec<Datum>, Stop> {
+        run.most_operations = run.most_operations.min(self.limit.unwrap_or(u64::MAX));
+        let outputs = run.outputs(inputs.clone());
+        self.charge(run.operations);
+        outputs
+    }
+
     fn charge(&mut self, operations: u64) {
         self.last_run = operations.min(self.limit.unwrap_or(u64::MAX));
         self.abandoned += usize::from(self.last_run < operations);
@@ -59,10 +67,7 @@ impl Trial {
     ) -> Result<Trial, Verdict> {
         let mut original = Run::new(rewrite.original, inputs, cpu, seed);
         original.detours = detours;
-        original.most_operations = original.most_operations.min(budget.limit.unwrap_or(u64::MAX));
-        let expected = original.outputs(inputs.clone());
-        budget.charge(original.operations);
-        let expected = expected.map_err(|stop| match stop {
+        let expected = budget.pay_for(&mut original, inputs).map_err(|stop| match stop {
             Stop::Refused(cause) => Verdict::OriginalFails(cause),
             Stop::Unsupported(cause) | Stop::OverBudget(cause) => {
                 Verdict::NotVerified(format!("the original could not be run: {cause}"))
@@ -115,16 +120,12 @@ impl Trial {
                 "every output of the original is NaN, infinite or empty".to_owned(),
             ));
         }
-        let has_elements =
-            |output: &Datum| output.tensors().iter().any(|tensor| !tensor.is_empty());
-        let lacks_numbers =
-            expected.iter().map(|output| has_elements(output) && !has_a_number(output)).collect();
         Ok(Trial {
             largest_difference,
             amplified,
             stand_ins: original.stand_ins.count(),
             reached: original.reached,
-            lacks_numbers,
+            lacks_numbers: expected.iter().map(lacks_numbers).collect(),
         })
     }
 }

@@ -1,0 +1,142 @@
+//! Matches the weights of two models, and measures how they changed.
+
+use std::collections::{HashMap, HashSet};
+
+use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
+use onnxsmith_ops::Fact;
+use onnxsmith_verify::{Gap, Probe};
+use serde::Serialize;
+
+use super::classes::{Class, Classes, constant};
+use crate::{DType, Tensor};
+
+/// A weight, or the value of a Constant, that has other elements or that only one model has.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct WeightChange {
+    /// Its name in A. `None` if it is new in B.
+    pub a: Option<String>,
+    /// Its name in B. `None` if B has lost it.
+    pub b: Option<String>,
+    /// Its type in A, such as `float[64,3,7,7]`.
+    pub a_type: Option<String>,
+    /// Its type in B.
+    pub b_type: Option<String>,
+    /// How many elements are unequal, if both sides hold numbers in one shape.
+    pub changed_elements: Option<usize>,
+    /// The largest absolute change of an element, if that is a number.
+    pub largest_change: Option<f64>,
+    /// The same as a share of the largest magnitude in A.
+    pub difference: Option<f64>,
+}
+
+struct Weight<'a> {
+    name: &'a str,
+    tensor: Tensor,
+    class: Option<Class>,
+    /// The first node that reads it.
+    reader: Option<NodeId>,
+    /// The operator of that node, and which of its inputs it is.
+    role: (&'a str, usize),
+}
+
+/// Those that can be read, in the order of their first use.
+fn weights_of<'a>(graph: &'a Graph, classes: &Classes, side: usize) -> Vec<Weight<'a>> {
+    let read = graph.nodes_within(BodyId::MAIN).into_iter().flat_map(|id| {
+        let inputs = graph[id].inputs.iter().enumerate();
+        inputs.filter_map(move |(index, value)| {
+            Some(((*value)?, Some(id), (&*graph[id].op_type, index)))
+        })
+    });
+    let mut seen = HashSet::new();
+    let weight = |(value, reader, role): (ValueId, _, _)| {
+        let tensor = seen.insert(value).then(|| constant(graph, value))??;
+        Some(Weight {
+            name: &graph[value].name,
+            tensor,
+            class: classes.of_side(side, value),
+            reader,
+            role,
+        })
+    };
+    read.chain(graph.values().map(|value| (value, None, ("", 0)))).filter_map(weight).collect()
+}
+
+/// Takes from both lists the weights that have one key, in order. With `needs_balance`, only if both
+/// have as many of that key, since otherwise the order says nothing.
+fn take_pairs<'a, K: std::hash::Hash + Eq>(
+    [a, b]: &mut [Vec<Option<Weight<'a>>>; 2],
+    needs_balance: bool,
+    key: impl Fn(&Weight<'a>) -> K,
+) -> Vec<(usize, Weight<'a>, Weight<'a>)> {
+    let mut groups: HashMap<K, [Vec<usize>; 2]> = HashMap::new();
+    for (side, weights) in [&a, &b].into_iter().enumerate() {
+        for (index, weight) in weights.iter().enumerate() {
+            weight.iter().for_each(|it| groups.entry(key(it)).or_default()[side].push(index));
+        }
+    }
+    let groups = groups.into_values().filter(|[a, b]| !needs_balance || a.len() == b.len());
+    let pairs = groups.flat_map(|[a, b]| a.into_iter().zip(b));
+    pairs.filter_map(|(x, y)| Some((x, a[x].take()?, b[y].take()?))).collect()
+}
+
+/// The changes, and a probe for each that is beyond the tolerance.
+pub(super) fn compare(
+    a: &Graph,
+    b: &Graph,
+    classes: &Classes,
+    tolerance: Option<f64>,
+) -> (Vec<WeightChange>, Vec<Probe>) {
+    let mut left = [weights_of(a, classes, 0), weights_of(b, classes, 1)]
+        .map(|weights| weights.into_iter().map(Some).collect());
+    take_pairs(&mut left, false, |it| (it.name, it.class));
+    let mut pairs = take_pairs(&mut left, false, |it| (it.name, it.role));
+    take_pairs(&mut left, false, |it| (it.role, it.class));
+    pairs.extend(take_pairs(&mut left, true, |it| (it.role, it.tensor.shape().to_vec())));
+    take_pairs(&mut left, false, |it| it.class);
+    pairs.extend(take_pairs(&mut left, false, |it| it.name));
+    pairs.sort_by_key(|pair| pair.0);
+
+    let probes = pairs.iter().filter_map(|(_, a, b)| probe(a, b, tolerance)).collect();
+    let changed = pairs.iter().map(|(_, a, b)| change(Some(a), Some(b)));
+    let lost = left[0].iter().flatten().map(|weight| change(Some(weight), None));
+    let new = left[1].iter().flatten().map(|weight| change(None, Some(weight)));
+    (changed.chain(lost).chain(new).collect(), probes)
+}
+
+fn probe(a: &Weight, b: &Weight, tolerance: Option<f64>) -> Option<Probe> {
+    // Shapes, axes and bounds have many spellings of one meaning.
+    let is_data = !matches!(a.tensor.dtype(), DType::I64 | DType::I32) || a.role == ("Gather", 0);
+    let is_alike = a.role == b.role && a.tensor.shape() == b.tensor.shape();
+    let gap = || Gap::between(&a.tensor.clone().into(), &b.tensor.clone().into(), tolerance);
+    let readers = a.reader.zip(b.reader)?;
+    (is_data && is_alike && !gap().is_within_tolerance())
+        .then(|| Probe { weight: a.name.to_owned(), readers })
+}
+
+fn change(a: Option<&Weight>, b: Option<&Weight>) -> WeightChange {
+    let numbers = |weight: &Weight| weight.tensor.to_vec::<f64>().ok();
+    let alike = a.zip(b).filter(|(a, b)| a.tensor.shape() == b.tensor.shape());
+    let (mut changed_elements, mut largest_change, mut difference) = (None, None, None);
+    if let Some((these, those)) = alike.and_then(|(a, b)| numbers(a).zip(numbers(b))) {
+        let unequal =
+            these.iter().zip(&those).filter(|(a, b)| a != b && !(a.is_nan() && b.is_nan()));
+        let steps: Vec<_> = unequal.map(|(a, b)| (a - b).abs()).collect();
+        let scale = these.iter().map(|x| x.abs()).filter(|x| x.is_finite()).fold(0.0, f64::max);
+        changed_elements = Some(steps.len());
+        largest_change =
+            steps.iter().try_fold(0f64, |most, &it| it.is_finite().then(|| most.max(it)));
+        difference = largest_change.map(|it| it / scale).filter(|share| share.is_finite());
+    }
+    let name = |weight: &Weight| weight.name.to_owned();
+    let form = |weight: &Weight| Fact::constant(weight.tensor.clone()).to_string();
+    WeightChange {
+        a: a.map(name),
+        b: b.map(name),
+        a_type: a.map(form),
+        b_type: b.map(form),
+        changed_elements,
+        largest_change,
+        difference,
+    }
+}
