@@ -133,6 +133,11 @@ impl Graph {
         ports
     }
 
+    /// Empties the main body's list of inputs, and gives it. Each must be added again or removed.
+    pub fn take_inputs(&mut self) -> Vec<Port> {
+        std::mem::take(&mut self.bodies[0].inputs)
+    }
+
     /// Makes a value that nothing defines an input of its body.
     pub fn add_input(&mut self, port: Port) {
         let value = &mut self.values[port.value.index()];

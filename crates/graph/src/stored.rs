@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use onnxsmith_tensor::Tensor;
+use onnxsmith_tensor::{DType, Tensor};
 
 use crate::Extra;
 use crate::files::external::WeightFiles;
+use crate::proto::schema::tensor;
 use crate::proto::{elements, sparse};
 
 /// An initializer's or an attribute's tensor. Clones share its data.
@@ -47,6 +48,13 @@ impl StoredTensor {
             Source::Sparse(fields, files) => sparse::densify(fields, files),
         });
         contents.as_ref().map_err(String::as_str)
+    }
+
+    /// The element type and the shape that a file states, even if the data cannot be had.
+    pub fn stated_form(&self) -> Option<(DType, Vec<usize>)> {
+        let Source::Dense(fields, _) = self.source() else { return None };
+        let dtype = DType::from_code(fields.int(tensor::DATA_TYPE)?)?;
+        Some((dtype, elements::shape(fields, tensor::DIMS).ok()?))
     }
 
     /// Whether the model's file keeps the data in another file.

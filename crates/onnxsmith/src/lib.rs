@@ -22,12 +22,14 @@
 
 #![warn(missing_docs)]
 
+mod carve;
 mod compile;
 mod cpu_list;
 mod definitions;
 mod deliver;
 mod diff;
 mod error;
+mod extract;
 mod fallback;
 mod fix;
 mod functions;
@@ -41,6 +43,7 @@ mod model;
 mod options;
 mod pipeline;
 mod precision;
+mod reduce;
 mod report;
 mod resizing;
 mod session;
@@ -56,6 +59,7 @@ pub use diff::{
     diff, diff_dump,
 };
 pub use error::{Error, ErrorKind};
+pub use extract::{Extraction, extract};
 pub use fallback::CpuFallback;
 pub use fix::{check, fix, fix_file};
 pub use import::{Source, SourceOptions, import, import_file};
@@ -67,6 +71,8 @@ pub use model::{Model, Port, Size};
 pub use onnxsmith_rewrite::{Diagnostic, Excerpt, Fix, FixKind, Label, NodeName, Severity};
 pub use onnxsmith_tensor::{DType, Datum, Element, Tensor, TensorError};
 pub use options::{Options, Verify};
+#[doc(hidden)]
+pub use reduce::{reduce, strip};
 pub use report::{Outline, Report, Status, Verification};
 pub use session::{Session, SessionOptions, Traced};
 pub use split::{Part, Parts, Role, split, split_file};

@@ -1,13 +1,65 @@
 //! `extract`.
 
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
 use clap::Args;
+use onnxsmith::{Error, ErrorKind, Model};
+use onnxsmith_graph::quote_name;
 
 use super::Outcome;
 use crate::console::Console;
+use crate::render::{self, count, plain};
 
 #[derive(Args)]
-pub(crate) struct Extract {}
+#[command(
+    override_usage = "onnxsmith extract <MODEL> [--from <TENSOR>...] [--to <TENSOR>...] --output <FILE>"
+)]
+pub(crate) struct Extract {
+    /// An .onnx file, or an .onnxtxt file in ONNX's textual syntax
+    model: PathBuf,
+    /// The tensors that become the inputs [default: the model's own]
+    #[arg(long, value_name = "TENSOR", num_args = 1..)]
+    from: Vec<String>,
+    /// The tensors that become the outputs [default: the model's own]
+    #[arg(long, value_name = "TENSOR", num_args = 1..)]
+    to: Vec<String>,
+    /// Where the part goes
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
 
-pub(crate) fn extract(_: &Extract, _: &Console) -> Outcome {
-    Err(onnxsmith::Error::new(onnxsmith::ErrorKind::Usage, "not written yet"))
+pub(crate) fn extract(arguments: &Extract, console: &Console) -> Outcome {
+    let model = Model::read(&arguments.model)?;
+    spare_the_model(&arguments.model, &arguments.output)?;
+    let [from, to] =
+        [&arguments.from, &arguments.to].map(|it| Vec::from_iter(it.iter().map(String::as_str)));
+    let (part, extraction) = onnxsmith::extract(&model, &from, &to)?;
+    part.write(&arguments.output)?;
+    let mut lines: Vec<_> = extraction.warnings.iter().map(|it| render::warning(it)).collect();
+    lines.push(plain(&format!(
+        "wrote {}: {}",
+        arguments.output.display(),
+        count(extraction.nodes, "node")
+    )));
+    for (role, ports) in [("input", &extraction.inputs), ("output", &extraction.outputs)] {
+        lines.extend(
+            ports.iter().map(|it| {
+                plain(&format!("  {role:<8}{}: {}", quote_name(&it.name), it.type_text()))
+            }),
+        );
+    }
+    console.findings(true, &extraction, (&[], true), &lines.join("\n"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Unlike a repaired model, a part is no replacement for the whole.
+pub(super) fn spare_the_model(model: &Path, output: &Path) -> Result<(), Error> {
+    match output.canonicalize().is_ok_and(|real| model.canonicalize().is_ok_and(|it| it == real)) {
+        true => Err(Error::new(
+            ErrorKind::Usage,
+            format!("{} is the model itself, which would be lost", output.display()),
+        )),
+        false => Ok(()),
+    }
 }

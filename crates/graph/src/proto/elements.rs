@@ -27,7 +27,7 @@ pub(crate) fn entry_bits(dtype: DType) -> usize {
     dtype.bits().filter(|&bits| bits > 4).unwrap_or(8)
 }
 
-pub(super) fn shape(fields: &Extra, number: u32) -> Result<Vec<usize>, String> {
+pub(crate) fn shape(fields: &Extra, number: u32) -> Result<Vec<usize>, String> {
     let dims = fields.ints(number).map_err(|error| format!("its shape is damaged: {error}"))?;
     let shape = dims.iter().map(|&size| usize::try_from(size)).collect::<Result<Vec<_>, _>>();
     shape.map_err(|_| format!("the shape {dims:?} has a negative size"))

@@ -116,7 +116,9 @@ fn probe(a: &Weight, b: &Weight, tolerance: Option<f64>) -> Option<Probe> {
 
 fn change(a: Option<&Weight>, b: Option<&Weight>) -> WeightChange {
     let numbers = |weight: &Weight| weight.tensor.to_vec::<f64>().ok();
-    let alike = a.zip(b).filter(|(a, b)| a.tensor.shape() == b.tensor.shape());
+    // Quantised integers are on another scale than the floats for which they stand.
+    let kind = |it: &Weight| (it.tensor.dtype().is_float(), it.tensor.shape().to_vec());
+    let alike = a.zip(b).filter(|(a, b)| kind(a) == kind(b));
     let (mut changed_elements, mut largest_change, mut difference) = (None, None, None);
     if let Some((these, those)) = alike.and_then(|(a, b)| numbers(a).zip(numbers(b))) {
         let unequal =

@@ -2,13 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{
-    Annotation, BodyId, DeclaredSize, Graph, Model, NodeId, Port, StoredTensor, ValueId,
-};
+use onnxsmith_graph::{Annotation, BodyId, Graph, Model, NodeId, Port, StoredTensor, ValueId};
 use onnxsmith_ops::{Call, Dim, Fact, Facts, Operands};
 use onnxsmith_rewrite::prune;
 
 use super::Role;
+use crate::carve::declared_size;
 
 pub(super) struct Cutter<'a> {
     model: &'a Model,
@@ -169,17 +168,12 @@ impl<'a> Cutter<'a> {
 
     fn port(&self, value: ValueId) -> Option<Port> {
         let (graph, fact) = (&self.model.graph, &self.facts[value]);
-        let mut size = |dim: &Dim| match dim.number() {
-            Some(number) => DeclaredSize::Fixed(number),
-            None if dim.is_named() => DeclaredSize::Named(dim.to_string()),
-            None => DeclaredSize::Unknown,
-        };
         if fact.shape.is_none() && fact.container.is_none() {
             let mut declared = graph.main().outputs.iter().chain(graph.value_info(BodyId::MAIN));
             return declared.find(|port| port.value == value).cloned();
         }
         let annotation =
-            Annotation { declared: Some(fact.to_type(&mut size)?), ..Default::default() };
+            Annotation { declared: Some(fact.to_type(&mut declared_size)?), ..Default::default() };
         Some(Port { value, annotation })
     }
 }
