@@ -4,7 +4,7 @@
     find_fault.py diff --tool ONNXSMITH
 
 `reduce` splices an operator that MNN's converter rejects into mobilenetv3, at one place after
-another. PYTHON has the `mnn` package. `diff` changes one element of one weight of resnet50.
+another. PYTHON has the `mnn` package. `diff` scales one filter or row of one weight of resnet50.
 The exit code is 1 if a fault is not found, or if it takes 30 tries.
 """
 
@@ -24,7 +24,7 @@ import onnx
 from common import DEFAULT_ZOO, model_folders
 from onnx import helper, numpy_helper
 
-REJECTED = "Shrink"
+REJECTED = "Hardmax"
 MOST_TRIES = 29
 # The `mnnconvert` command reports usage to its vendor, and the native converter does not. That
 # one says what it rejects, and returns as usual.
@@ -80,7 +80,7 @@ def comparisons(tool: str, path: Path, scratch: Path) -> Iterator[bool]:
             model = onnx.load(path)
             [weight] = [it for it in model.graph.initializer if it.name == node.input[1]]
             values = numpy_helper.to_array(weight).copy()
-            values.flat[np.abs(values).argmax()] *= 1 + share
+            values[np.unravel_index(np.abs(values).argmax(), values.shape)[0]] *= 1 + share
             weight.CopyFrom(numpy_helper.from_array(values, weight.name))
             onnx.save(model, scratch / "m.onnx")
             report = report_of(scratch, tool, "diff", path, "m.onnx")

@@ -94,6 +94,17 @@ def test_amplified_rounding_is_told_from_a_wrong_step(diff):
     assert report["first_difference"]["within_tolerance"]
 
 
+def test_half_precision_is_no_wrong_step(diff):
+    a = parse("g (float[64] x) => (float[64] y) { y = Abs (x) }")
+    b = parse("""g (float[64] x) => (float[64] y) {
+        half = Cast <to = 10> (x) size = Abs (half) y = Cast <to = 1> (size) }""")
+    report = diff(a, b, "--tolerance", "1e-3")
+    assert report["verdict"] == "same"
+    report = diff(a, b)
+    assert (report["verdict"], first(report)) == ("differs", ("x", "half"))
+    assert report["first_difference"]["within_tolerance"]
+
+
 def test_random_nodes_draw_the_same_under_other_names(diff):
     text = """g (float[8] x) => (float[8] y) {{
         noise = RandomNormalLike (x) sum = Add ({}) y = {} (sum) }}"""

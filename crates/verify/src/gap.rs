@@ -48,15 +48,15 @@ fn in_one_type(a: &Tensor, b: &Tensor) -> Option<(Tensor, Tensor)> {
     a.cast(dtype).ok().zip(b.cast(dtype).ok())
 }
 
-/// The cosine similarity of the elements that are ordinary numbers on both sides. `None` if the
-/// shapes differ, or either side is all zeros.
+/// The cosine similarity of the places where `a` has ordinary numbers. `None` if the shapes differ,
+/// `b` lacks a number there, or either side is all zeros.
 pub fn cosine(a: &Datum, b: &Datum) -> Option<f64> {
     let (a, b) = a.as_tensor().zip(b.as_tensor()).filter(|(a, b)| a.shape() == b.shape())?;
     let (these, those) = (a.to_vec::<f64>().ok()?, b.to_vec::<f64>().ok()?);
     // A mask's stand-ins for infinity would make any two tensors look alike.
     let limit = sentinel_threshold(a.dtype());
     let (mut product, mut squares) = (0.0, (0.0, 0.0));
-    for (x, y) in these.into_iter().zip(those).filter(|(x, y)| x.abs() < limit && y.is_finite()) {
+    for (x, y) in these.into_iter().zip(those).filter(|(x, _)| x.abs() < limit) {
         product += x * y;
         squares = (squares.0 + x * x, squares.1 + y * y);
     }

@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
 use onnxsmith_ops::interpreter::{Values, look_up};
-use onnxsmith_tensor::{Datum, Tensor};
+use onnxsmith_tensor::{DType, Datum, Tensor};
 
 use crate::Contrast;
 use crate::compare::tolerance;
@@ -61,8 +61,14 @@ impl<'a> Side<'a> {
     }
 
     /// Tensors that different operators read may mean different things, whatever their names.
+    /// Spellings of one movement count as one operator, and a look at the shape as none.
     fn readers(&self, value: ValueId) -> BTreeSet<&'a str> {
-        self.graph.consumers(value).map(|node| &*self.graph[node].op_type).collect()
+        let kind = |node: NodeId| match &*self.graph[node].op_type {
+            "Flatten" | "Reshape" | "Squeeze" | "Unsqueeze" => "Reshape",
+            "Slice" | "Split" => "Slice",
+            other => other,
+        };
+        self.graph.consumers(value).map(kind).filter(|&kind| kind != "Shape").collect()
     }
 
     fn shape(&self, value: ValueId) -> Option<&[usize]> {
@@ -147,7 +153,7 @@ impl Search<'_> {
                 let found = varying.contains(&value).then(|| {
                     let likely = self.by_name.get(&*graph[value].name).copied();
                     let likely = likely.into_iter().chain(self.counterparts(id, index));
-                    self.nearest(&datum, likely, &mut shelves)
+                    self.widened(id, &datum).or_else(|| self.nearest(&datum, likely, &mut shelves))
                 });
                 if let Some((twin, share)) = found.flatten() {
                     let theirs = in_type_of(&self.a.tensors[&twin], &datum);
@@ -169,6 +175,17 @@ impl Search<'_> {
         let alike =
             readers.filter(|&it| a[it].op_type == node.op_type && a.body_of(it) == BodyId::MAIN);
         alike.filter_map(|reader| a[reader].output(output)).collect()
+    }
+
+    /// A Cast back to the type of its input's twin adds no error, and must not be held to that
+    /// type's tolerance.
+    fn widened(&self, id: NodeId, datum: &Datum) -> Option<(ValueId, f64)> {
+        let node = &self.b.graph[id];
+        let twin = self.twins.get(&node.input(0).filter(|_| node.is("Cast"))?)?;
+        let dtype = |datum: &Datum| datum.as_tensor().map(Tensor::dtype);
+        let is_back =
+            dtype(datum) == Some(DType::F32) && dtype(datum) == dtype(&self.a.tensors[&twin.value]);
+        is_back.then_some((twin.value, 0.0))
     }
 
     /// A's tensor that agrees best with the datum, and how far off it is.

@@ -164,7 +164,13 @@ pub(crate) fn reduce(arguments: &Reduce, console: &Console) -> Outcome {
             (last, not_stripped, result)
         }
         Err(_) if signal.is_some() => (smallest, None, draft.unwrap_or(result)),
-        Err(error) => return Err(error),
+        Err(error) => {
+            let keeper = draft.unwrap_or(result);
+            let kept = keeper
+                .nodes
+                .map(|_| format!("; the smallest model so far is {}", keeper.path.display()));
+            return Err(Error::new(error.kind(), format!("{error}{}", kept.unwrap_or_default())));
+        }
     };
     let reduction = Reduction {
         output: keeper.nodes.map(|_| keeper.path.to_string_lossy().into_owned()),
