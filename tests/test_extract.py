@@ -87,6 +87,13 @@ def test_fixed_shapes_need_no_input(extract):
     check(part, whole, {"x": X})
 
 
+def test_a_constant_that_becomes_an_input_is_not_folded(extract):
+    whole = parse("""g (float[2,4,6,5] x) => (int64[4] y) <int64 k = {1}> {
+        size = Shape (x) y = Add (size, k) }""")
+    part, _ = extract(whole, "--from k")
+    assert run_in_onnxruntime(part, [np.array(10)])[0].tolist() == [12, 14, 16, 15]
+
+
 BRANCHES = """g (float[N,4,6,5] x, bool c) => (float[N,4,6,5] y) {
     a = acme.Outer (x) b = acme.Other (x) first = Relu (a)
     chosen = If (c) <then_branch = t () => (float[] p) { p = Add (first, b) },

@@ -43,8 +43,10 @@ pub fn extract(model: &Model, from: &[&str], to: &[&str]) -> Result<(Model, Extr
     let mut types = Types::of(&model.0);
     let mut needs = Needs::of(graph, &inputs, &outputs, |_| false);
     if !from.is_empty() && needs.inputs(graph).next().is_some() {
-        // What only fixed shapes decide needs no input.
-        needs = Needs::of(graph, &inputs, &outputs, |value| types.facts[value].tensor().is_some());
+        // What only fixed shapes decide needs no input, unless a given one has a say in it.
+        let fed = needs.downstream(graph, inputs.clone());
+        let is_known = |value| types.facts[value].tensor().is_some() && !fed.contains(&value);
+        needs = Needs::of(graph, &inputs, &outputs, is_known);
         if needs.inputs(graph).next().is_some() {
             return Err(needs.shortfall(graph, &inputs, &outputs));
         }

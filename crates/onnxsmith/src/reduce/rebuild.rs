@@ -187,6 +187,9 @@ impl<'a> Rebuild<'a> {
             Value::String(it) if node.is("Constant") => {
                 Value::String(elements(data(Tensor::scalar(it.clone()))).remove(0))
             }
+            Value::Int(it) if node.is("Constant") => {
+                Value::Int(elements(data(Tensor::scalar(*it)))[0])
+            }
             Value::Ints(it) if node.is("Constant") => {
                 Value::Ints(elements(data(Tensor::vector(it.clone()))))
             }
