@@ -51,6 +51,7 @@ pub(crate) enum Command {
     #[command(mut_arg("output", |it| it.help("Where the result goes")))]
     #[command(mut_arg("opset", |it| it.help("The opset of the result [default: 18, or the first after it that can hold the model]")))]
     #[command(mut_arg("assume_opset", |it| it.hide(true).conflicts_with("model")))]
+    #[command(mut_arg("report", |it| it.hide(true)))]
     Import(Import),
     /// Write a model as standalone C or as a PyTorch module, and verify the code
     Compile(Compile),
@@ -336,6 +337,9 @@ pub(crate) struct Fix {
     /// Do everything but write the result
     #[arg(long)]
     pub(crate) dry_run: bool,
+    /// Also write an .html page that shows the model before and after, with what each rule changed
+    #[arg(long, value_name = "FILE")]
+    pub(crate) report: Option<PathBuf>,
     /// The precision in which the result computes
     #[arg(long, value_enum)]
     pub(crate) dtype: Option<Precision>,

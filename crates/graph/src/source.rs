@@ -9,9 +9,17 @@ const SOURCE: &str = "onnxsmith.source";
 impl Node {
     /// The file, the line and its text.
     pub fn source(&self) -> Option<String> {
-        let entries = self.extra.list(node::METADATA).filter_map(|it| Extra::open([it]).ok());
-        let mut sources = entries.filter(|it| it.string(entry::KEY) == SOURCE);
-        sources.next().map(|it| it.string(entry::VALUE))
+        self.metadata(SOURCE)
+    }
+
+    /// A path such as `layer1.0.conv1`.
+    pub fn module(&self) -> Option<String> {
+        self.metadata(MODULE)
+    }
+
+    pub fn metadata(&self, key: &str) -> Option<String> {
+        let mut entries = self.extra.list(node::METADATA).filter_map(|it| Extra::open([it]).ok());
+        entries.find(|it| it.string(entry::KEY) == key).map(|it| it.string(entry::VALUE))
     }
 }
 

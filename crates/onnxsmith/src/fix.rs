@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use onnxsmith_rewrite::{Profile, Rule};
+use onnxsmith_rewrite::{Applied, Profile, Rule};
 
 use crate::deliver::deliver;
 use crate::fallback::cpu_fallbacks;
-use crate::pipeline::{self, Outcome};
+use crate::pipeline::{self, Change, Outcome};
 use crate::verification::examine;
 use crate::{
-    Diagnostic, Error, Model, Options, Outline, Report, cpu_list, input_shapes, inputs, precision,
-    split,
+    Diagnostic, Error, Model, NodeName, Options, Outline, Report, cpu_list, input_shapes, inputs,
+    precision, split,
 };
 
 /// Finds every fault of a model, and every obstacle for the target if there is one.
@@ -40,12 +40,35 @@ fn accelerator(options: &Options) -> Option<&Profile> {
 /// If an error cannot be mended or the result computes something else, there is no model, and
 /// [`Error::report`] says why.
 pub fn fix(model: &Model, options: &Options) -> Result<(Model, Report), Error> {
-    fix_by(&pipeline::rules_for(options)?, model, options)
+    model.fix_with_history(options).map(|(fixed, report, _)| (fixed, report))
+}
+
+/// Each node that was replaced, in order, and the rule that replaced it.
+type History = Vec<(&'static str, NodeName)>;
+
+/// For onnxsmith's own crates.
+#[doc(hidden)]
+impl Model {
+    /// Like [`fix`], and also tells of the rules that report nothing, such as simplifications.
+    pub fn fix_with_history(&self, options: &Options) -> Result<(Model, Report, History), Error> {
+        fix_by(&pipeline::rules_for(options)?, self, options)
+    }
+}
+
+fn history(change: &Change) -> History {
+    let graph = &change.result.graph;
+    let entry = |patch: &Applied| {
+        let mut node = NodeName::of(graph, patch.replaced);
+        node.output = graph[patch.replaced].stands_for.clone().or(node.output);
+        (patch.rule, node)
+    };
+    change.patches.iter().map(entry).collect()
 }
 
 /// Like [`fix`], without the advice on where to cut.
 pub(crate) fn fix_whole(model: &Model, options: &Options) -> Result<(Model, Report), Error> {
     attempt(&pipeline::rules_for(options)?, model, options)
+        .map(|(fixed, report, _)| (fixed, report))
 }
 
 /// Like [`fix`], from one file to another. They may be the same file.
@@ -63,12 +86,16 @@ fn fix_file_by(
     output: &Path,
     options: &Options,
 ) -> Result<Report, Error> {
-    let (fixed, mut report) = fix_by(rules, &Model::read(input)?, options)?;
+    let (fixed, mut report, _) = fix_by(rules, &Model::read(input)?, options)?;
     deliver((input, output), &fixed, &[], options, &mut report)?;
     Ok(report)
 }
 
-fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, Report), Error> {
+fn fix_by(
+    rules: &[&Rule],
+    model: &Model,
+    options: &Options,
+) -> Result<(Model, Report, History), Error> {
     attempt(rules, model, options).or_else(|error| {
         let Some(mut report) = error.report().cloned() else { return Err(error) };
         split::advise(model, options, &mut report.diagnostics)?;
@@ -76,7 +103,11 @@ fn fix_by(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, R
     })
 }
 
-fn attempt(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, Report), Error> {
+fn attempt(
+    rules: &[&Rule],
+    model: &Model,
+    options: &Options,
+) -> Result<(Model, Report, History), Error> {
     let Outcome { diagnostics, mut change } = pipeline::run(&model.0, options, rules)?;
     change.as_mut().map(|change| change.tidy(options)).transpose()?;
     if !options.inputs.is_empty() {
@@ -91,6 +122,7 @@ fn attempt(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, 
         report.verification = Some(verification);
         report.diagnostics.extend(diagnostic);
     }
+    let history = change.as_ref().map(history).unwrap_or_default();
     let mut fixed = change.map_or_else(|| model.clone(), |change| Model(change.result));
     if let Some(dtype) =
         options.dtype.filter(|_| !report.diagnostics.iter().any(Diagnostic::blocks))
@@ -101,7 +133,7 @@ fn attempt(rules: &[&Rule], model: &Model, options: &Options) -> Result<(Model, 
         return Err(Error::refused(report));
     }
     describe_result(&mut fixed, options, &mut report)?;
-    Ok((fixed, report))
+    Ok((fixed, report, history))
 }
 
 /// Completes the report with what the toolchain's user must know of the model that it gets.

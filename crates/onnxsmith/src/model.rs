@@ -7,7 +7,8 @@ use onnxsmith_graph::{self as graph, DeclaredSize};
 use onnxsmith_ops::Fact;
 use serde::{Serialize, Serializer};
 
-use crate::{DType, Error};
+use crate::input_shapes::apply_shapes;
+use crate::{DType, Error, InputShape, functions};
 
 /// An ONNX model, valid or not. Clones share their weights.
 #[derive(Clone, Debug)]
@@ -54,6 +55,22 @@ impl Model {
     /// The outputs, in order.
     pub fn outputs(&self) -> Vec<Port> {
         self.0.graph.main().outputs.iter().map(|port| Port::new(&self.0.graph, port)).collect()
+    }
+}
+
+/// For onnxsmith's own crates.
+#[doc(hidden)]
+impl Model {
+    /// The model with these input shapes, and with its functions inlined if they can be.
+    pub fn inlined(&self, input_shapes: &[InputShape]) -> Result<graph::Model, Error> {
+        let mut shaped = self.0.clone();
+        apply_shapes(&mut shaped.graph, input_shapes)?;
+        let mut inlined = shaped.clone();
+        Ok(if functions::inline(&mut inlined).is_some() { shaped } else { inlined })
+    }
+
+    pub fn stage(&self, path: &Path) -> Result<graph::Staged, Error> {
+        self.0.stage(path).map_err(Error::file)
     }
 }
 

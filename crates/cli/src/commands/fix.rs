@@ -3,11 +3,14 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use onnxsmith::{Error, Model, Options, Port, Report, Status, Verify};
+use onnxsmith::{Error, ErrorKind, Model, NodeName, Options, Port, Report, Role, Status, Verify};
+use onnxsmith_graph::Staged;
+use onnxsmith_viewer::Comparison;
 
-use super::Outcome;
+use super::{Outcome, view};
 use crate::arguments::{Check, Fix};
 use crate::console::{Console, MODEL_HAS_ERRORS};
+use crate::tensors::file_error;
 use crate::{render, tensors};
 
 pub(crate) fn check(arguments: &Check, console: &Console) -> Outcome {
@@ -44,21 +47,94 @@ pub(super) fn verification(is_off: bool, is_strict: bool) -> Verify {
 }
 
 pub(crate) fn fix(arguments: &Fix, splits: bool, console: &Console) -> Outcome {
-    let (model, options) = (&arguments.check.subject.model, options(arguments, console)?);
-    let output = arguments.output.as_deref().filter(|_| !arguments.dry_run);
-    let report = match output {
-        Some(output) if splits => onnxsmith::split_file(model, output, &options)?,
-        Some(output) => onnxsmith::fix_file(model, output, &options)?,
-        None if splits => onnxsmith::split(&Model::read(model)?, &options)?.1,
-        None => onnxsmith::fix(&Model::read(model)?, &options)?.1,
+    let job = Job::new(arguments, arguments.output.as_deref(), options(arguments, console)?)?;
+    let model = Model::read(job.input)?;
+    let outcome = match splits {
+        true => onnxsmith::split(&model, &job.options).map(|(parts, report)| {
+            let hosted = vec![(Role::Head, parts.head), (Role::Tail, parts.tail)];
+            ((parts.accelerator, report, Vec::new()), hosted)
+        }),
+        false => model.fix_with_history(&job.options).map(|fixed| (fixed, Vec::new())),
     };
-    console.findings(
-        true,
-        &report,
-        (&report.diagnostics, output.is_some()),
-        &closing(&report, output),
-    );
+    let ((result, mut report, history), hosted) = match outcome {
+        Ok(fixed) => fixed,
+        Err(error) => return Ok(job.fail(&error, console)),
+    };
+    let hosted: Vec<_> =
+        hosted.iter().filter_map(|(role, part)| Some((role.name(), part.as_ref()?))).collect();
+    let stage =
+        |output| result.stage_delivery((job.input, output), &hosted, &job.options, &mut report);
+    let files = job.output.map(stage).transpose()?.unwrap_or_default();
+    job.finish([&model, &result], &history, &mut report, files)?;
+    let written = (&report.diagnostics[..], job.output.is_some());
+    console.findings(true, &report, written, &closing(&report, job.output));
     Ok(ExitCode::SUCCESS)
+}
+
+/// What `fix` or `simplify` is to read and write.
+pub(super) struct Job<'a> {
+    pub(super) input: &'a Path,
+    /// `None` in a dry run.
+    pub(super) output: Option<&'a Path>,
+    page: Option<&'a Path>,
+    pub(super) options: Options,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn new(
+        arguments: &'a Fix,
+        output: Option<&'a Path>,
+        options: Options,
+    ) -> Result<Job<'a>, Error> {
+        let (input, page) = (&*arguments.check.subject.model, arguments.report.as_deref());
+        if let Some(page) = page {
+            view::check_destination(page, &["html"], output.into_iter().chain([input]))?;
+        }
+        Ok(Job { input, output: output.filter(|_| !arguments.dry_run), page, options })
+    }
+
+    pub(super) fn fail(&self, error: &Error, console: &Console) -> ExitCode {
+        let code = console.fail(error);
+        if self.page.is_some() && error.kind() == ErrorKind::Refused && !console.is_json() {
+            let flag = if self.options.target.is_some() { " with the same --target" } else { "" };
+            console.remark(&format!(
+                "there is no result to report on; `onnxsmith view`{flag} shows the errors in the graph"
+            ));
+        }
+        code
+    }
+
+    /// Puts the files in place, once the page that was asked for is complete too.
+    pub(super) fn finish(
+        &self,
+        [before, after]: [&Model; 2],
+        history: &[(&'static str, NodeName)],
+        report: &mut Report,
+        mut files: Vec<Staged>,
+    ) -> Result<(), Error> {
+        if let Some(page) = self.page {
+            view::check_destination(page, &["html"], files.iter().map(Staged::path))?;
+            let comparison = Comparison {
+                title: &view::title(self.input),
+                before,
+                after,
+                options: &self.options,
+                report,
+                history,
+                verification: &verdict(report, self.output).unwrap_or_default(),
+            };
+            files.insert(0, Staged::text(page, &comparison.to_html()?).map_err(file_error)?);
+            report.other_files.push(page.to_string_lossy().into_owned());
+        }
+        files.into_iter().try_for_each(Staged::commit).map_err(file_error)
+    }
+}
+
+fn verdict(report: &Report, output: Option<&Path>) -> Option<String> {
+    report.verification.as_ref().map(|verification| match verification.status {
+        Status::Unchanged if output.is_none() => "the model needs no change".to_owned(),
+        _ => render::verification(verification),
+    })
 }
 
 pub(super) fn written(output: Option<&Path>) -> String {
@@ -85,7 +161,11 @@ pub(super) fn closing(report: &Report, output: Option<&Path>) -> String {
             )
         }));
     }
-    let mut lines = vec![format!("{}: {}", written(output), parts.join(" · "))];
+    let heading = match output {
+        None if !report.other_files.is_empty() => "a dry run, so no model was written".to_owned(),
+        _ => written(output),
+    };
+    let mut lines = vec![format!("{heading}: {}", parts.join(" · "))];
     lines.extend(report.other_files.iter().map(|file| format!("wrote {}", render::plain(file))));
     let names = |ports: &[Port]| match ports {
         [] => "nothing".to_owned(),
@@ -94,10 +174,7 @@ pub(super) fn closing(report: &Report, output: Option<&Path>) -> String {
     lines.extend(report.parts.iter().map(|part| {
         format!("{}: {} → {}", part.role.name(), names(&part.inputs), names(&part.outputs))
     }));
-    lines.extend(report.verification.as_ref().map(|verification| match verification.status {
-        Status::Unchanged if output.is_none() => "the model needs no change".to_owned(),
-        _ => render::verification(verification),
-    }));
+    lines.extend(verdict(report, output));
     lines.extend(
         report.next_command.as_ref().map(|command| format!("next: {}", render::plain(command))),
     );

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use onnxsmith::{Report, Source, SourceOptions};
+use onnxsmith::{Error, ErrorKind, Report, Source, SourceOptions};
 
 use super::{Outcome, fix};
 use crate::arguments::Import;
@@ -10,6 +10,10 @@ use crate::console::Console;
 use crate::{render, tensors};
 
 pub(crate) fn import(arguments: &Import, console: &Console) -> Outcome {
+    if arguments.fix.report.is_some() {
+        let message = "--report compares two ONNX models, and an import starts from none; `onnxsmith view` draws the result";
+        return Err(Error::new(ErrorKind::Usage, message));
+    }
     let mut options = fix::options_without_inputs(&arguments.fix)?;
     let mut reading = SourceOptions::default();
     reading.params = arguments.params.clone();

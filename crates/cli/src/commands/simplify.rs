@@ -23,13 +23,17 @@ struct Comparison<'a> {
 pub(crate) fn simplify(arguments: &Simplify, console: &Console) -> Outcome {
     let mut options = fix::options(&arguments.fix, console)?;
     arguments.adjust(&mut options);
-    let model = Model::read(&arguments.fix.check.subject.model)?;
-    let (result, report) = onnxsmith::fix(&model, &options)?;
-    let (before, after) =
-        (onnxsmith::inspect(&model, &options.input_shapes)?, onnxsmith::inspect(&result, &[])?);
     let output = arguments.fix.output.as_deref().or(arguments.result.as_deref());
-    let output = output.filter(|_| !arguments.fix.dry_run);
-    output.map(|output| result.write(output)).transpose()?;
+    let job = fix::Job::new(&arguments.fix, output, options)?;
+    let (model, output) = (Model::read(job.input)?, job.output);
+    let (result, mut report, history) = match model.fix_with_history(&job.options) {
+        Ok(fixed) => fixed,
+        Err(error) => return Ok(job.fail(&error, console)),
+    };
+    let before = onnxsmith::inspect(&model, &job.options.input_shapes)?;
+    let after = onnxsmith::inspect(&result, &[])?;
+    let file = output.map(|output| result.stage(output)).transpose()?;
+    job.finish([&model, &result], &history, &mut report, Vec::from_iter(file))?;
     let closing = format!("{}\n\n{}", table(&before, &after), fix::closing(&report, output));
     let comparison = Comparison { report: &report, summary_before: &before, summary_after: &after };
     console.findings(true, comparison, (&report.diagnostics, output.is_some()), &closing);
