@@ -1,6 +1,8 @@
 //! The box that stands for an item, and the words on it.
 
-use onnxsmith_ops::Fact;
+use onnxsmith_graph::Node;
+use onnxsmith_ops::{Dim, Fact};
+use onnxsmith_tensor::DType;
 use serde::Serialize;
 
 use crate::panel;
@@ -68,29 +70,45 @@ fn subtitle(subject: &Subject, item: &Item) -> String {
         }
         Role::Undefined(_) => [Some("undefined".to_owned()), None],
         Role::Node(node) => {
-            let mut operands = subject.graph()[node].inputs.iter().flatten();
-            let constant = operands.find(|&&value| panel::is_weight(subject, value));
-            let brief = constant.map(|&value| &subject.facts[value]).and_then(|fact| {
-                panel::contents(fact).filter(|it| it.len() <= 20).or_else(|| shape(fact))
-            });
-            [item.label.rsplit('/').next().filter(|it| !it.is_empty()).map(str::to_owned), brief]
+            let module = item.label.rsplit('/').next().filter(|it| !it.is_empty());
+            [module.map(str::to_owned), constants(subject, &subject.graph()[node])]
         }
         _ => [item.class.clone(), (item.nodes > 0).then(|| text::count(item.nodes, "node"))],
     };
     shortened(&parts.into_iter().flatten().collect::<Vec<_>>().join(" · "), MOST_CHARS + 6)
 }
 
-/// As in `batch×3×224×224`.
-pub(crate) fn shape(fact: &Fact) -> Option<String> {
+/// The values of the constant operands if they are short, and otherwise the shape of the first.
+fn constants(subject: &Subject, node: &Node) -> Option<String> {
+    const MOST_VALUE_CHARS: usize = 24;
+    let weights = node.inputs.iter().flatten().filter(|&&value| panel::is_weight(subject, value));
+    let facts: Vec<_> = weights.map(|&value| &subject.facts[value]).collect();
+    let first = facts.first()?;
+    let values: Option<Vec<_>> = facts.iter().map(|fact| panel::contents(fact)).collect();
+    let is_short = |text: &String| text.len() <= MOST_VALUE_CHARS;
+    (values.map(|values| values.join(", ")).filter(is_short))
+        .or_else(|| Some(panel::contents(first).filter(is_short)? + ", …"))
+        .or_else(|| Some(brief_type(first)).filter(|text| !text.is_empty()))
+}
+
+/// As in `int64[batch×3]`. Most tensors are float, so that is left out where a shape is plain to see.
+pub(crate) fn brief_type(fact: &Fact) -> String {
     const MOST_SIZE_CHARS: usize = 16;
+    const MOST_SHAPE_CHARS: usize = 44;
     if fact.container.is_some() {
-        return Some(shortened(&fact.to_string(), MOST_CHARS));
+        return shortened(&fact.to_string(), MOST_CHARS);
     }
-    let size = |dim: &onnxsmith_ops::Dim| match dim.to_string() {
+    let size = |dim: &Dim| match dim.to_string() {
         formula if formula.contains(' ') && formula.len() > MOST_SIZE_CHARS => "(…)".to_owned(),
         formula if formula.contains(' ') => format!("({formula})"),
         word => shortened(&word, MOST_SIZE_CHARS),
     };
-    let sizes: Vec<_> = fact.shape.as_ref()?.iter().map(size).collect();
-    Some(if sizes.is_empty() { "scalar".to_owned() } else { shortened(&sizes.join("×"), 44) })
+    let sizes: Vec<_> = fact.shape.iter().flatten().map(size).collect();
+    let dtype = fact.dtype.map_or("", DType::name);
+    let shape = shortened(&sizes.join("×"), MOST_SHAPE_CHARS);
+    match (fact.rank(), fact.dtype) {
+        (Ok(0), _) | (Err(_), None) => dtype.to_owned(),
+        (Ok(2..), Some(DType::F32)) => shape,
+        _ => format!("{dtype}[{shape}]"),
+    }
 }

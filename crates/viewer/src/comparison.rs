@@ -91,7 +91,13 @@ fn purpose(rule: &str) -> String {
         return "Written in the form of the result's opset.".to_owned();
     }
     let manual = onnxsmith::explain(rule).unwrap_or_default().replace('\n', " ");
-    manual.split_inclusive(". ").next().unwrap_or_default().trim().to_owned()
+    let claim = manual.split(". ").flat_map(|sentence| sentence.split(": ")).next();
+    // Of a link in Markdown, only the words are kept.
+    let words = claim.unwrap_or_default().split('[').map(|part| match part.split_once("](") {
+        Some((words, rest)) => [words, rest.split_once(')').map_or("", |it| it.1)].concat(),
+        None => part.to_owned(),
+    });
+    format!("{}.", words.collect::<String>().replace('`', "").trim_end_matches('.'))
 }
 
 /// One of the two models, and how its nodes differ from the other's.

@@ -2,7 +2,7 @@
 //!
 //! That is given only small graphs without cycles or parallel edges, whatever the model is like.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -14,7 +14,9 @@ use serde::Serialize;
 /// Time goes with the rows that edges span, so the longest edges are left out beyond this many for
 /// each slot.
 const MOST_SPAN_PER_SLOT: usize = 12;
-const PORT_SIZE: (u32, u32) = (2, 2);
+/// With fewer, a trunk makes more crossings than it saves lines.
+const LEAST_JUNCTIONS: usize = 3;
+const POINT_SIZE: (u32, u32) = (2, 2);
 const LABEL_HEIGHT: f64 = 12.0;
 /// Strong enough to keep all ports of a border in one row.
 const BORDER_WEIGHT: i32 = 128;
@@ -33,6 +35,8 @@ pub(crate) struct Edge {
     pub(crate) from: usize,
     pub(crate) to: usize,
     pub(crate) label_width: u32,
+    /// The same for edges that carry the same values from one slot.
+    pub(crate) wire: usize,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -50,6 +54,39 @@ pub(crate) struct Route {
     pub(crate) xs: Vec<i32>,
     /// At which of those its label is.
     pub(crate) label: usize,
+}
+
+/// A node of the graph that `dagre` gets.
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    Slot(usize),
+    Junction {
+        wire: usize,
+        depth: usize,
+    },
+    /// These two hold the ports in line.
+    Top,
+    Bottom,
+}
+
+impl Stop {
+    fn name(self) -> String {
+        match self {
+            Stop::Slot(slot) => slot.to_string(),
+            Stop::Junction { wire, depth } => format!("{wire}@{depth}"),
+            Stop::Top => "top".to_owned(),
+            Stop::Bottom => "bottom".to_owned(),
+        }
+    }
+}
+
+/// An edge of that graph.
+#[derive(Clone, Copy)]
+struct Stretch {
+    from: Stop,
+    to: Stop,
+    label_width: u32,
+    least_span: usize,
 }
 
 /// The distinct layouts, and which of them each problem has. Layers repeat, so most are shared.
@@ -96,56 +133,89 @@ impl Problem {
         (above, below)
     }
 
-    /// The forward edges that fit the budget, each with the least number of rows that it spans.
-    fn affordable_edges(&self) -> Vec<(Edge, usize)> {
-        let mut edges: Vec<_> = self.edges.iter().copied().filter(|it| it.from < it.to).collect();
-        let (above, below) = self.depths(&edges);
+    /// For each edge, the stretches that make it up. Long edges of one wire share a trunk, with a
+    /// junction before each target. An edge that goes backwards or beyond the budget has none.
+    fn stretches(&self) -> Vec<Vec<Stretch>> {
+        let forward: Vec<_> = self.edges.iter().copied().filter(|it| it.from < it.to).collect();
+        let (above, below) = self.depths(&forward);
         let last = above.iter().copied().max().unwrap_or(0);
-        let row = |slot| if self.is_exit(slot) { last } else { above[slot] };
-        let span = |edge: &Edge| row(edge.to) - row(edge.from);
-        edges.sort_by_key(span);
-        let mut spent = 0;
-        edges.retain(|edge| {
-            spent += span(edge);
-            spent <= MOST_SPAN_PER_SLOT * self.slots()
-        });
-        // No child may end up above an entry or below an exit.
-        let least_span = |edge: &Edge| match edge {
-            _ if edge.from < self.entries => above[edge.to],
-            _ if self.is_exit(edge.to) => below[edge.from],
-            _ => 1,
-        };
-        edges.iter().map(|edge| (*edge, least_span(edge))).collect()
-    }
+        let depth = |slot| if self.is_exit(slot) { last } else { above[slot] };
+        let span = |edge: &Edge| depth(edge.to) - depth(edge.from);
+        let is_long = |edge: &Edge| span(edge) > 1 && !self.is_exit(edge.to);
+        let mut reached = vec![HashSet::new(); self.edges.len()];
+        for edge in forward.iter().filter(|edge| is_long(edge)) {
+            reached[edge.wire].insert(depth(edge.to));
+        }
 
-    fn to_dagre(&self) -> Graph<NodeLabel, EdgeLabel> {
-        let options = GraphOptions { directed: true, multigraph: false, compound: false };
-        let mut graph = Graph::with_options(options);
-        let node = |(width, height): (u32, u32)| {
-            Some(NodeLabel { width: width.into(), height: height.into(), ..NodeLabel::default() })
-        };
-        for slot in 0..self.slots() {
-            let size = slot.checked_sub(self.entries).and_then(|child| self.sizes.get(child));
-            graph.set_node(slot.to_string(), node(size.copied().unwrap_or(PORT_SIZE)));
-        }
-        let plain = EdgeLabel { labelpos: LabelPos::Center, ..EdgeLabel::default() };
-        for (edge, least_span) in self.affordable_edges() {
-            let (width, minlen) = (edge.label_width.into(), least_span as i32);
-            let label = EdgeLabel { width, height: LABEL_HEIGHT, minlen, ..plain.clone() };
-            graph.set_edge(edge.from.to_string(), edge.to.to_string(), Some(label), None);
-        }
-        let mut tie = |from: String, to: String, border: &str| {
-            graph.set_node(border.to_owned(), node(PORT_SIZE));
-            graph.set_edge(
+        let mut order: Vec<_> =
+            self.edges.iter().zip(0..).filter(|(it, _)| it.from < it.to).collect();
+        order.sort_by_key(|(edge, _)| span(edge));
+        let mut trunks = vec![Vec::<Stretch>::new(); self.edges.len()];
+        let (mut all, mut budget) = (trunks.clone(), MOST_SPAN_PER_SLOT * self.slots());
+        for (edge, index) in order {
+            let (source, target) = (Stop::Slot(edge.from), Stop::Slot(edge.to));
+            let trunk = Some(&mut trunks[edge.wire])
+                .filter(|_| is_long(edge) && reached[edge.wire].len() >= LEAST_JUNCTIONS);
+            let (tip, tip_depth) = match trunk.as_ref().and_then(|trunk| trunk.last()) {
+                Some(&Stretch { to: tip @ Stop::Junction { depth, .. }, .. }) => (tip, depth),
+                _ => (source, depth(edge.from)),
+            };
+            let Some(rest) = budget.checked_sub(depth(edge.to) - tip_depth) else { continue };
+            budget = rest;
+            let stretch = |from, to, to_depth: usize| Stretch {
                 from,
                 to,
-                Some(EdgeLabel { weight: BORDER_WEIGHT, ..plain.clone() }),
-                None,
-            );
+                label_width: if from == source { edge.label_width } else { 0 },
+                // No child may end up above an entry or below an exit.
+                least_span: match (
+                    from == source && edge.from < self.entries,
+                    self.is_exit(edge.to),
+                ) {
+                    (true, _) => to_depth,
+                    (_, true) => below[edge.from],
+                    _ => 1,
+                },
+            };
+            all[index] = match trunk {
+                None => vec![stretch(source, target, depth(edge.to))],
+                Some(trunk) => {
+                    let depth = depth(edge.to) - 1;
+                    let junction = Stop::Junction { wire: edge.wire, depth };
+                    trunk.extend((junction != tip).then(|| stretch(tip, junction, depth)));
+                    trunk.iter().copied().chain([stretch(junction, target, depth + 1)]).collect()
+                }
+            };
+        }
+        all
+    }
+
+    fn to_dagre(&self, stretches: &[Vec<Stretch>]) -> Graph<NodeLabel, EdgeLabel> {
+        let options = GraphOptions { directed: true, multigraph: false, compound: false };
+        let mut graph = Graph::with_options(options);
+        let node = |stop: Stop| {
+            let child =
+                if let Stop::Slot(slot) = stop { slot.checked_sub(self.entries) } else { None };
+            let (width, height) = *child.and_then(|it| self.sizes.get(it)).unwrap_or(&POINT_SIZE);
+            Some(NodeLabel { width: width.into(), height: height.into(), ..NodeLabel::default() })
         };
-        (0..self.entries).for_each(|slot| tie("top".into(), slot.to_string(), "top"));
+        for slot in (0..self.slots()).map(Stop::Slot) {
+            graph.set_node(slot.name(), node(slot));
+        }
+        let mut join = |from: Stop, to: Stop, label: EdgeLabel| {
+            for stop in [from, to] {
+                graph.set_node(stop.name(), node(stop));
+            }
+            let label = EdgeLabel { labelpos: LabelPos::Center, height: LABEL_HEIGHT, ..label };
+            graph.set_edge(from.name(), to.name(), Some(label), None);
+        };
+        for stretch in stretches.iter().flatten() {
+            let (width, minlen) = (stretch.label_width.into(), stretch.least_span as i32);
+            join(stretch.from, stretch.to, EdgeLabel { width, minlen, ..EdgeLabel::default() });
+        }
+        let tie = || EdgeLabel { weight: BORDER_WEIGHT, ..EdgeLabel::default() };
+        (0..self.entries).for_each(|slot| join(Stop::Top, Stop::Slot(slot), tie()));
         (self.slots() - self.exits..self.slots())
-            .for_each(|slot| tie(slot.to_string(), "bottom".into(), "bottom"));
+            .for_each(|slot| join(Stop::Slot(slot), Stop::Bottom, tie()));
         graph
     }
 
@@ -153,20 +223,31 @@ impl Problem {
         if self.slots() == 0 {
             return Layout::default();
         }
-        let mut graph = self.to_dagre();
+        let stretches = self.stretches();
+        let mut graph = self.to_dagre(&stretches);
         let options = LayoutOptions { nodesep: 22.0, edgesep: 12.0, ..LayoutOptions::default() };
         dagre::layout(&mut graph, Some(options));
-        let nodes = (0..self.slots()).filter_map(|slot| graph.node(&slot.to_string()));
-        let (xs, rows) = nodes
-            .map(|node| (node.x.unwrap_or(0.0).round() as i32, node.rank.unwrap_or(0) as usize))
-            .unzip();
-        let route = |edge: &Edge| {
-            let found = graph.edge(&edge.from.to_string(), &edge.to.to_string(), None)?;
-            let between = found.points.get(1..found.points.len().checked_sub(1)?)?;
-            let label = between.iter().position(|point| Some(point.y) == found.y).unwrap_or(0);
-            Some(Route { xs: between.iter().map(|point| point.x.round() as i32).collect(), label })
+        let place = |stop: Stop| {
+            let node = graph.node(&stop.name());
+            let (x, rank) = node.and_then(|node| node.x.zip(node.rank)).unwrap_or_default();
+            (x.round() as i32, rank as usize)
         };
-        Layout { xs, rows, routes: self.edges.iter().map(route).collect() }
+        let route = |stretches: &Vec<Stretch>| {
+            let (mut xs, mut label) = (Vec::new(), None);
+            for stretch in stretches {
+                let found = graph.edge(&stretch.from.name(), &stretch.to.name(), None)?;
+                let between = found.points.get(1..found.points.len().checked_sub(1)?)?;
+                label.get_or_insert(
+                    between.iter().position(|it| Some(it.y) == found.y).unwrap_or(0),
+                );
+                xs.extend(between.iter().map(|point| point.x.round() as i32));
+                xs.push(place(stretch.to).0);
+            }
+            xs.pop();
+            Some(Route { xs, label: label? })
+        };
+        let (xs, rows) = (0..self.slots()).map(Stop::Slot).map(place).unzip();
+        Layout { xs, rows, routes: stretches.iter().map(route).collect() }
     }
 }
 
@@ -183,8 +264,10 @@ mod tests {
         let (density, mut edges) = (random.f32().powi(3), Vec::new());
         for from in 0..entries + children {
             let last = entries + children + if from < entries { 0 } else { exits };
+            let first = edges.len();
             for to in entries..last {
-                let edge = Edge { from, to, label_width: 16 * random.u32(..6) };
+                let wire = if random.bool() { first } else { edges.len() };
+                let edge = Edge { from, to, label_width: 16 * random.u32(..6), wire };
                 edges.extend((random.f32() < density).then_some(edge));
             }
         }
@@ -213,7 +296,10 @@ mod tests {
     #[test]
     fn of_a_complete_graph_only_the_short_edges_are_routed() {
         let pairs = (0..64).flat_map(|from| (0..64).map(move |to| (from, to)));
-        let edges = pairs.map(|(from, to)| Edge { from, to, label_width: 32 }).collect();
+        let edges = pairs
+            .zip(0..)
+            .map(|((from, to), wire)| Edge { from, to, label_width: 32, wire })
+            .collect();
         let problem = Problem { entries: 0, sizes: vec![(80, 28); 64], exits: 0, edges };
         for (edge, route) in problem.edges.iter().zip(problem.solve().routes) {
             match edge.to as isize - edge.from as isize {

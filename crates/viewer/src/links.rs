@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use onnxsmith_graph::ValueId;
-use onnxsmith_tensor::DType;
 use serde::Serialize;
 
 use crate::card::{self, Card};
@@ -144,11 +143,14 @@ impl Wiring {
             entries: bundle.entries.iter().copied().collect(),
         };
         let links: Vec<_> = self.bundles.iter().map(link).collect();
-        let edge = |link: &Link| Edge {
+        let mut wires = BTreeMap::new();
+        let edge = |(index, (link, bundle)): (usize, (&Link, _))| Edge {
             from: link.from,
             to: link.to,
             label_width: text::width(&link.label, card::SMALL_SIZE).next_multiple_of(16),
+            wire: *wires.entry((link.from, bundle)).or_insert(index),
         };
+        let values = self.bundles.values().map(|bundle| &bundle.values);
         let problem = Problem {
             entries: self.entries.len(),
             sizes: children
@@ -156,18 +158,15 @@ impl Wiring {
                 .map(|&child| (cards[child].width, cards[child].height))
                 .collect(),
             exits: self.exits.len(),
-            edges: links.iter().map(edge).collect(),
+            edges: links.iter().zip(values).enumerate().map(edge).collect(),
         };
         (links, problem)
     }
 }
 
-/// Most tensors are float, so only other types are named.
 fn label(subject: &Subject, values: &BTreeSet<ValueId>) -> String {
     let Some(&value) = values.first().filter(|_| values.len() == 1) else {
         return text::count(values.len(), "tensor");
     };
-    let fact = &subject.facts[value];
-    let dtype = fact.dtype.filter(|&it| it != DType::F32).map(|it| it.name().to_owned());
-    dtype.into_iter().chain(card::shape(fact)).collect::<Vec<_>>().join(" ")
+    card::brief_type(&subject.facts[value])
 }

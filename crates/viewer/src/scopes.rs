@@ -43,6 +43,9 @@ fn of_module(module: &str) -> Vec<Scope> {
 
 /// PyTorch's `: Net/encoder: nn.Encoder/encoder.layers.3: nn.Layer/add_7: aten.add.Tensor`.
 fn of_namespace(namespace: &str) -> Option<Vec<Scope>> {
+    if namespace.contains("_empty_nn_module_stack_from_metadata_hook") {
+        return None;
+    }
     let (mut path, mut outer) = (Vec::new(), "");
     for part in namespace.rsplit_once('/')?.0.split('/') {
         let (whole, class) = part.split_once(": ")?;

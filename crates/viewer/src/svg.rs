@@ -1,5 +1,7 @@
 //! The picture: one flat graph, unfolded as far as stays readable.
 
+use std::collections::BTreeSet;
+
 use crate::card::{self, Card, SMALL_SIZE};
 use crate::colouring::{Colouring, Paint};
 use crate::html::GRAPH_STYLE;
@@ -35,7 +37,9 @@ pub(crate) fn draw(
 
     let mut body = legend(title, colouring);
     body.extend(links.iter().enumerate().map(|(index, link)| grid.line(index, link)));
-    body.extend(links.iter().enumerate().filter_map(|(index, link)| grid.label(index, link)));
+    // Lines that share a trunk share its label.
+    let labels = links.iter().enumerate().filter_map(|(index, link)| grid.label(index, link));
+    body.extend(labels.collect::<BTreeSet<_>>());
     for (slot, &item) in items.iter().enumerate() {
         let is_group = !tree.items[item].children.is_empty();
         let inside = card(cards[slot], is_group, &colouring.paints[item], alerts[item]);
@@ -114,8 +118,9 @@ fn card(card: &Card, is_group: bool, paint: &Paint, alert: Option<&str>) -> Stri
         let width = text::width(word, SMALL_SIZE) as i32 + 8;
         right -= width + 2;
         text += &format!(
-            "<g class=\"badge {tone}\" transform=\"translate({right} -8)\"><rect width=\"{width}\" \
+            "<g class=\"badge {tone}\" transform=\"translate({right} {})\"><rect width=\"{width}\" \
              height=\"13\" rx=\"6.5\"/><text x=\"{}\" y=\"10\">{}</text></g>",
+            height - 5,
             width / 2,
             escaped(word)
         );

@@ -60,6 +60,9 @@ pub(crate) fn outline(subject: &Subject) -> String {
     let model = &subject.model;
     let others = model.opsets.iter().filter(|import| !is_default_domain(&import.domain));
     let mut parts = vec![count(subject.nodes.len(), "node")];
+    // Groups do not count these, as they are not drawn.
+    let constants = subject.nodes.iter().filter(|&&node| subject.is_operand(node)).count();
+    parts[0].extend((constants > 0).then(|| format!(" ({constants} Constant)")));
     parts.extend(model.opset().map(|opset| format!("opset {opset}")));
     parts.extend(others.map(|import| format!("{} {}", import.domain, import.version)));
     shown(&parts.join(" · "))

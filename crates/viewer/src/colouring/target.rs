@@ -11,7 +11,7 @@ use crate::tree::{Item, Role, Tree};
 
 const REFUSED: Class = Class { tone: "red", word: "refused", has_badge: true };
 const CPU: Class = Class { tone: "amber", word: "CPU", has_badge: true };
-const CONSTANT: Class = Class { tone: "grey", word: "constant", has_badge: false };
+const CONSTANT: Class = Class { tone: "grey", word: "precomputed", has_badge: false };
 
 pub(crate) fn by_target(
     subject: &Subject,
@@ -30,7 +30,9 @@ pub(crate) fn by_target(
         let is_constant =
             graph[node].outputs.iter().flatten().all(|&it| facts[it].tensor().is_some());
         Some(match profile.verdict_on(graph, facts, node) {
-            _ if is_constant => (CONSTANT, "Its result is constant, so it is folded".to_owned()),
+            _ if is_constant => {
+                (CONSTANT, "Its result is constant, so the toolchain computes it ahead".to_owned())
+            }
             Verdict::Refused(cause) => (REFUSED, format!("Refused: {}", shown(&cause.message))),
             Verdict::Fallback(cause) => (CPU, format!("On the CPU: {}", shown(&cause.message))),
             Verdict::Native => (native, taken.to_owned()),

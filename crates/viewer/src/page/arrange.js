@@ -26,22 +26,27 @@
 
 /** @typedef {{x: number, row: number, width: number, height: number, item?: number, inner?: Arrangement}} Slot */
 /** @typedef {{link: Link, from: Slot, to: Slot, passes?: number[], label: number, starts: number[], ends: number[]}} Course */
+/** Where a line is, just outside a port. @typedef {{isExit: boolean, port: number, x: number}} Approach */
 
 const ROW_GAP = 9;
 const LABEL_HEIGHT = 12;
 const PADDING = 20;
 const HEADING_HEIGHT = 34;
 
-/** @param {Side} side @param {number} index @param {Set<number>} open @returns {Arrangement} */
-function arrange(side, index, open) {
+/**
+ * @param {Side} side @param {number} index @param {Set<number>} open
+ * @param {Approach[]} approaches Those of the lines outside.
+ * @returns {Arrangement}
+ */
+function arrange(side, index, open, approaches = []) {
   const item = side.items[index];
   const group = /** @type {Group} */ (item.group);
-  const layout = side.layouts[group.layout];
+  const layout = facing(side.layouts[group.layout], group, approaches);
   /** @type {Slot[]} */
   const slots = layout.xs.map((x, slot) => {
     const [child, row] = [group.children[slot - group.entries], layout.rows[slot]];
     if (child === undefined) return { x, row, width: 0, height: 0 };
-    const inner = open.has(child) ? arrange(side, child, open) : undefined;
+    const inner = open.has(child) ? arrange(side, child, open, approachesTo(slot, group, layout)) : undefined;
     const { width, height } = inner ?? side.items[child];
     return { x, row, width, height, item: child, inner };
   });
@@ -66,6 +71,29 @@ function arrange(side, index, open) {
   const xs = slots.map((slot) => slot.x);
   const exits = xs.slice(group.entries + group.children.length);
   return { width, height, boxes, lines, entries: xs.slice(0, group.entries), exits };
+}
+
+/** @param {number} slot @param {Group} group @param {Layout} layout @returns {Approach[]} */
+function approachesTo(slot, group, layout) {
+  return group.links.flatMap((link, index) => {
+    const isExit = link.from === slot;
+    const x = layout.routes[index]?.xs.at(isExit ? 0 : -1);
+    if (x === undefined || (!isExit && link.to !== slot)) return [];
+    return (link[isExit ? "exits" : "entries"] ?? []).map((port) => ({ isExit, port, x }));
+  });
+}
+
+/** The layout or its mirror image, whichever crosses fewer lines at the border. @param {Layout} layout @param {Group} group @param {Approach[]} approaches */
+function facing(layout, group, approaches) {
+  /** @param {Approach} approach */
+  const inside = ({ isExit, port }) => layout.xs[port + (isExit ? group.entries + group.children.length : 0)];
+  let agreement = 0;
+  for (const a of approaches) {
+    for (const b of approaches) if (a.isExit === b.isExit) agreement += Math.sign((a.x - b.x) * (inside(a) - inside(b)));
+  }
+  if (agreement >= 0) return layout;
+  const routes = layout.routes.map((route) => route && { ...route, xs: route.xs.map((x) => -x) });
+  return { ...layout, xs: layout.xs.map((x) => -x), routes };
 }
 
 /** Of small print, roughly. @param {string} text */

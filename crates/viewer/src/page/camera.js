@@ -1,6 +1,6 @@
 // Pans and zooms, by mouse, wheel and touch.
 
-const SCALES = { least: 0.01, readable: 0.75, most: 4 };
+const SCALES = { least: 0.01, readable: 0.85, most: 4 };
 const VIEW_MARGIN = 28;
 /** A press that moves no further than this is a click. */
 const CLICK_SLACK = 4;

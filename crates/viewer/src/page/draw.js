@@ -4,15 +4,16 @@
 
 /**
  * @param {Side} side @param {Colouring} colouring @param {Arrangement} arrangement
- * @param {Point} origin Where the arrangement is in the whole drawing.
+ * @param {Point & {depth: number}} origin Where the arrangement is in the whole drawing.
  * @param {Map<number, Drawn>} drawn Gets each item, with its place in the whole drawing.
  * @returns {Element}
  */
 function drawContents(side, colouring, arrangement, origin, drawn) {
   const boxes = arrangement.boxes.map((box) => {
-    const place = { x: origin.x + box.x, y: origin.y + box.y };
+    const place = { x: origin.x + box.x, y: origin.y + box.y, depth: origin.depth + 1 };
     const contents = box.inner && drawContents(side, colouring, box.inner, place, drawn);
     const element = drawItem(side.items[box.item], colouring.paints[box.item], box, contents);
+    if (contents) element.classList.add(place.depth % 2 ? "odd" : "even");
     drawn.set(box.item, { ...box, ...place, element, links: [] });
     return element;
   });
@@ -27,8 +28,10 @@ function drawContents(side, colouring, arrangement, origin, drawn) {
     for (const item of items) if (item !== undefined) drawn.get(item)?.links.push(element);
     return element;
   });
-  const labels = arrangement.lines.map(
-    ({ label }) => label && svg("text", { class: "shape", x: label.x, y: label.y + 3.5 }, label.text),
+  // Lines that share a trunk share its label.
+  const distinct = new Map(arrangement.lines.map(({ label }) => [`${label?.x} ${label?.y}`, label]));
+  const labels = [...distinct.values()].map(
+    (label) => label && svg("text", { class: "shape", x: label.x, y: label.y + 3.5 }, label.text),
   );
   return fill(svg("g", {}), {}, [...lines, ...labels, ...boxes]);
 }
@@ -50,7 +53,7 @@ function drawItem(item, paint, { x, y, width, height, item: index }, contents) {
     contents,
     ...(contents ? [drawHeading(item)] : drawWords(item)),
     item.group && drawToggle(contents ? 16 : height / 2, !isStack),
-    ...(contents ? [] : drawBadges(paint.badges ?? [], width)),
+    ...(contents ? [] : drawBadges(paint.badges ?? [], item)),
     !contents && item.alert && svg("g", { class: `alert ${item.alert}` }, svg("circle", { r: 7 }), svg("text", { y: 3.5 }, "!")),
   );
 }
@@ -80,15 +83,15 @@ function drawToggle(y, isOpen) {
   );
 }
 
-/** @param {Pair[]} badges @param {number} itemWidth */
-function drawBadges(badges, itemWidth) {
-  let right = itemWidth + 8;
+/** @param {Pair[]} badges @param {Item} item */
+function drawBadges(badges, item) {
+  let right = item.width + 10;
   return badges.toReversed().map(([tone, word]) => {
     const width = Math.max(30, 5.7 * word.length + 9);
     right -= width + 2;
     return svg(
       "g",
-      { class: `badge ${tone}`, transform: `translate(${right} -8)` },
+      { class: `badge ${tone}`, transform: `translate(${right} ${item.height - 5})` },
       svg("rect", { width, height: 13, rx: 6.5 }),
       svg("text", { x: width / 2, y: 10 }, word),
     );

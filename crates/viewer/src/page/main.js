@@ -39,6 +39,7 @@ function start() {
     stage.draw();
     stage.home();
   }
+  if (stages.length > 1) findings.advance(1);
 }
 
 start();

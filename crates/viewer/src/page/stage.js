@@ -50,7 +50,7 @@ class Stage {
     const arrangement = arrange(this.side, this.root, this.open);
     this.bounds = { x: 0, y: 0, width: arrangement.width, height: arrangement.height };
     this.drawn.clear();
-    this.world.replaceChildren(drawContents(this.side, this.colouring, arrangement, this.bounds, this.drawn));
+    this.world.replaceChildren(drawContents(this.side, this.colouring, arrangement, { x: 0, y: 0, depth: 0 }, this.drawn));
     this.legend.replaceChildren(...drawLegend(this.colouring));
     if (this.selected !== undefined) this.selected = this.inSight(this.selected);
     this.highlight();
