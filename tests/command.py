@@ -109,9 +109,17 @@ class Onnxsmith:
         done = self._succeed("compile", self._save(model), "-o", folder, "--format", "json", *flags)
         return folder, json.loads(done.stdout)
 
+    def view(self, model, *flags, name="model.html"):
+        """The file that `view` writes. The model may be a file's bytes."""
+        self._succeed("view", self._save(model), "-o", self.scratch / name, *flags)
+        return self.scratch / name
+
+    def inspect(self, model):
+        return json.loads(self._succeed("inspect", self._save(model), "--format", "json").stdout)
+
     def _save(self, model):
         path = self.scratch / "model.onnx"
-        path.write_bytes(model.SerializeToString())
+        path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
         return path
 
     def _save_inputs(self, model, inputs):

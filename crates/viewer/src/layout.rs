@@ -12,8 +12,10 @@ use dagre::{EdgeLabel, LayoutOptions, NodeLabel};
 use serde::Serialize;
 
 /// Time goes with the rows that edges span, so the longest edges are left out beyond this many for
-/// each slot.
-const MOST_SPAN_PER_SLOT: usize = 12;
+/// each slot. A large model in which nothing repeats gets less, as it would pass `TOTAL_SPAN`.
+pub(crate) const SPAN_PER_SLOT: usize = 12;
+const LEAST_SPAN_PER_SLOT: usize = 2;
+const TOTAL_SPAN: usize = 100_000;
 /// With fewer, a trunk makes more crossings than it saves lines.
 const LEAST_JUNCTIONS: usize = 3;
 const POINT_SIZE: (u32, u32) = (2, 2);
@@ -99,10 +101,12 @@ pub(crate) fn solve_all(problems: &[Problem]) -> (Vec<Layout>, Vec<usize>) {
         })
     };
     let places = problems.iter().map(place).collect();
+    let slots: usize = distinct.iter().map(|(problem, _)| problem.slots()).sum();
+    let span_per_slot = (TOTAL_SPAN / slots.max(1)).clamp(LEAST_SPAN_PER_SLOT, SPAN_PER_SLOT);
     let next = AtomicUsize::new(0);
     let work = || {
         while let Some((problem, layout)) = distinct.get(next.fetch_add(1, Ordering::Relaxed)) {
-            layout.get_or_init(|| problem.solve());
+            layout.get_or_init(|| problem.solve(span_per_slot));
         }
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -135,7 +139,7 @@ impl Problem {
 
     /// For each edge, the stretches that make it up. Long edges of one wire share a trunk, with a
     /// junction before each target. An edge that goes backwards or beyond the budget has none.
-    fn stretches(&self) -> Vec<Vec<Stretch>> {
+    fn stretches(&self, span_per_slot: usize) -> Vec<Vec<Stretch>> {
         let forward: Vec<_> = self.edges.iter().copied().filter(|it| it.from < it.to).collect();
         let (above, below) = self.depths(&forward);
         let last = above.iter().copied().max().unwrap_or(0);
@@ -151,7 +155,7 @@ impl Problem {
             self.edges.iter().zip(0..).filter(|(it, _)| it.from < it.to).collect();
         order.sort_by_key(|(edge, _)| span(edge));
         let mut trunks = vec![Vec::<Stretch>::new(); self.edges.len()];
-        let (mut all, mut budget) = (trunks.clone(), MOST_SPAN_PER_SLOT * self.slots());
+        let (mut all, mut budget) = (trunks.clone(), span_per_slot * self.slots());
         for (edge, index) in order {
             let (source, target) = (Stop::Slot(edge.from), Stop::Slot(edge.to));
             let trunk = Some(&mut trunks[edge.wire])
@@ -219,11 +223,11 @@ impl Problem {
         graph
     }
 
-    pub(crate) fn solve(&self) -> Layout {
+    pub(crate) fn solve(&self, span_per_slot: usize) -> Layout {
         if self.slots() == 0 {
             return Layout::default();
         }
-        let stretches = self.stretches();
+        let stretches = self.stretches(span_per_slot);
         let mut graph = self.to_dagre(&stretches);
         let options = LayoutOptions { nodesep: 22.0, edgesep: 12.0, ..LayoutOptions::default() };
         dagre::layout(&mut graph, Some(options));
@@ -278,7 +282,7 @@ mod tests {
     fn boxes_keep_apart_and_routes_pass_every_row() {
         for seed in 0..200 {
             let problem = random_problem(seed);
-            let Layout { xs, rows, routes } = problem.solve();
+            let Layout { xs, rows, routes } = problem.solve(SPAN_PER_SLOT);
             let boxes: Vec<_> = (problem.entries..).zip(&problem.sizes).collect();
             for (index, &(a, size_a)) in boxes.iter().enumerate() {
                 for &(b, size_b) in boxes[..index].iter().filter(|it| rows[it.0] == rows[a]) {
@@ -301,7 +305,7 @@ mod tests {
             .map(|((from, to), wire)| Edge { from, to, label_width: 32, wire })
             .collect();
         let problem = Problem { entries: 0, sizes: vec![(80, 28); 64], exits: 0, edges };
-        for (edge, route) in problem.edges.iter().zip(problem.solve().routes) {
+        for (edge, route) in problem.edges.iter().zip(problem.solve(SPAN_PER_SLOT).routes) {
             match edge.to as isize - edge.from as isize {
                 1 => assert!(route.is_some()),
                 ..1 | 8.. => assert!(route.is_none()),
