@@ -2,9 +2,9 @@
 
     view.py ONNXSMITH [MODEL...]
 
-A model is one of the zoo's, or one of these, which are generated without names: `layers` repeats one
-block, and in `tangle` each node reads two of the hundred before it, so that no two groups are alike.
-A page counts as usable once it has painted its graph and answered a key.
+A model is one of the zoo's, or one of these, which are generated without names: `layers` repeats
+one block, and in `tangle` each node reads two of the hundred before it, so that no two groups are
+alike. A page counts as usable once it has painted its graph and answered a key.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ def press(page: Page, key: str) -> None:
 
 
 def use(browser: Browser, path: Path) -> tuple[float, float, int]:
-    """The seconds until the page is usable, those to find a node and go there, and the items at first."""
+    """The seconds until the page is usable, those to go to a node, and the items at first."""
     page = browser.new_page()
     started = time.perf_counter()
     page.goto(path.as_uri())

@@ -12,6 +12,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from ._diff import CountChange, Diff, DumpDiff, Layer, Parting, Port, PortChange, WeightChange, diff
 from ._errors import (
     Error,
     FileError,
@@ -49,8 +50,11 @@ from ._simplify import Simplified, simplify
 __version__ = VERSION
 __all__ = [
     "Compilation",
+    "CountChange",
     "CpuFallback",
     "Diagnostic",
+    "Diff",
+    "DumpDiff",
     "Error",
     "Excerpt",
     "ExecutionMode",
@@ -60,11 +64,15 @@ __all__ = [
     "Inference",
     "InferenceSession",
     "InternalError",
+    "Layer",
     "Model",
     "ModelMetadata",
     "NodeArg",
     "NodeName",
     "Outline",
+    "Parting",
+    "Port",
+    "PortChange",
     "RefusedError",
     "Report",
     "ReportWarning",
@@ -75,9 +83,11 @@ __all__ = [
     "Simplified",
     "UsageError",
     "Verification",
+    "WeightChange",
     "check",
     "compile",
     "convert",
+    "diff",
     "fix",
     "get_available_providers",
     "get_device",

@@ -8,7 +8,7 @@ from typing import Any
 from . import _native
 from ._errors import UsageError, warn_of_doubts
 from ._jobs import is_verified
-from ._model import Model, Source, in_form_of, native_of
+from ._model import Model, Source, in_form_of
 from ._options import Inputs, Options, Path, Shapes, listed, shape_texts, target_name
 from ._reports import Report
 from ._result import Result
@@ -82,10 +82,8 @@ def simplify(
     """
     if not isinstance(check_n, int):
         raise TypeError(f"the second argument is onnxsim's `check_n`; give output={check_n!r}")
-    if custom_lib or mutable_initializer or unused_output:
-        raise UsageError(
-            "`custom_lib`, `mutable_initializer` and `unused_output` are not supported"
-        )
+    if custom_lib or mutable_initializer:
+        raise UsageError("`custom_lib` and `mutable_initializer` are not supported")
     skipped = listed(skipped_optimizers) + ["fuse_bn_into_conv"] * skip_fuse_bn
     if unknown := [name for name in skipped if name not in RULES]:
         raise UsageError(f"no rule is known to match {unknown}; `ignore` takes onnxsmith's names")
@@ -102,7 +100,17 @@ def simplify(
         strict=strict,
         inputs=input_data or inputs,
     )
-    made, findings = _native.fix(native_of(model), output, options)
+    made, findings = _native.fix(_without(listed(unused_output), Model(model)), output, options)
     report = Report._read(findings)
     warn_of_doubts(report.diagnostics)
     return Simplified(in_form_of(model, made), report, is_verified(report))
+
+
+def _without(unused: list[str], model: Model) -> _native.Model:
+    if not unused:
+        return model._native
+    outputs = [port["name"] for port in model._describe()["outputs"]]
+    kept = [name for name in outputs if name not in unused]
+    if not kept or not set(unused) <= set(outputs):
+        raise UsageError(f"`unused_output` must name some of {outputs} but not all: {unused}")
+    return _native.keep_outputs(model._native, kept)

@@ -83,7 +83,9 @@ pub(crate) fn copy<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Option<Bou
         let sizes = tensor.shape().as_ptr().cast::<npy_intp>().cast_mut();
         let made = PY_ARRAY_API.PyArray_Empty(py, rank, sizes, dtype, 0);
         let array = Bound::from_owned_ptr_or_err(py, made)?.cast_into_unchecked::<PyUntypedArray>();
-        bytes.as_ptr().copy_to_nonoverlapping((*array.as_array_ptr()).fields.data.cast(), bytes.len());
+        bytes
+            .as_ptr()
+            .copy_to_nonoverlapping((*array.as_array_ptr()).fields.data.cast(), bytes.len());
         Ok(Some(array.into_any()))
     }
 }

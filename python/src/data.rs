@@ -16,7 +16,7 @@ fn invalid(error: TensorError) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 
-fn tensor_of(plain: &Bound<PyAny>) -> PyResult<Tensor> {
+pub(crate) fn tensor_of(plain: &Bound<PyAny>) -> PyResult<Tensor> {
     if let Some(tensor) = arrays::borrow(plain) {
         return Ok(tensor);
     }

@@ -64,6 +64,15 @@ pub(crate) fn infer(
     })
 }
 
+/// The model with all its inputs, and only those outputs.
+#[pyfunction]
+pub(crate) fn keep_outputs(py: Python, model: &Model, names: Vec<String>) -> PyResult<Model> {
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let ports = model.0.inputs();
+    let inputs: Vec<_> = ports.iter().map(|port| &*port.name).collect();
+    detached(py, || Ok(Model(onnxsmith::extract(&model.0, &inputs, &names)?.0)))
+}
+
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct Compiling {

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod data;
+mod diff;
 mod jobs;
 mod model;
 mod options;
@@ -12,7 +13,9 @@ mod work;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::jobs::{check, command, compile, fix, fusions, infer};
+    use crate::diff::{diff, diff_dump};
+    #[pymodule_export]
+    use crate::jobs::{check, command, compile, fix, fusions, infer, keep_outputs};
     #[pymodule_export]
     use crate::model::Model;
     #[pymodule_export]

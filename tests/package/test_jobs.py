@@ -184,3 +184,19 @@ def test_without_torch_the_error_says_what_to_install():
     script = "import sys; sys.modules['torch'] = None; import onnxsmith; onnxsmith.torch"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'needs torch: pip install "onnxsmith[torch]"' in done.stderr
+
+
+def test_simplify_drops_unused_outputs_and_keeps_the_inputs():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 14]>
+        two (float[1,3] x, float[1,3] other, float[3] w) => (float[1,3] y, float[1,3] z)
+        <float[3] w = {1, 2, 3}> {
+            y = Mul (x, w)
+            z = Add (y, other)
+        }""")
+    simplified, ok = onnxsmith.simplify(model, unused_output=["z"])
+    assert ok and [node.op_type for node in simplified.graph.node] == ["Mul"]
+    assert not difference(run_in_onnxruntime(simplified, [X, X]), [X * np.float32([1, 2, 3])])
+    for unused in (["y", "z"], ["x"]):
+        with pytest.raises(onnxsmith.UsageError, match="some of"):
+            onnxsmith.simplify(model, unused_output=unused)

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::arguments::Format;
-use crate::render;
+use crate::{render, text};
 
 pub(crate) const MODEL_HAS_ERRORS: u8 = 1;
 const WRONG_CALL: u8 = 2;
@@ -52,10 +52,14 @@ impl Console {
         closing: &str,
     ) {
         if !self.json(ok, body) {
-            let rendered = diagnostics
-                .iter()
-                .map(|diagnostic| render::diagnostic(diagnostic, is_written) + "\n\n");
-            self.remark(&(rendered.collect::<String>() + closing));
+            self.remark(&text::findings(diagnostics, is_written, closing));
+        }
+    }
+
+    /// What a job that writes files has done, as JSON or as text.
+    pub(crate) fn outcome(&self, body: impl Serialize, text: &str) {
+        if !self.json(true, body) {
+            self.remark(text);
         }
     }
 
@@ -69,7 +73,9 @@ impl Console {
 
     pub(crate) fn fail(&self, error: &Error) -> ExitCode {
         if let Some(report) = error.report() {
-            self.report(false, report, &format!("{}; nothing was written", render::tally(report)));
+            if !self.json(false, report) {
+                self.remark(&text::refused(report));
+            }
         } else {
             self.json(false, json!({ "error": error }));
             self.remark(&render::error(&error.to_string()));

@@ -18,6 +18,7 @@ use std::process::ExitCode;
 
 use arguments::Command;
 use console::Console;
+pub use tensors::read_dump;
 
 /// Runs a command line, whose first word is the program's name.
 pub fn main(words: Vec<OsString>) -> ExitCode {

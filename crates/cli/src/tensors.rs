@@ -49,7 +49,7 @@ fn read_archive(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
 }
 
 /// An archive, or a folder with an `.npy` file for each tensor.
-pub(crate) fn read_dump(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
+pub fn read_dump(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
     if !path.is_dir() {
         return read_archive(path);
     }

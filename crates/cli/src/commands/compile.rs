@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use onnxsmith::{Backend, Compilation, CompileOptions, Model, Options, Status};
+use onnxsmith::{Backend, CompileOptions, Model, Options};
 
 use super::{Outcome, fix};
 use crate::arguments::{Compile, Language};
 use crate::console::Console;
-use crate::{render, tensors};
+use crate::{tensors, text};
 
 pub(crate) fn compile(arguments: &Compile, console: &Console) -> Outcome {
     let model = Model::read(&arguments.subject.model)?;
@@ -28,19 +28,6 @@ pub(crate) fn compile(arguments: &Compile, console: &Console) -> Outcome {
     (how.level, how.embed) = (arguments.level, arguments.embed);
     (how.main, how.library) = (arguments.main, arguments.lib);
     let done = onnxsmith::compile(&model, &arguments.output, &how, &options)?;
-    console.findings(true, &done, (&done.report.diagnostics, true), &closing(&done));
+    console.outcome(&done, &text::compiled(&done));
     Ok(ExitCode::SUCCESS)
-}
-
-fn closing(done: &Compilation) -> String {
-    let mut lines = vec![format!("wrote {}", render::plain(&done.files.join(", ")))];
-    lines.extend(done.arena_bytes.map(|bytes| format!("arena: {}", render::count(bytes, "byte"))));
-    let lowering = done.report.verification.iter().filter(|it| {
-        it.after_assumed_repairs
-            || !matches!(it.status, Status::Unchanged | Status::Runs | Status::Skipped)
-    });
-    lines.extend(lowering.map(|it| format!("lowering: {}", render::verification(it))));
-    let code = render::verification(&done.code_verification);
-    lines.push(format!("code: {}", code.replace("patch by patch", "step by step")));
-    lines.join("\n")
 }

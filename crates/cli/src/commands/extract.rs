@@ -49,7 +49,7 @@ pub(crate) fn extract(arguments: &Extract, console: &Console) -> Outcome {
             }),
         );
     }
-    console.findings(true, &extraction, (&[], true), &lines.join("\n"));
+    console.outcome(&extraction, &lines.join("\n"));
     Ok(ExitCode::SUCCESS)
 }
 

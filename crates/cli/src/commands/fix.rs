@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use onnxsmith::{Error, ErrorKind, Model, NodeName, Options, Port, Report, Role, Status, Verify};
+use onnxsmith::{Error, ErrorKind, Model, NodeName, Options, Report, Role, Verify};
 use onnxsmith_graph::Staged;
 use onnxsmith_viewer::Comparison;
 
@@ -11,14 +11,13 @@ use super::{Outcome, view};
 use crate::arguments::{Check, Fix};
 use crate::console::{Console, MODEL_HAS_ERRORS};
 use crate::tensors::file_error;
-use crate::{render, tensors};
+use crate::{render, tensors, text};
 
 pub(crate) fn check(arguments: &Check, console: &Console) -> Outcome {
     let options = arguments.options()?;
     let report = onnxsmith::check(&Model::read(&arguments.subject.model)?, &options)?;
     let is_sound = report.errors().next().is_none();
-    let closing = render::cpu_fallbacks(&report.cpu_fallbacks) + &render::tally(&report);
-    console.report(is_sound, &report, &closing);
+    console.report(is_sound, &report, &text::totals(&report));
     Ok(if is_sound { ExitCode::SUCCESS } else { MODEL_HAS_ERRORS.into() })
 }
 
@@ -121,20 +120,13 @@ impl<'a> Job<'a> {
                 options: &self.options,
                 report,
                 history,
-                verification: &verdict(report, self.output).unwrap_or_default(),
+                verification: &text::verdict(report, self.output).unwrap_or_default(),
             };
             files.insert(0, Staged::text(page, &comparison.to_html()?).map_err(file_error)?);
             report.other_files.push(page.to_string_lossy().into_owned());
         }
         files.into_iter().try_for_each(Staged::commit).map_err(file_error)
     }
-}
-
-fn verdict(report: &Report, output: Option<&Path>) -> Option<String> {
-    report.verification.as_ref().map(|verification| match verification.status {
-        Status::Unchanged if output.is_none() => "the model needs no change".to_owned(),
-        _ => render::verification(verification),
-    })
 }
 
 pub(super) fn written(output: Option<&Path>) -> String {
@@ -144,39 +136,9 @@ pub(super) fn written(output: Option<&Path>) -> String {
 }
 
 pub(super) fn closing(report: &Report, output: Option<&Path>) -> String {
-    let change = |before: String, after: String| {
-        if before == after { after } else { format!("{before} → {after}") }
-    };
-    let fixed = render::occurrences(report.diagnostics.iter().filter(|found| found.fix.is_some()));
-    let mut parts = vec![format!("{fixed} fixed")];
-    if let Some(after) = &report.after {
-        parts.push(
-            change(report.before.nodes.to_string(), after.nodes.to_string())
-                + if after.nodes == 1 { " node" } else { " nodes" },
-        );
-        parts.extend(after.opset.map(|opset| {
-            format!(
-                "opset {}",
-                change(report.before.opset.unwrap_or(opset).to_string(), opset.to_string())
-            )
-        }));
-    }
     let heading = match output {
         None if !report.other_files.is_empty() => "a dry run, so no model was written".to_owned(),
         _ => written(output),
     };
-    let mut lines = vec![format!("{heading}: {}", parts.join(" · "))];
-    lines.extend(report.other_files.iter().map(|file| format!("wrote {}", render::plain(file))));
-    let names = |ports: &[Port]| match ports {
-        [] => "nothing".to_owned(),
-        _ => ports.iter().map(|port| render::plain(&port.name)).collect::<Vec<_>>().join(", "),
-    };
-    lines.extend(report.parts.iter().map(|part| {
-        format!("{}: {} → {}", part.role.name(), names(&part.inputs), names(&part.outputs))
-    }));
-    lines.extend(verdict(report, output));
-    lines.extend(
-        report.next_command.as_ref().map(|command| format!("next: {}", render::plain(command))),
-    );
-    lines.join("\n")
+    format!("{heading}: {}", text::changes(report, output))
 }

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use onnxsmith::{Error, ErrorKind, Report, Source, SourceOptions};
+use onnxsmith::{Error, ErrorKind, Source, SourceOptions};
 
 use super::{Outcome, fix};
 use crate::arguments::Import;
 use crate::console::Console;
-use crate::{render, tensors};
+use crate::{tensors, text};
 
 pub(crate) fn import(arguments: &Import, console: &Console) -> Outcome {
     if arguments.fix.report.is_some() {
@@ -34,29 +34,7 @@ pub(crate) fn import(arguments: &Import, console: &Console) -> Outcome {
         Some(output) => onnxsmith::import_file(&source, output, &options)?,
         None => onnxsmith::import(&source, &options)?.1,
     };
-    let mut lines = vec![format!("{}: {}", fix::written(output), outline(&report))];
-    lines.extend(report.other_files.iter().map(|file| format!("wrote {}", render::plain(file))));
-    lines.extend(report.verification.iter().flat_map(|verification| {
-        let against_framework = match verification.difference_from_expected {
-            Some(share) => format!(
-                "agrees with the expected outputs: largest difference {}",
-                render::difference(share)
-            ),
-            None => {
-                "not compared with the framework's own outputs; --inputs and --expected do that"
-                    .to_owned()
-            }
-        };
-        [format!("lowering: {}", render::verification(verification)), against_framework]
-    }));
-    lines.extend(
-        report.next_command.iter().map(|command| format!("next: {}", render::plain(command))),
-    );
-    console.findings(true, &report, (&report.diagnostics, output.is_some()), &lines.join("\n"));
+    let closing = format!("{}: {}", fix::written(output), text::import_outline(&report));
+    console.findings(true, &report, (&report.diagnostics, output.is_some()), &closing);
     Ok(ExitCode::SUCCESS)
-}
-
-fn outline(report: &Report) -> String {
-    let after = report.after.as_ref().unwrap_or(&report.before);
-    format!("{} · opset {}", render::count(after.nodes, "node"), after.opset.unwrap_or_default())
 }

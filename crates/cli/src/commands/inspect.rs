@@ -10,6 +10,7 @@ use super::Outcome;
 use crate::arguments::Inspect;
 use crate::console::Console;
 use crate::render::plain;
+use crate::text::abbreviated;
 
 pub(crate) fn inspect(arguments: &Inspect, console: &Console) -> Outcome {
     let summary = onnxsmith::inspect(&Model::read(&arguments.model)?, &arguments.input_shapes)?;
@@ -54,15 +55,4 @@ fn table(summary: &Summary) -> String {
         })
     });
     lines.collect::<Vec<_>>().join("\n")
-}
-
-pub(super) fn abbreviated(number: u64, unit: &str) -> String {
-    match number.checked_ilog10().unwrap_or(0) / 3 {
-        0 => format!("{number} {unit}"),
-        step => format!(
-            "{:.1} {}{unit}",
-            number as f64 / 1000f64.powi(step as i32),
-            ["k", "M", "G", "T", "P", "E"][step as usize - 1]
-        ),
-    }
 }

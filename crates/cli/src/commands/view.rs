@@ -49,7 +49,7 @@ pub(crate) fn view(arguments: &View, console: &Console) -> Outcome {
     };
     Staged::text(output, &text).and_then(Staged::commit).map_err(file_error)?;
     let closing = format!("{}: {}", fix::written(Some(output)), render::tally(&report));
-    console.findings(true, json!({ "diagnostics": report.diagnostics }), (&[], false), &closing);
+    console.outcome(json!({ "diagnostics": report.diagnostics }), &closing);
     Ok(ExitCode::SUCCESS)
 }
 

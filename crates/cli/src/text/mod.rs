@@ -1,9 +1,13 @@
 //! What each job says of its result, for the command and for the Python package.
 
+mod diff;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use onnxsmith::{Compilation, Diagnostic, Inference, Port, Report, Status, Summary};
+
+pub use diff::{compared, compared_with_dump};
 
 pub use crate::render::plain;
 use crate::render::{self, count};
@@ -19,8 +23,11 @@ fn wrote(output: Option<&Path>) -> String {
 }
 
 pub fn checked(report: &Report) -> String {
-    let closing = render::cpu_fallbacks(&report.cpu_fallbacks) + &render::tally(report);
-    findings(&report.diagnostics, false, &closing)
+    findings(&report.diagnostics, false, &totals(report))
+}
+
+pub(crate) fn totals(report: &Report) -> String {
+    render::cpu_fallbacks(&report.cpu_fallbacks) + &render::tally(report)
 }
 
 pub fn refused(report: &Report) -> String {
@@ -59,11 +66,14 @@ pub(crate) fn changes(report: &Report, output: Option<&Path>) -> String {
     let pieces = report.parts.iter().map(|part| {
         format!("{}: {} → {}", part.role.name(), names(&part.inputs), names(&part.outputs))
     });
-    let verdict = report.verification.as_ref().map(|verification| match verification.status {
+    lines_of(report, parts.join(" · "), pieces.chain(verdict(report, output)))
+}
+
+pub(crate) fn verdict(report: &Report, output: Option<&Path>) -> Option<String> {
+    report.verification.as_ref().map(|verification| match verification.status {
         Status::Unchanged if output.is_none() => "the model needs no change".to_owned(),
         _ => render::verification(verification),
-    });
-    lines_of(report, parts.join(" · "), pieces.chain(verdict))
+    })
 }
 
 fn lines_of(report: &Report, first: String, details: impl Iterator<Item = String>) -> String {
