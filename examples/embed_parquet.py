@@ -40,7 +40,7 @@ def embed(model: Path, texts: Path, result: Path, workers: int) -> None:
     session = onnxsmith.InferenceSession(model / "onnx/model.onnx", options)
     tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
     # A small file would be one block, and so one worker's.
-    rows = ray.data.read_parquet(str(texts.absolute()), override_num_blocks=4 * workers)
+    rows = ray.data.read_parquet(str(texts.absolute())).repartition(4 * workers)
     embedded = rows.map_batches(
         Embedder,
         fn_constructor_args=(session, tokenizer),

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from scripts.importing.frameworks import torch_python
-from scripts.toolchains.environment import CACHE, VARIABLES, Environment, offline, step
+from scripts.toolchains.environment import CACHE, VARIABLES, Environment, find_python, offline, step
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 CLIENTS = Environment(
@@ -24,6 +24,14 @@ CLIENTS = Environment(
     referencing==0.37.0 requests==2.34.2 rpds-py==2026.9.1 tokenizers==1.0.1 tqdm==4.70.2
     truststore==0.10.5 typing_extensions==4.16.0 tzdata==2026.6 urllib3==2.8.1""",
 )
+NEWEST = Environment(
+    "newest-numpy",
+    "3.13",
+    """flatbuffers==26.12.11 iniconfig==2.3.1 ml_dtypes==0.7.0 numpy==2.6.0 onnx==1.24.0
+    onnxruntime==1.32.0 packaging==26.4 pluggy==1.7.0 protobuf==7.37.1 Pygments==2.21.1
+    pytest==9.2.0 typing_extensions==4.16.0""",
+)
+OLDEST_PYTHON, OLDEST_NUMPY = "3.10", "numpy==1.23.5"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 DOWNLOADS = {
     "rhasspy/piper-voices": [VOICE, f"{VOICE}.json"],
@@ -53,8 +61,8 @@ def build_wheel(scratch: Path, profile: str) -> Path:
 
 def use_alone(source: str | Path, scratch: Path) -> None:
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    step(sys.executable, "-m", "venv", folder)
-    step(folder / "bin/pip", "install", "-q", "--disable-pip-version-check", source)
+    step(find_python(OLDEST_PYTHON), "-m", "venv", folder)
+    step(folder / "bin/pip", "install", "-q", "--disable-pip-version-check", OLDEST_NUMPY, source)
     model = REPOSITORY / "examples/xor.onnxtxt"
     step(folder / "bin/onnxsmith", "fix", model, "-o", folder / "xor.onnx")
     step(folder / "bin/onnxsmith", "run", folder / "xor.onnx")
@@ -92,7 +100,9 @@ def main() -> None:
         places = {"PYTHONPATH": scratch / "site", "ONNXSMITH_TEST_MODELS": fetch_models()}
         variables = {**os.environ, **{key: str(path) for key, path in places.items()}}
         isolated: list[str | Path] = [*offline(), CLIENTS.folder / "bin/python"]
+        NEWEST.install()
         outcomes = [
+            passes([NEWEST.folder / "bin/python"], variables, "tests/package/test_session.py"),
             passes([torch_python()], variables, "tests/package/test_torch.py"),
             passes(isolated, variables, "tests/clients", "--noconftest", "--capture=no"),
         ]

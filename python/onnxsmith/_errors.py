@@ -79,7 +79,7 @@ def warn_of_doubts(diagnostics: Iterable[Diagnostic]) -> None:
     """For the calls that stand in for another tool's, and whose reports go unread."""
     for found in diagnostics:
         if found.fix is None:
-            warn(f"[{found.code}] {found.message}")
+            warn("; ".join([f"[{found.code}] {found.message}", *found.notes]))
         elif found.fix.kind == "assumed" and found.severity == "error":
             warn(f"[{found.code}] {found.message}; fixed by assuming: {found.fix.description}")
 

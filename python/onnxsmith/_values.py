@@ -3,7 +3,7 @@
 The plain form of a tensor is a contiguous array of one of NumPy's own types, or else a triple: the
 type's name in ONNX, the shape, and the elements. Those are a list of bytes for strings, and
 otherwise an array of their bits. A sequence is a list, a map is a pair of tensors, and an empty
-optional is `None`.
+optional is `None`. In NumPy 2.6 an array matches a bare sequence pattern, so say `tuple`.
 """
 
 from __future__ import annotations
@@ -103,11 +103,11 @@ def decode(plain: Plain) -> Any:
     match plain:
         case list():
             return [decode(item) for item in plain]
-        case (keys, values):
+        case tuple((keys, values)):
             return dict(zip(decode(keys).tolist(), decode(values).tolist(), strict=True))
-        case ("string", shape, texts):
+        case tuple(("string", shape, texts)):
             strings = [text.decode("utf-8", "surrogateescape") for text in texts]
             return np.array(strings, dtype=object).reshape(shape)
-        case (element, _, bits):
+        case tuple((element, _, bits)):
             return bits.view(_numpy_type(element))
     return plain

@@ -73,7 +73,9 @@ def test_ray_data_embeds_a_parquet_file_on_two_workers(cluster, tmp_path):
     parquet.write_table(pyarrow.table({"text": texts}), tmp_path / "texts.parquet")
     example = [EXAMPLES / "embed_parquet.py", MODELS, tmp_path / "texts.parquet", tmp_path / "out"]
     variables = {**os.environ, "RAY_ADDRESS": address}
-    subprocess.run([sys.executable, *example], env=variables, check=True, timeout=600)
+    command = [sys.executable, *example]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
 
     actors = list_actors().values()
     assert len({it["Pid"] for it in actors if "Embedder" in it["ActorClassName"]}) == 2
@@ -83,6 +85,7 @@ def test_ray_data_embeds_a_parquet_file_on_two_workers(cluster, tmp_path):
         (getattr(it, "ipv4_mapped", None) or it).is_loopback for it in listening
     )
 
+    assert "only received 1 input" not in done.stderr
     table = parquet.read_table(tmp_path / "out").to_pydict()
     assert sorted(table["text"]) == sorted(texts)
     tokenizer = Tokenizer.from_file(str(MODELS / "tokenizer.json")).compile()

@@ -46,13 +46,13 @@ def test_the_report_has_every_field_of_the_json():
 
 
 def test_a_dump_is_given_as_arrays_or_as_a_file(tmp_path):
-    dump = {"x": X, "a": np.float32([[1, 0, 3]]), "b": np.float16([[1, 0, 12]]), "extra": X}
+    dump = {"x": X, "a": np.float32([[1, 0, 3]]), "y": np.float16([[-1, 0, -12]]), "extra": X}
     np.savez(tmp_path / "dump.npz", **dump)
     for given in (dump, tmp_path / "dump.npz", np.load(tmp_path / "dump.npz")):
         assert onnxsmith.diff(scaled(4), against=given)
         report = onnxsmith.diff(scaled(3), against=given).report
-        assert [(it.name, it.agrees) for it in report.layers] == [("a", True), ("b", False)]
-        assert (report.first_difference, report.unmatched) == ("b", ("extra",))
+        assert [(it.name, it.agrees) for it in report.layers] == [("a", True), ("y", False)]
+        assert (report.first_difference, report.unmatched) == ("y", ("extra",))
         assert fields(report) == report.to_dict()
 
 

@@ -38,6 +38,6 @@ def from_plain(plain: Plain) -> Any:
             return None
         case list():
             return [from_plain(item) for item in plain]
-        case (element, _, bits):
+        case tuple((element, _, bits)):
             return torch.from_numpy(bits).view(torch_type(element))
     return torch.from_numpy(plain)
