@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any
 
 import torch
@@ -139,24 +138,13 @@ def _formulas(given: Mapping[Any, Callable[..., Any]]) -> dict[Any, Callable[...
     return formulas
 
 
-@contextmanager
-def _without_cudnn() -> Iterator[None]:
-    """Its kernels' limits, such as a batch of 65,535, would be recorded as the model's."""
-    was_enabled = torch.backends.cudnn.enabled
-    try:
-        torch.backends.cudnn.enabled = False
-        yield
-    finally:
-        torch.backends.cudnn.enabled = was_enabled
-
-
 def _trace(
     module: torch.nn.Module, example: Example, dynamic_shapes: Any, formulas: dict[Any, Any]
 ) -> Any:
     args, kwargs = example.call()
     if dynamic_shapes is None:
         dynamic_shapes = example.dynamic_shapes(module, args, kwargs)
-    with warnings.catch_warnings(), _without_cudnn():
+    with warnings.catch_warnings():
         # They are about PyTorch's own use of itself.
         warnings.filterwarnings("ignore", category=FutureWarning, module="torch|copyreg")
         program = torch.export.export(

@@ -14,6 +14,8 @@ const MOST_SHOWN: usize = 6;
 const MOST_TRIED: usize = 512;
 /// Guards fail below this where tracing took a size derived from it not to be 1, which is harmless.
 const SMALLEST_TRIED: i64 = 8;
+/// On a GPU, PyTorch asks whether a batch is within this as it picks the kernel of a batch norm.
+const MOST_FOR_CUDNN: f64 = 65535.0;
 
 pub(super) fn limits(program: &Program) -> Option<Diagnostic> {
     let graph = &program.graph_module.graph;
@@ -70,11 +72,13 @@ fn range(program: &Program, expression: &str, axis: &str) -> Option<String> {
     let range = program.range_constraints.get(symbol)?;
     let low =
         range.min_val.as_ref().map(Float::get).filter(|&it| it > 2.0).map(|it| format!("{it} <= "));
+    let mut nodes = program.graph_module.graph.nodes.iter();
     let high = range
         .max_val
         .as_ref()
         .map(Float::get)
         .filter(|&it| it < f64::from(i32::MAX))
+        .filter(|&it| it != MOST_FOR_CUDNN || !nodes.any(|it| it.target.contains("batch_norm")))
         .map(|it| format!(" <= {it}"));
     (low.is_some() || high.is_some())
         .then(|| format!("{}{axis}{}", low.unwrap_or_default(), high.unwrap_or_default()))
