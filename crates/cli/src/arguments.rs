@@ -1,6 +1,5 @@
 //! The commands and their flags.
 
-use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -37,7 +36,7 @@ pub(crate) enum Format {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Report every fault of a model, and every obstacle for a target
-    Check(Check),
+    Check(commands::CheckAll),
     /// Repair a model, lower it to what a target takes, and verify the result
     Fix(FixOrSplit),
     /// Write a model at another opset or precision, and verify the result
@@ -79,6 +78,10 @@ pub(crate) enum Command {
     Explain(Explain),
     /// Check that the installed TensorRT, CUDA, cuDNN, GPU, ONNX Runtime, MNN and NumPy go together
     Doctor(Doctor),
+    /// Print the script that completes these commands in a shell
+    Completions(commands::Completions),
+    /// Print the manual page, or write those of all commands
+    Man(commands::Man),
 }
 
 #[derive(Args)]
@@ -286,7 +289,7 @@ pub(crate) struct Infer {
 
 #[derive(Args)]
 pub(crate) struct Inspect {
-    /// An .onnx file, or an .onnxtxt file in ONNX's textual syntax
+    /// An .onnx file, or one as text: .onnxtxt, .json or .txtpb
     pub(crate) model: PathBuf,
     /// The shape of an input, as in image=1x3x224x224 or image=batch,3,224,224 (repeatable)
     #[arg(long = "input-shape", value_name = "NAME=SHAPE")]
@@ -392,7 +395,7 @@ impl Inputs {
 
 #[derive(Args)]
 pub(crate) struct Execution {
-    /// An .onnx file, or an .onnxtxt file in ONNX's textual syntax
+    /// An .onnx file, or one as text: .onnxtxt, .json or .txtpb
     pub(crate) model: PathBuf,
     #[command(flatten)]
     pub(crate) inputs: Inputs,
@@ -445,23 +448,4 @@ pub(crate) struct Bench {
     /// Write the profile as a trace that Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub(crate) trace: Option<PathBuf>,
-}
-
-pub(crate) fn parse(words: Vec<OsString>) -> Arguments {
-    Arguments::parse_from(join_spaced_shapes(words))
-}
-
-/// Turns `--input-shape NAME 1x3x224x224`, as Horizon's tools spell it, into one value.
-fn join_spaced_shapes(mut words: Vec<OsString>) -> Vec<OsString> {
-    let is_bare_shape =
-        |word: &str| !word.contains(['=', ':']) && word.parse::<InputShape>().is_ok();
-    let mut index = 0;
-    while index + 2 < words.len() {
-        if words[index] == "--input-shape" && words[index + 2].to_str().is_some_and(is_bare_shape) {
-            let shape = words.remove(index + 2);
-            words[index + 1].extend(["=".into(), shape]);
-        }
-        index += 1;
-    }
-    words
 }

@@ -8,10 +8,15 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::arguments::Format;
-use crate::{render, text};
+use crate::{progress, render, text};
 
 pub(crate) const MODEL_HAS_ERRORS: u8 = 1;
 const WRONG_CALL: u8 = 2;
+
+pub(crate) fn exit_code(error: &Error) -> u8 {
+    let is_wrong_call = matches!(error.kind(), ErrorKind::File | ErrorKind::Usage);
+    if is_wrong_call { WRONG_CALL } else { MODEL_HAS_ERRORS }
+}
 
 pub(crate) struct Console {
     format: Format,
@@ -68,6 +73,7 @@ impl Console {
     }
 
     pub(crate) fn remark(&self, text: &str) {
+        progress::clear();
         let _ = writeln!(anstream::stderr(), "{text}");
     }
 
@@ -80,12 +86,12 @@ impl Console {
             self.json(false, json!({ "error": error }));
             self.remark(&render::error(&error.to_string()));
         }
-        let is_wrong_call = matches!(error.kind(), ErrorKind::File | ErrorKind::Usage);
-        ExitCode::from(if is_wrong_call { WRONG_CALL } else { MODEL_HAS_ERRORS })
+        exit_code(error).into()
     }
 
     /// Prints the object if JSON is asked for, and says whether it is.
     fn json(&self, ok: bool, body: impl Serialize) -> bool {
+        progress::clear();
         if self.format == Format::Json {
             let text = serde_json::to_string_pretty(&Envelope { ok, body })
                 .expect("reports have only text for keys");

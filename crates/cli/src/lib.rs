@@ -5,10 +5,12 @@
 mod arguments;
 mod commands;
 mod console;
+mod definition;
 mod describe;
 mod doctor;
 mod messages;
 mod profile;
+mod progress;
 mod render;
 mod tensors;
 pub mod text;
@@ -22,7 +24,8 @@ pub use tensors::read_dump;
 
 /// Runs a command line, whose first word is the program's name.
 pub fn main(words: Vec<OsString>) -> ExitCode {
-    let arguments = arguments::parse(words);
+    let arguments = definition::parse(words);
+    progress::start();
     let console = Console::new(arguments.format);
     let outcome = match &arguments.command {
         Command::Check(check) => commands::check(check, &console),
@@ -43,6 +46,9 @@ pub fn main(words: Vec<OsString>) -> ExitCode {
         Command::Diff(diff) => commands::diff(diff, &console),
         Command::Extract(extract) => commands::extract(extract, &console),
         Command::Reduce(reduce) => commands::reduce(reduce, &console),
+        Command::Completions(completions) => commands::completions(completions, &console),
+        Command::Man(man) => commands::man(man, &console),
     };
+    progress::clear();
     outcome.unwrap_or_else(|error| console.fail(&error))
 }

@@ -2,25 +2,23 @@
 
 use std::collections::HashMap;
 
+use onnxsmith_ambient::limits;
+
 use crate::hoist::identity;
-use crate::proto::MAX_DEPTH;
 use crate::{
     Attribute, AttributeValue, Body, BodyId, Function, Graph, Model, Node, NodeId, Origin, Port,
     Use, ValueId, model,
 };
-
-/// A few functions that each call the next twice would fill any memory.
-const MOST_NODES: usize = 1 << 21;
-const MOST_CALL_DEPTH: usize = 256;
 
 /// Why the functions of a model cannot be inlined.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InlineError {
     #[error("the function {0:?} is recursive: it calls itself, directly or through others")]
     Recursive(String),
-    #[error(
-        "the functions nest too deeply, or expand to more than the limit of {MOST_NODES} nodes"
-    )]
+    #[error("the functions nest deeper than {}", limits::NESTING.at(*.0))]
+    TooDeep(usize),
+    /// A few functions that each call the next twice would fill any memory.
+    #[error("the functions expand to more than {}", limits::INLINED_NODES)]
     TooLarge,
     #[error("the call of the function {function:?} {problem}")]
     BadCall { function: String, problem: String },
@@ -53,8 +51,9 @@ impl<'a> Library<'a> {
         body: BodyId,
         depth: usize,
     ) -> Result<Extent, InlineError> {
-        if depth > MOST_CALL_DEPTH {
-            return Err(InlineError::TooLarge);
+        let deepest = 4 * limits::NESTING.get();
+        if depth > deepest {
+            return Err(InlineError::TooDeep(deepest));
         }
         let mut extent = Extent::default();
         for node in graph.nodes(body).map(|node| &graph[node]) {
@@ -120,8 +119,11 @@ impl Model {
         }
         let mut pending = self.graph.nodes_within(BodyId::MAIN);
         let extent = library.measure(&self.graph, BodyId::MAIN, 0)?;
-        if extent.nodes - pending.len() > MOST_NODES || extent.nesting > MAX_DEPTH {
+        if extent.nodes - pending.len() > limits::INLINED_NODES.get() {
             return Err(InlineError::TooLarge);
+        }
+        if extent.nesting > limits::NESTING.get() {
+            return Err(InlineError::TooDeep(limits::NESTING.get()));
         }
         pending.reverse();
         while let Some(call) = pending.pop() {

@@ -162,7 +162,7 @@ fn wrong_files_are_called_what_they_are() {
         (&int(1, 8), "no graph"),
         (&whole[..50], "ends after 50 bytes, in tensor \"a/w\"; at least 65 more"),
         (&damaged, "damaged at byte 14, in node conv"),
-        (&model(&[(0..1000).fold(Vec::new(), nest)]), "nested more than 64 deep"),
+        (&model(&[(0..1000).fold(Vec::new(), nest)]), "limit of 64 levels (--max-nesting)"),
     ];
     for (file, cause) in cases {
         fs::write(&path, file).unwrap();

@@ -88,7 +88,7 @@ fn errors_say_where_and_what_was_expected() {
         ("g () => () <float16 w = {1.5}> {}", "the bits of a float16"),
         ("g (\"x) => () {}", "column 4: expected `\"`"),
         ("<version: 1>", "expected one of ir_version"),
-        (&deep, "nested more than"),
+        (&deep, "nested deeper than"),
     ] {
         let error = Model::parse(text).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");

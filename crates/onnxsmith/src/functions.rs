@@ -16,7 +16,7 @@ pub(crate) fn inline(model: &mut Model) -> Option<Diagnostic> {
     let error = model.inline_functions(&is_operator).err()?;
     let code = match error {
         InlineError::Recursive(_) => "recursive-function",
-        InlineError::TooLarge => "functions-too-large",
+        InlineError::TooLarge | InlineError::TooDeep(_) => "functions-too-large",
         InlineError::BadCall { .. } => "malformed-call",
     };
     Some(Diagnostic::error(code, error.to_string()))

@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use onnxsmith_ambient::progress;
 use onnxsmith_graph::{BodyId, Graph, Model, Node, NodeId, is_default_domain, quote_name};
 use onnxsmith_ops::{Facts, NEWEST_OPSET, OLDEST_WRITTEN_OPSET, Signature};
 use onnxsmith_repair::{
@@ -69,6 +70,7 @@ impl Change {
             true => Kept::floats_of(&self.result.graph),
             false => options.kept.clone(),
         };
+        progress::begin("simplifying");
         let simplified = simplify(&mut self.result.graph, &rules, &goal, &kept);
         self.is_rewritten |= simplified.is_changed;
         self.patches.extend(simplified.applied);
@@ -116,6 +118,7 @@ fn has_fixed_shapes(options: &Options, profile: Option<&Profile>) -> bool {
 }
 
 pub(crate) fn run(given: &Model, options: &Options, rules: &[&Rule]) -> Result<Outcome, Error> {
+    progress::begin("checking the nodes");
     let outcome = attempt(given, options, rules, Vec::new())?;
     let blockers = || outcome.diagnostics.iter().filter(|found| found.blocks());
     // With these, a node that seems idle may be meant, or be the evidence.
@@ -203,6 +206,15 @@ impl Stages<'_> {
         }
         self.diagnostics.extend(functions::replace_foreign(model, &self.options.definitions));
         self.diagnostics.extend(check_imports(model, versions::usual_opset(model)));
+        if self.goal.profile.is_some() {
+            // The standard allows these and ONNX Runtime takes them, but ONNX's checker does not.
+            let is_disputed =
+                |it: &&mut Diagnostic| matches!(&*it.code, "domain-spelling" | "malformed-tensor");
+            self.diagnostics
+                .iter_mut()
+                .filter(is_disputed)
+                .for_each(|it| it.severity = Severity::Error);
+        }
         self.change.has_assumed_repairs |= self.diagnostics.iter().any(is_assumed);
         self.stamp = model.opset().unwrap_or(versions::usual_opset(model));
         let for_target = self.goal.profile.map(|profile| profile.opset_for(self.stamp));

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use onnxsmith_ambient::limits::TENSOR_BYTES;
 use onnxsmith_graph::{BodyId, Graph, NodeId, Origin, quote_name};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{self, Interpreter, Values, Watch};
 use onnxsmith_ops::{Context, NEWEST_OPSET};
 use onnxsmith_rewrite::{Diagnostic, Goal, Pass, settle};
-use onnxsmith_runtime::{MOST_TENSOR_BYTES, Runtime, StepTime};
+use onnxsmith_runtime::{Runtime, StepTime};
 use onnxsmith_verify::Generator;
 
 use crate::input_shapes::apply_shapes;
@@ -187,7 +188,7 @@ impl Session {
     }
 
     fn context(&self, seed: u64) -> Context<'_> {
-        Context { cpu: self.runtime.cpu(), seed, most_tensor_bytes: MOST_TENSOR_BYTES }
+        Context { cpu: self.runtime.cpu(), seed, most_tensor_bytes: TENSOR_BYTES.get() }
     }
 
     fn next_context(&self) -> Context<'_> {

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
+use onnxsmith_ambient::limits::incidental_tensor_bytes;
 use onnxsmith_graph::{Node, ValueId};
 use onnxsmith_kernels::{Cpu, Isa};
 use onnxsmith_tensor::{DType, Tensor, Text};
@@ -116,7 +117,10 @@ impl dyn AnyOperator {
         static PORTABLE: LazyLock<Cpu> = LazyLock::new(|| {
             Cpu::with_isa(Isa::Portable, 1).expect("one portable thread always works")
         });
-        self.run(inputs, &Context { cpu: &PORTABLE, seed: 0, most_tensor_bytes: 1 << 31 })
+        self.run(
+            inputs,
+            &Context { cpu: &PORTABLE, seed: 0, most_tensor_bytes: incidental_tensor_bytes() },
+        )
     }
 
     /// The Facts of the outputs, with their contents and range where those follow from the inputs.

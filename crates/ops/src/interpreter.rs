@@ -5,6 +5,7 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
+use onnxsmith_ambient::limits::LOOP_PASSES;
 use onnxsmith_graph::{BodyId, Graph, Node, NodeId, ValueId};
 use onnxsmith_kernels::interrupt::checkpoint;
 use onnxsmith_tensor::{Datum, Tensor};
@@ -13,9 +14,6 @@ use crate::facts::{check_input_count, declared_input};
 use crate::{
     AnyOperator, Call, Context, Fact, Facts, Fault, Operands, Result, Scope, ensure, fault,
 };
-
-/// A loop may never end, so a node fails after this many passes through all its subgraphs.
-const MOST_PASSES: u64 = 1 << 22;
 
 /// The data of a run, by value.
 pub type Values = HashMap<ValueId, Datum>;
@@ -251,9 +249,9 @@ impl Scope for Passes<'_, '_> {
         checkpoint();
         interpreter.passes += 1;
         ensure!(
-            interpreter.passes <= MOST_PASSES,
+            interpreter.passes <= LOOP_PASSES.get() as u64,
             Unsupported,
-            "it passes the limit of {MOST_PASSES} iterations"
+            "it passes {LOOP_PASSES}"
         );
         let body = interpreter.watch.begin_pass(body)?;
         check_input_count(graph, body, inputs.len())?;

@@ -56,7 +56,8 @@ fn respell_default_domain(model: &mut Model) -> Vec<Diagnostic> {
     nodes.retain(|&node| graph[node].domain == "ai.onnx");
     let respell = |node: NodeId| {
         let message = "onnx.checker finds the standard's operators only under the empty domain";
-        let diagnostic = at(Diagnostic::error("domain-spelling", message.into()), graph, node, &[]);
+        let diagnostic =
+            at(Diagnostic::warning("domain-spelling", message.into()), graph, node, &[]);
         graph.amend_node(node, Node { domain: String::new(), ..graph[node].clone() });
         diagnostic.fixed(FixKind::Exact, "emptied the node's domain")
     };

@@ -1,7 +1,7 @@
 //! Faults of the tensors that a model stores.
 
 use onnxsmith_graph::{AttributeValue, BodyId, Graph, StoredTensor, quote_name};
-use onnxsmith_rewrite::{Diagnostic, FixKind};
+use onnxsmith_rewrite::{Diagnostic, FixKind, Severity};
 
 use crate::structure::at;
 
@@ -15,9 +15,12 @@ pub(crate) fn check(graph: &mut Graph) -> Vec<Diagnostic> {
         let what = || format!("the weight {}", quote_name(&graph[value].name));
         // To ONNX's type inference it is a sparse tensor, which no standard operator takes.
         let is_read = stored.is_sparse() && !graph[value].uses.is_empty();
-        let flaw =
-            stored.flaw().or(is_read.then_some("it is sparse, and is read as a dense tensor"));
-        let Some((diagnostic, mended)) = examine(stored, flaw, what) else { continue };
+        let flaw = stored.flaw().or(is_read
+            .then_some("it is sparse, and is read as a dense tensor, which onnx.checker refuses"));
+        let Some((mut diagnostic, mended)) = examine(stored, flaw, what) else { continue };
+        if stored.flaw().is_none() && mended.is_some() {
+            diagnostic.severity = Severity::Warning;
+        }
         found.push(diagnostic);
         mended.into_iter().for_each(|mended| graph.set_initializer(value, mended));
     }

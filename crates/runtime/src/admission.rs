@@ -4,11 +4,11 @@
 use std::any::Any;
 use std::cell::OnceCell;
 
+use onnxsmith_ambient::limits::TENSOR_BYTES;
 use onnxsmith_graph::ValueId;
 use onnxsmith_ops::{Dim, Fact, Operand, Operands};
 use onnxsmith_tensor::{DType, element_count};
 
-use crate::MOST_TENSOR_BYTES;
 use crate::plan::{Member, Step};
 use crate::view::{Axes, View};
 
@@ -78,7 +78,8 @@ impl Admission {
         let outputs = member.call.operator.output_facts(&inputs.map(|fact| fact)).ok()?;
         let outcome = |(index, fact): (usize, Fact)| {
             let shape = Axes::from_vec(fact.fixed_shape()?);
-            let fits = (1..=MOST_TENSOR_BYTES / size_of::<f32>()).contains(&element_count(&shape)?);
+            let fits =
+                (1..=TENSOR_BYTES.get() / size_of::<f32>()).contains(&element_count(&shape)?);
             let value = member.outputs.get(index).copied().flatten();
             fits.then_some(Outcome { value, fact, shape })
         };

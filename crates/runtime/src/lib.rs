@@ -38,9 +38,6 @@ use steps::Kernel;
 pub use unfuse::unfuse;
 use workspace::Workspace;
 
-/// A run fails rather than make a larger tensor: 8 GiB, or what a 32-bit machine can address.
-pub const MOST_TENSOR_BYTES: usize = 8usize.saturating_mul(1 << 30);
-
 /// A graph that is ready to run, from any number of threads at once.
 pub struct Runtime {
     graph: Graph,

@@ -1,12 +1,12 @@
 //! One pass through a plan.
 
+use onnxsmith_ambient::limits::TENSOR_BYTES;
 use onnxsmith_graph::{Graph, Port, ValueId};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Interpreter, RunError, Values};
 use onnxsmith_ops::{Context, Operand, fault};
 use onnxsmith_tensor::Datum;
 
-use crate::MOST_TENSOR_BYTES;
 use crate::admission::Admission;
 use crate::job::Job;
 use crate::plan::{Member, Step};
@@ -31,7 +31,7 @@ impl<'a> Run<'a> {
         inputs: Vec<Datum>,
         seed: u64,
     ) -> Run<'a> {
-        let context = Context { cpu, seed, most_tensor_bytes: MOST_TENSOR_BYTES };
+        let context = Context { cpu, seed, most_tensor_bytes: TENSOR_BYTES.get() };
         let mut run = Run { graph, context, workspace, containers: Values::new() };
         graph.main().inputs.iter().zip(inputs).for_each(|(port, datum)| run.set(port.value, datum));
         run

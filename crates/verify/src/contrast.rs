@@ -15,7 +15,7 @@ use crate::survey::in_type;
 use crate::trial::{Budget, Trial};
 use crate::{
     Bounds, Generator, MOST_INPUT_SETS, Rewrite, TOTAL_OPERATIONS, Verdict, conclude, input_sets,
-    is_enough, unexercised_masks,
+    is_enough, show_progress, unexercised_masks,
 };
 
 /// Two sorted graphs, whose outputs correspond in order. Each pair has A's part first.
@@ -79,6 +79,7 @@ impl<'a> Contrast<'a> {
             if is_enough((trials.len(), MOST_INPUT_SETS), seed, spent, bounds.is_some()) {
                 break;
             }
+            show_progress("comparing", trials.len(), spent);
             let Ok(inputs) = inputs.map_err(|reason| obstacles.push(reason)) else { continue };
             let mut run = Run::new(self.a, &inputs, cpu, seed);
             match self.trial(&mut run, &inputs, Detours::new(), &mut coverage) {

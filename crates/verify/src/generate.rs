@@ -4,13 +4,12 @@
 use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
+use onnxsmith_ambient::limits::incidental_tensor_bytes;
 use onnxsmith_graph::{Graph, ValueId, quote_name};
 use onnxsmith_ops::interpreter::Values;
 use onnxsmith_ops::operators::{Binary, Cast, Gather, GatherElements};
 use onnxsmith_ops::{Call, Container, Dim, Fact, Facts};
 use onnxsmith_tensor::{DType, Datum, Tensor, Text, element_count};
-
-const MOST_ELEMENTS: usize = 1 << 28;
 
 /// The size of a leading dynamic axis, of the first other one, and the step to each further one.
 /// Models that fail on small or unequal sizes come to the later rows.
@@ -180,7 +179,8 @@ fn fill(
     trial: usize,
     random: &mut Rng,
 ) -> Option<Tensor> {
-    let (dtype, len) = (fact.dtype?, element_count(shape).filter(|&len| len <= MOST_ELEMENTS)?);
+    let most = incidental_tensor_bytes() / size_of::<f64>();
+    let (dtype, len) = (fact.dtype?, element_count(shape).filter(|&len| len <= most)?);
     if dtype == DType::String {
         let known: Vec<_> = words().take(12).collect();
         let texts = (0..len).map(|_| known[random.usize(..known.len())].clone());

@@ -23,6 +23,7 @@ mod twins;
 
 use std::collections::HashSet;
 
+use onnxsmith_ambient::progress;
 use onnxsmith_graph::{BodyId, Graph, quote_name};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Values, describe_node};
@@ -121,6 +122,7 @@ fn compare_until(
         {
             break;
         }
+        show_progress("verifying", trials.len(), budget.spent);
         let abandoned = budget.abandoned;
         let run = |inputs: Values| {
             let trial = Trial::run(rewrite, &inputs, (cpu, seed), Detours::new(), &mut budget)?;
@@ -147,6 +149,12 @@ fn compare_until(
     let shortfall = try_other_branches(rewrite, &trials, &sample, cpu).err();
     let shortfall = shortfall.or_else(|| bounds.and_then(|_| unexercised_masks(rewrite, &cuts)));
     shortfall.unwrap_or_else(|| conclude(rewrite.original, &trials, obstacles.len()))
+}
+
+/// The work ends with the sets or with the budget, whichever is spent first.
+fn show_progress(stage: &str, ran: usize, operations: u64) {
+    let paid = (operations / (TOTAL_OPERATIONS / MOST_INPUT_SETS as u64)) as usize;
+    progress::advance(stage, ran.max(paid.min(MOST_INPUT_SETS - 1)), MOST_INPUT_SETS);
 }
 
 fn elements(inputs: &Values) -> usize {

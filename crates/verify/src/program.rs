@@ -9,7 +9,7 @@ use crate::compare::{compare, has_a_number};
 use crate::run::{Run, Stop};
 use crate::steps::first_wrong_step;
 use crate::trial::Trial;
-use crate::{Generator, MOST_INPUT_SETS, Verdict, conclude, input_sets, is_enough};
+use crate::{Generator, MOST_INPUT_SETS, Verdict, conclude, input_sets, is_enough, show_progress};
 
 /// Code outside this process.
 pub trait Program {
@@ -57,6 +57,7 @@ pub fn verify_program(
         if is_enough((trials.len(), MOST_INPUT_SETS), seed, operations, false) {
             break;
         }
+        show_progress("verifying the code", trials.len(), operations);
         let outcome = inputs.and_then(|inputs| {
             let mut run = Run::new(graph, &inputs, cpu, seed);
             run.draws = Some(Vec::new());

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash};
 
+use onnxsmith_ambient::limits::{TENSOR_BYTES, incidental_tensor_bytes};
 use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Interpreter, Values, Watch};
@@ -19,8 +20,6 @@ const MOST_OPERATIONS: u64 = 3_000_000_000_000;
 const OPERATIONS_PER_ELEMENT: u64 = 100;
 /// The same for a node or a pass, however little it does.
 const OPERATIONS_PER_STEP: u64 = 500_000;
-const MOST_TENSOR_BYTES: usize = 1 << 31;
-const MOST_KEPT_BYTES: usize = 1 << 33;
 
 /// For some branches of If nodes, the other one, which runs in their place.
 pub(crate) type Detours = HashMap<BodyId, BodyId>;
@@ -77,7 +76,7 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub(crate) fn new(graph: &'a Graph, inputs: &Values, cpu: &'a Cpu, seed: u64) -> Run<'a> {
-        let context = Context { cpu, seed, most_tensor_bytes: MOST_TENSOR_BYTES };
+        let context = Context { cpu, seed, most_tensor_bytes: incidental_tensor_bytes() };
         Run::with(graph, context, StandIns::new(graph, inputs))
     }
 
@@ -124,7 +123,7 @@ impl<'a> Run<'a> {
 
     /// Repeats this run and keeps every value, if they fit into memory.
     pub(crate) fn all_values(&self, inputs: Values) -> Option<Values> {
-        let mut again = (self.bytes <= MOST_KEPT_BYTES).then(|| self.mirror(self.graph))?;
+        let mut again = (self.bytes <= TENSOR_BYTES.get()).then(|| self.mirror(self.graph))?;
         let mut interpreter = again.interpreter(inputs);
         interpreter.keeps_all = true;
         interpreter.run().ok()?;

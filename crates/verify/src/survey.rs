@@ -10,7 +10,7 @@ use onnxsmith_tensor::{DType, Datum, Tensor};
 
 use crate::compare::{Difference, compare, has_a_number};
 use crate::run::{Run, Stop};
-use crate::{Bounds, Generator, input_sets, is_enough};
+use crate::{Bounds, Generator, input_sets, is_enough, show_progress};
 
 /// One for each scale of the generated floats.
 const MOST_SAMPLES: usize = 6;
@@ -59,6 +59,7 @@ impl<'a> Survey<'a> {
             if is_enough((samples.len(), MOST_SAMPLES), seed, operations, bounds.is_some()) {
                 break;
             }
+            show_progress("measuring", samples.len(), operations);
             let sample = inputs.and_then(|inputs| {
                 let mut run = Run::new(graph, &inputs, cpu, seed);
                 inputs.iter().for_each(|(&value, it)| note_magnitude(&mut magnitudes, value, it));

@@ -16,7 +16,7 @@ use crate::render::{self, count, plain};
     override_usage = "onnxsmith extract <MODEL> [--from <TENSOR>...] [--to <TENSOR>...] --output <FILE>"
 )]
 pub(crate) struct Extract {
-    /// An .onnx file, or an .onnxtxt file in ONNX's textual syntax
+    /// An .onnx file, or one as text: .onnxtxt, .json or .txtpb
     model: PathBuf,
     /// The tensors that become the inputs [default: the model's own]
     #[arg(long, value_name = "TENSOR", num_args = 1..)]

@@ -1,4 +1,4 @@
-//! `check` and `fix`.
+//! `fix`.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -8,18 +8,10 @@ use onnxsmith_graph::Staged;
 use onnxsmith_viewer::Comparison;
 
 use super::{Outcome, view};
-use crate::arguments::{Check, Fix};
-use crate::console::{Console, MODEL_HAS_ERRORS};
+use crate::arguments::Fix;
+use crate::console::Console;
 use crate::tensors::file_error;
 use crate::{render, tensors, text};
-
-pub(crate) fn check(arguments: &Check, console: &Console) -> Outcome {
-    let options = arguments.options()?;
-    let report = onnxsmith::check(&Model::read(&arguments.subject.model)?, &options)?;
-    let is_sound = report.errors().next().is_none();
-    console.report(is_sound, &report, &text::totals(&report));
-    Ok(if is_sound { ExitCode::SUCCESS } else { MODEL_HAS_ERRORS.into() })
-}
 
 pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Error> {
     let mut options = options_without_inputs(arguments)?;

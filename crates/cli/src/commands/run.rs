@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use onnxsmith::{Error, Model, Session, SessionOptions, Traced};
+use onnxsmith_ambient::progress;
 use onnxsmith_graph::quote_name;
 use serde_json::{Value, json};
 
@@ -32,6 +33,7 @@ struct Prepared {
 }
 
 fn prepare(arguments: &Execution, keep: &[String], console: &Console) -> Result<Prepared, Error> {
+    progress::begin("loading");
     let start = Instant::now();
     let model = Model::read(&arguments.model)?;
     let mut options = SessionOptions::default();
@@ -65,6 +67,7 @@ fn prepare(arguments: &Execution, keep: &[String], console: &Console) -> Result<
 pub(crate) fn run(arguments: &Run, console: &Console) -> Outcome {
     let Prepared { model, session, inputs, .. } =
         prepare(&arguments.execution, &arguments.keep, console)?;
+    progress::begin("running");
     let mut trace = Trace::default();
     let outputs = match arguments.verbose {
         true => session.trace(&inputs, &mut |node| trace.show(&node, console))?,
@@ -129,7 +132,8 @@ impl Trace {
 
 pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
     let Prepared { model, session, inputs, load_ms } = prepare(&arguments.execution, &[], console)?;
-    let timed_run = |_| {
+    let timed_run = |done| {
+        progress::advance("timing", done, arguments.runs.get());
         let start = Instant::now();
         session.run_data(&inputs).map(|_| milliseconds_since(start))
     };

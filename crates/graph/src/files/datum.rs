@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use bytes::Bytes;
+use onnxsmith_ambient::limits;
 use onnxsmith_tensor::{DType, Datum, Tensor, Text};
 
 use super::external::WeightFiles;
 use super::read::{read_file, read_tensor};
 use super::{ReadError, encode_tensor};
 use crate::Extra;
+use crate::proto::elements;
 use crate::proto::message::Message;
-use crate::proto::{MAX_DEPTH, elements};
 
 /// Which message a file holds. Nothing in the file says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +63,8 @@ fn decode(
     depth: usize,
 ) -> Result<Datum, String> {
     let mistaken = || format!("it is not the {kind:?}Proto that the model's input calls for");
-    let fields = Extra::open([bytes]).ok().filter(|_| depth < MAX_DEPTH).ok_or_else(mistaken)?;
+    let fields =
+        Extra::open([bytes]).ok().filter(|_| depth < limits::NESTING.get()).ok_or_else(mistaken)?;
     // A TensorProto has its sizes where the others have their name.
     if kind != DatumKind::Tensor && (fields.int(NAME).is_some() || fields.has(8) || fields.has(9)) {
         return Err(mistaken());

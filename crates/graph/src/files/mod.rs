@@ -10,6 +10,8 @@ mod write;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use crate::proto::transcode::Spelling;
+
 pub use datum::{DatumKind, encode_datum, read_datum};
 pub use map::{load as load_file, release_mapped};
 pub use read::read_tensor;
@@ -37,6 +39,21 @@ macro_rules! errors {
 
 errors!(ReadError "read", WriteError "write");
 
-fn is_text(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt"))
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Binary,
+    Syntax,
+    Spelled(Spelling),
+}
+
+impl Format {
+    /// By the extensions that Python's `onnx` goes by.
+    fn of(path: &Path) -> Format {
+        match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+            "onnxtxt" | "onnxtext" => Format::Syntax,
+            "json" | "onnxjson" => Format::Spelled(Spelling::Json),
+            "textproto" | "txtpb" | "prototxt" | "pbtxt" => Format::Spelled(Spelling::TextFormat),
+            _ => Format::Binary,
+        }
+    }
 }

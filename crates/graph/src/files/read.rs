@@ -7,31 +7,29 @@ use onnxsmith_tensor::Tensor;
 use onnxsmith_tensor::files::describe_io;
 
 use super::external::WeightFiles;
-use super::{ReadError, is_text, map, sniff};
+use super::{Format, ReadError, map, sniff};
 use crate::proto::schema::{graph, model, tensor};
 use crate::proto::wire::{self, Payload, Problem, WireError};
 use crate::proto::{decode, elements, locate};
 use crate::{Extra, Model, text};
 
 impl Model {
-    /// Reads a model without touching its weights. A `.onnxtxt` file is in the textual syntax.
+    /// Reads a model without touching its weights. The extension tells a text format.
     pub fn read(path: impl AsRef<Path>) -> Result<Model, ReadError> {
         let path = path.as_ref();
-        let decode = if is_text(path) { text_model } else { binary_model };
-        read_file(path, |file| decode(file, WeightFiles::beside(path)))
+        read_file(path, |file| model_at(path, file))
     }
 
     /// Like [`read`](Self::read), but the file may change afterwards. Its weights files may not.
     pub fn read_copy(path: impl AsRef<Path>) -> Result<Model, ReadError> {
         let path = path.as_ref();
-        let decode = if is_text(path) { text_model } else { binary_model };
         read_file(path, |file| {
             let mut own = Vec::with_capacity(file.len());
             for piece in file.chunks(1 << 24) {
                 own.extend_from_slice(piece);
                 map::release_mapped(piece);
             }
-            decode(&own.into(), WeightFiles::beside(path))
+            model_at(path, &own.into())
         })
     }
 
@@ -69,8 +67,10 @@ pub(super) fn read_file<T>(
 ) -> Result<T, ReadError> {
     let error = |cause| ReadError { path: Some(path.to_owned()), cause };
     let file = map::load(path).map_err(|cause| error(describe_io(cause)))?;
-    decode(&file)
-        .map_err(|cause| error(sniff::mistaken_file(&file, "an ONNX file").unwrap_or(cause)))
+    decode(&file).map_err(|cause| {
+        let is_as_named = sniff::spelling_of(&file).map(Format::Spelled) == Some(Format::of(path));
+        error(sniff::mistaken_file(&file, "an ONNX file").filter(|_| !is_as_named).unwrap_or(cause))
+    })
 }
 
 /// A tensor has its element type where a model has a string.
@@ -79,11 +79,21 @@ fn is_tensor(file: &Bytes) -> bool {
     first.is_some_and(|field| field.number == tensor::DATA_TYPE && field.payload.int().is_some())
 }
 
-fn text_model(file: &Bytes, files: WeightFiles) -> Result<Model, String> {
-    let text = str::from_utf8(file).map_err(|error| {
-        format!("byte {} is not UTF-8, but a .onnxtxt file must be text", error.valid_up_to())
-    })?;
-    text::parse::model(text, files).map_err(|error| error.to_string())
+fn model_at(path: &Path, file: &Bytes) -> Result<Model, String> {
+    let files = WeightFiles::beside(path);
+    let as_text = || {
+        str::from_utf8(file).map_err(|error| {
+            format!("byte {} is not UTF-8, but a file of this name is text", error.valid_up_to())
+        })
+    };
+    match Format::of(path) {
+        Format::Syntax => text::parse::model(as_text()?, files).map_err(|it| it.to_string()),
+        // No text starts with the byte that a binary model does.
+        Format::Spelled(spelling) if !file.starts_with(&[8]) => {
+            decode_model(&spelling.to_binary(as_text()?)?.into(), files)
+        }
+        _ => binary_model(file, files),
+    }
 }
 
 fn binary_model(file: &Bytes, files: WeightFiles) -> Result<Model, String> {

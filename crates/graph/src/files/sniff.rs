@@ -1,5 +1,7 @@
 //! Names the files that people mistake for ONNX models.
 
+use crate::proto::transcode::Spelling;
+
 pub(super) const LFS_POINTER: &[u8] = b"version https://git-lfs";
 pub(super) const LFS_ADVICE: &str = "it is a Git LFS pointer; fetch the file with `git lfs pull`";
 
@@ -9,6 +11,18 @@ pub fn mistaken_file(file: &[u8], wanted: &str) -> Option<String> {
         [] => Some("it is empty (0 bytes)".into()),
         _ if file.starts_with(LFS_POINTER) => Some(LFS_ADVICE.into()),
         _ => format_of(file).map(|format| format!("it is {format}, not {wanted}")),
+    }
+}
+
+/// The format in which the file seems to spell an ONNX model.
+pub(super) fn spelling_of(file: &[u8]) -> Option<Spelling> {
+    let head = String::from_utf8_lossy(&file[..file.len().min(1024)]);
+    let mut lines = head.trim_start_matches('\u{feff}').lines().map(str::trim);
+    match lines.find(|line| !line.is_empty() && !line.starts_with('#'))? {
+        line if line.starts_with("ir_version") => Some(Spelling::TextFormat),
+        line => (line.starts_with('{')
+            && (head.contains("\"ir_version") || head.contains("\"irV")))
+        .then_some(Spelling::Json),
     }
 }
 
@@ -35,8 +49,16 @@ fn format_of(file: &[u8]) -> Option<&'static str> {
         _ if at(4, b"\0\0\0\0{") => "a safetensors file",
         _ if text.starts_with(b"<") && (has(b"<html") || has(b"<!doctype html")) => "an HTML page",
         _ if text.starts_with(b"<?xml") => "an XML document",
+        _ if spelling_of(file) == Some(Spelling::Json) => {
+            "a model in JSON (which is read if its name ends in .json)"
+        }
+        _ if spelling_of(file).is_some() => {
+            "protobuf's text format (which is read if its name ends in .txtpb)"
+        }
+        _ if text.starts_with(b"{") && has(b"\"nodes\"") && has(b"\"op\"") => {
+            "an MXNet symbol file in JSON (see `onnxsmith import`)"
+        }
         _ if text.starts_with(b"{") && has(b"\":") => "a JSON document",
-        _ if text.starts_with(b"ir_version:") => "protobuf's text format",
         _ => return None,
     })
 }

@@ -4,10 +4,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use onnxsmith_ambient::progress;
 use onnxsmith_tensor::Tensor;
 use onnxsmith_tensor::files::{AtomicFile, describe_io};
 
-use super::{WriteError, is_text, map};
+use super::{Format, WriteError, map};
 use crate::proto::encode;
 use crate::proto::encode_tensor::{Weights, from_elements};
 use crate::proto::message::{Message, Rope};
@@ -17,7 +18,7 @@ use crate::{Model, text};
 const LIMIT: u64 = i32::MAX as u64;
 
 impl Model {
-    /// Writes the model, in the textual syntax if the path ends in `.onnxtxt`.
+    /// Writes the model, in a text format if the extension is that of one.
     ///
     /// A failure leaves an existing file as it was, and the path may be the one that was read.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), WriteError> {
@@ -28,10 +29,15 @@ impl Model {
     pub fn stage(&self, path: impl AsRef<Path>) -> Result<Staged, WriteError> {
         let path = path.as_ref();
         let failure = |cause| WriteError { path: Some(path.to_owned()), cause };
-        match is_text(path) {
-            true => Staged::text(path, &text::print::model(self).map_err(failure)?),
-            false => stage(self, path, LIMIT).map_err(failure),
-        }
+        progress::begin("writing");
+        let text = match Format::of(path) {
+            Format::Binary => return stage(self, path, LIMIT).map_err(failure),
+            Format::Syntax => text::print::model(self),
+            Format::Spelled(spelling) => {
+                self.to_bytes().map_err(|it| it.cause).and_then(|binary| spelling.spell(&binary))
+            }
+        };
+        Staged::text(path, &text.map_err(failure)?)
     }
 
     /// The binary form, with every tensor inline.

@@ -1,11 +1,12 @@
 //! From an `AttributeProto` to an [`Attribute`].
 
 use bytes::Bytes;
+use onnxsmith_ambient::limits;
 
 use super::decode::Decoder;
 use super::schema::{KINDS, Kind, attribute};
+use super::types;
 use super::wire::{Problem, WireError};
-use super::{MAX_DEPTH, types};
 use crate::{Attribute, AttributeValue, BodyId, Extra};
 
 type Result<T> = std::result::Result<T, WireError>;
@@ -78,7 +79,7 @@ impl Decoder {
     }
 
     fn subgraph(&mut self, pieces: &[Bytes]) -> Result<BodyId> {
-        if self.assembler.depth() > MAX_DEPTH {
+        if self.assembler.depth() > limits::NESTING.get() {
             return Err(WireError::at(&pieces[0], Problem::TooDeep));
         }
         self.body(Extra::open(pieces)?)

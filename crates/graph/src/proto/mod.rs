@@ -9,8 +9,6 @@ pub(crate) mod locate;
 pub(crate) mod message;
 pub(crate) mod schema;
 pub(crate) mod sparse;
+pub(crate) mod transcode;
 mod types;
 pub(crate) mod wire;
-
-/// How deep subgraphs and types may nest. Protobuf's own libraries stop at about half of this.
-pub(crate) const MAX_DEPTH: usize = 64;

@@ -1,5 +1,6 @@
 //! The dense form of a `SparseTensorProto`.
 
+use onnxsmith_ambient::limits;
 use onnxsmith_tensor::{DType, Tensor, Text, element_count};
 
 use super::elements;
@@ -7,9 +8,7 @@ use super::schema::sparse_tensor::{DIMS, INDICES, VALUES};
 use crate::Extra;
 use crate::files::external::WeightFiles;
 
-/// A few bytes of file can describe any size, so the dense form has a limit: this many elements,
-/// and so many more for each one that is stored.
-const MOST_ELEMENTS: usize = 1 << 22;
+/// The dense form may have so many elements for each stored one, beyond its limit.
 const MOST_GROWTH: usize = 1 << 10;
 
 pub(crate) fn is_external(fields: &Extra) -> bool {
@@ -24,9 +23,13 @@ pub(crate) fn densify(fields: &Extra, files: &WeightFiles) -> Result<Tensor, Str
         tensor.map_err(|cause| format!("its sparse {name}: {cause}"))
     };
     let (values, shape) = (part(VALUES, "values")?, elements::shape(fields, DIMS)?);
-    let most = values.len().saturating_mul(MOST_GROWTH).saturating_add(MOST_ELEMENTS);
+    let most =
+        values.len().saturating_mul(MOST_GROWTH).saturating_add(limits::SPARSE_ELEMENTS.get());
     let count = element_count(&shape).filter(|&count| count <= most).ok_or_else(|| {
-        format!("so sparse a tensor is not supported yet: the limit is {most} elements when dense")
+        format!(
+            "so sparse a tensor is not supported: when dense it passes {}",
+            limits::SPARSE_ELEMENTS.at(most)
+        )
     })?;
     let positions = match values.is_empty() {
         true => Vec::new(),

@@ -4,8 +4,8 @@
 //! message stays among its parent's extras, and the writer takes those fields from there.
 
 use bytes::Bytes;
+use onnxsmith_ambient::limits;
 
-use super::MAX_DEPTH;
 use super::message::{Message, Rope};
 use super::schema::type_proto::{MAP, OPAQUE, OPTIONAL, SEQUENCE, SPARSE_TENSOR, TENSOR};
 use super::schema::{container, dim, map, shape, tensor_type};
@@ -15,7 +15,7 @@ use crate::{DeclaredDim, DeclaredSize, Extra, TensorType, Type, TypeKind};
 const KINDS: [u32; 6] = [TENSOR, SEQUENCE, MAP, OPAQUE, SPARSE_TENSOR, OPTIONAL];
 
 pub(super) fn decode(pieces: &[Bytes], depth: usize) -> Result<Type, WireError> {
-    if depth > MAX_DEPTH {
+    if depth > limits::NESTING.get() {
         return Err(WireError::at(&pieces[0], Problem::TooDeep));
     }
     let mut fields = Extra::open(pieces)?;

@@ -1,6 +1,7 @@
 //! Protobuf's wire format: splitting a message into its fields.
 
 use bytes::Bytes;
+use onnxsmith_ambient::limits;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Field {
@@ -40,7 +41,7 @@ pub(crate) enum Problem {
     Short { number: u32, present: usize, missing: u64 },
     #[error("the bytes are not a protobuf field")]
     Malformed,
-    #[error("subgraphs or types are nested more than {} deep", super::MAX_DEPTH)]
+    #[error("subgraphs or types are nested deeper than {}", limits::NESTING)]
     TooDeep,
 }
 

@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
+use onnxsmith_ambient::limits;
+
 use super::is_float_word;
 use crate::name::quote_string;
-use crate::proto::MAX_DEPTH;
 use crate::proto::wire::Problem;
 
 /// Where and why a text is not a model. Lines and columns count from 1.
@@ -58,7 +59,7 @@ impl<'a> Scanner<'a> {
     }
 
     pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth > MAX_DEPTH {
+        if self.depth > limits::NESTING.get() {
             return Err(self.error(Problem::TooDeep.to_string()));
         }
         self.depth += 1;

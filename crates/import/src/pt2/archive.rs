@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::io::{Cursor, Read};
 
 use bytes::Bytes;
+use onnxsmith_ambient::limits::INFLATION;
 use zip::{CompressionMethod, ZipArchive};
 
-/// Weights hardly compress, and graphs by a factor of about 50.
-const MOST_INFLATION: u64 = 200;
 const ALWAYS_INFLATED: u64 = 64 << 20;
 
 pub(super) struct Archive {
@@ -58,10 +57,9 @@ impl Archive {
             let end = start.checked_add(size).filter(|&end| end <= self.file.len() as u64);
             return Ok(self.file.slice(start as usize..end.ok_or_else(|| damaged(name))? as usize));
         }
-        if size > ALWAYS_INFLATED.max(packed.min(self.file.len() as u64) * MOST_INFLATION) {
-            return Err(format!(
-                "{name} unpacks to {size} bytes, over the limit of {MOST_INFLATION} times its size"
-            ));
+        let most = packed.min(self.file.len() as u64).saturating_mul(INFLATION.get() as u64);
+        if size > ALWAYS_INFLATED.max(most) {
+            return Err(format!("{name} unpacks to {size} bytes, over {INFLATION}"));
         }
         let mut bytes = Vec::new();
         entry.take(size).read_to_end(&mut bytes).map_err(damaged)?;

@@ -3,15 +3,13 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
+use onnxsmith_ambient::limits::{TENSOR_BYTES, incidental_tensor_bytes};
 use onnxsmith_tensor::{DType, Tensor, element_count};
 
 use super::archive::Archive;
 use super::pickle;
 use super::schema::{Payload, Payloads};
 use crate::aten::Layout;
-
-/// A view with strides of 0 may be much larger than its storage.
-const MOST_EXPANDED_BYTES: usize = 1 << 30;
 
 /// A view of a storage, which other weights may share.
 #[derive(Clone)]
@@ -35,11 +33,14 @@ impl Strided {
         };
         let width = self.dtype.byte_len(1).unwrap_or(1);
         let length = element_count(&shape).and_then(|count| count.checked_mul(width));
-        let length = length.filter(|&it| {
-            it <= self.storage.len().max(MOST_EXPANDED_BYTES) && shape.len() == strides.len()
-        });
+        let length = length.filter(|_| shape.len() == strides.len());
         let length =
             length.ok_or_else(|| format!("its shape {sizes:?} does not fit its storage"))?;
+        // A view with strides of 0 may be much larger than its storage.
+        let most = incidental_tensor_bytes();
+        if length > self.storage.len().max(most) {
+            return Err(format!("its shape {sizes:?} passes {}", TENSOR_BYTES.at(most)));
+        }
         let reach = |last: usize, (size, stride): (&usize, &usize)| {
             last.checked_add(size.saturating_sub(1).checked_mul(*stride)?)
         };

@@ -3,6 +3,7 @@
 use std::env::{self, consts};
 use std::process::Command;
 
+use onnxsmith_ambient::progress;
 use onnxsmith_codegen::File;
 use onnxsmith_codegen::c::{self, Code, Style};
 use onnxsmith_graph::Graph;
@@ -53,6 +54,7 @@ fn compiler(bench: &Bench, sources: &[&str], output: &str) -> Command {
         setting("CC").unwrap_or("cc".into()),
         setting("CFLAGS").unwrap_or("-O2".into())
     );
+    progress::begin("building the C code");
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().unwrap_or_default());
     command.args(words).args(sources.iter().map(|source| bench.path(source)));

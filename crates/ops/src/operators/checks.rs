@@ -1,5 +1,7 @@
 //! Checks on operands that several shape rules make.
 
+use onnxsmith_ambient::limits::TENSOR_BYTES;
+
 use super::prelude::*;
 
 /// Checks that the operands at these positions, where present, have one element each.
@@ -70,8 +72,9 @@ pub(crate) fn check_output_size(
     ensure!(
         bytes.is_some_and(|bytes| bytes <= limit),
         TooLarge,
-        "the output {dtype}{} is too large: the limit for a tensor is {limit} bytes",
-        show_shape(shape)
+        "the output {dtype}{} is too large: it passes {}",
+        show_shape(shape),
+        TENSOR_BYTES.at(limit)
     );
     Ok(())
 }

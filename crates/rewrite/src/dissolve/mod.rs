@@ -8,6 +8,7 @@ mod safety;
 
 use std::collections::HashMap;
 
+use onnxsmith_ambient::limits::UNROLLED_NODES;
 use onnxsmith_graph::{BodyId, Graph, Node, NodeId, ValueId};
 use onnxsmith_ops::operators::{Concat, If, Loop, Scan, SequenceMap, Unsqueeze};
 use onnxsmith_ops::{Builder, Call, Fact, Operands, Reading, Result, ensure, fault};
@@ -18,9 +19,6 @@ use crate::{Edit, Site};
 
 /// The inputs or the outputs of a node.
 type Slots = Vec<Option<ValueId>>;
-
-/// All passes together, with those of inner loops, may visit so many nodes.
-const MOST_NODES: usize = 20_000;
 
 /// For the values of the subgraphs being written out, their copies.
 type Copies = HashMap<ValueId, ValueId>;
@@ -45,7 +43,7 @@ pub(crate) fn dissolve(site: &Site) -> Result<Edit> {
             b,
             copies: Copies::new(),
             repeats: HashMap::new(),
-            nodes_left: MOST_NODES,
+            nodes_left: UNROLLED_NODES.get(),
             is_speculative: false,
             has_exact_where: has_exact_where(site),
         };
@@ -102,7 +100,7 @@ impl Dissolver<'_, '_> {
     }
 
     fn spend(&mut self) -> Result<()> {
-        ensure!(self.nodes_left > 0, Unsupported, "its passes come to over {MOST_NODES} nodes");
+        ensure!(self.nodes_left > 0, Unsupported, "its passes come to over {UNROLLED_NODES}");
         self.nodes_left -= 1;
         Ok(())
     }

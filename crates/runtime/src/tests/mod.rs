@@ -12,15 +12,16 @@ mod random_graphs;
 mod spelled_out;
 
 use fastrand::Rng;
+use onnxsmith_ambient::limits::TENSOR_BYTES;
 use onnxsmith_graph::{Graph, Model, StoredTensor};
 use onnxsmith_kernels::{Cpu, Isa};
 use onnxsmith_ops::{Context, Fact, interpreter};
 use onnxsmith_tensor::{Datum, Tensor};
 
+use crate::Runtime;
 use crate::run::Run;
 use crate::steps::Work;
 use crate::workspace::Workspace;
-use crate::{MOST_TENSOR_BYTES, Runtime};
 
 const SEED: u64 = 7;
 /// As a share of the output's largest finite magnitude, or of 1 if that is smaller.
@@ -81,7 +82,7 @@ fn random_inputs(shapes: Shapes, odd: usize) -> Vec<Tensor> {
 fn interpret(graph: &Graph, inputs: &[Tensor]) -> Result<Vec<Tensor>, crate::RunError> {
     let cpu = &Cpu::with_isa(*Isa::available().last().unwrap(), 1).unwrap();
     let inputs = graph.main().inputs.iter().map(|port| port.value).zip(data(inputs)).collect();
-    let context = Context { cpu, seed: SEED, most_tensor_bytes: MOST_TENSOR_BYTES };
+    let context = Context { cpu, seed: SEED, most_tensor_bytes: TENSOR_BYTES.get() };
     interpreter::run(graph, inputs, &context).map(tensors)
 }
 

@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{self, Cursor, Write};
 use std::path::Path;
 
+use onnxsmith_ambient::limits::TENSOR_BYTES;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
@@ -34,6 +35,9 @@ fn decode(file: &[u8]) -> Result<Vec<(String, Tensor)>, String> {
         let member = archive.by_index(index).map_err(damaged)?;
         let name = String::from_utf8_lossy(member.name_raw());
         let name = name.strip_suffix(".npy").unwrap_or(&name).to_owned();
+        if member.size() > TENSOR_BYTES.get().max(file.len()) as u64 {
+            return Err(format!("array {name:?} unpacks to more than {TENSOR_BYTES}"));
+        }
         if !member.is_dir() {
             let tensor = npy::decode(member).map_err(|cause| format!("array {name:?}: {cause}"))?;
             arrays.push((name, tensor));

@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use onnxsmith::{Error, Model};
+use onnxsmith_ambient::progress;
 use regex::Regex;
 use serde::Serialize;
 
@@ -33,7 +33,7 @@ const SHORTEST_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub(crate) struct Reduce {
-    /// An .onnx file, or an .onnxtxt file in ONNX's textual syntax
+    /// An .onnx file, or one as text: .onnxtxt, .json or .txtpb
     model: PathBuf,
     /// Where the smallest model goes
     #[arg(short, long, value_name = "FILE")]
@@ -77,40 +77,30 @@ struct Trials<'a> {
     interrupts: Interrupts,
     limit: Duration,
     count: usize,
-    progress: ProgressBar,
+    /// The halvings that are done, and all.
+    steps: (usize, usize),
 }
 
 impl Trials<'_> {
     fn run(&mut self, model: &Model) -> Result<Run, Error> {
         self.count += 1;
-        self.progress.set_message(format!(
-            "try {}, with {}",
-            self.count,
-            count(model.node_count(), "node")
-        ));
         // A folder for each try, so that none sees what the command left beside an earlier model.
         let folder = tempfile::Builder::new().prefix("onnxsmith-").tempdir();
         let folder =
             folder.map_err(|error| file_error(format!("there is no temporary folder: {error}")))?;
         let path = folder.path().join("model.onnx");
         model.write(&path)?;
+        let stage = format!("try {}, with {}", self.count, count(model.node_count(), "node"));
+        progress::advance(&stage, self.steps.0, self.steps.1);
         let mut run = self.program.run(&path, self.limit, &self.interrupts)?;
         run.output = run.output.replace(&*path.to_string_lossy(), "model.onnx");
         Ok(run)
     }
 }
 
-/// It counts the halvings of the model, each of which takes about as many tries.
-fn progress_bar(nodes: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} [{bar:24}] {elapsed} {msg}");
-    let bar = ProgressBar::new(halvings(nodes))
-        .with_style(style.expect("the template is valid").progress_chars("=> "));
-    bar.enable_steady_tick(Duration::from_millis(200));
-    bar.with_finish(indicatif::ProgressFinish::AndClear)
-}
-
-fn halvings(nodes: usize) -> u64 {
-    nodes.next_power_of_two().ilog2().into()
+/// Each halving of the model takes about as many tries.
+fn halvings(nodes: usize) -> usize {
+    nodes.next_power_of_two().ilog2() as usize
 }
 
 pub(crate) fn reduce(arguments: &Reduce, console: &Console) -> Outcome {
@@ -125,7 +115,7 @@ pub(crate) fn reduce(arguments: &Reduce, console: &Console) -> Outcome {
         interrupts: Interrupts::watch(),
         limit: arguments.timeout.unwrap_or(FIRST_LIMIT),
         count: 0,
-        progress: progress_bar(nodes_before),
+        steps: (0, halvings(nodes_before)),
     };
     let first = trials.run(&model)?;
     let failure = Failure::of(&first, arguments.pattern.as_ref(), arguments.timeout.is_some())?;
@@ -142,7 +132,7 @@ pub(crate) fn reduce(arguments: &Reduce, console: &Console) -> Outcome {
         if let Some(keeper) = keeper.filter(|_| fails && nodes <= smallest.node_count()) {
             keeper.keep(candidate)?;
             smallest = candidate.clone();
-            trials.progress.set_position(halvings(nodes_before) - halvings(nodes));
+            trials.steps.0 = halvings(nodes_before) - halvings(nodes);
         }
         Ok(fails)
     };
@@ -154,7 +144,6 @@ pub(crate) fn reduce(arguments: &Reduce, console: &Console) -> Outcome {
         }
         false => Ok((reduced, None)),
     });
-    trials.progress.finish_and_clear();
 
     let signal = trials.interrupts.received().filter(|_| finished.is_err());
     let (last, not_stripped, keeper) = match finished {

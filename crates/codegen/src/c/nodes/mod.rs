@@ -11,8 +11,8 @@ mod pool;
 mod recurrent;
 mod reduction;
 
+use onnxsmith_ambient::limits::TENSOR_BYTES;
 use onnxsmith_ops::{Call, Fact, Operands, Result, fault, operators as op};
-use onnxsmith_runtime::MOST_TENSOR_BYTES;
 use onnxsmith_tensor::DType;
 
 pub(super) use convolution::{convolve, each_tap};
@@ -142,9 +142,9 @@ pub(super) fn fixed(fact: &Fact) -> Result<(DType, Vec<usize>)> {
     let (dtype, shape) = fact.dtype.zip(fact.fixed_shape()).ok_or_else(open)?;
     let len = shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size.max(1)));
     match len.and_then(|len| dtype.byte_len(len)) {
-        Some(..=MOST_TENSOR_BYTES) => Ok((dtype, shape)),
+        Some(bytes) if bytes <= TENSOR_BYTES.get() => Ok((dtype, shape)),
         None if dtype.bits().is_none() => Ok((dtype, shape)),
-        _ => Err(fault!(Unsupported, "{fact} takes over {} GiB", MOST_TENSOR_BYTES >> 30)),
+        _ => Err(fault!(Unsupported, "{fact} takes over {TENSOR_BYTES}")),
     }
 }
 

@@ -1,6 +1,8 @@
 //! What Loop and Scan share: the state that one pass hands to the next, and the outputs that
 //! gather a part from each pass.
 
+use onnxsmith_ambient::limits::TENSOR_BYTES;
+
 use crate::Context;
 use crate::operators::data;
 use crate::operators::prelude::*;
@@ -96,7 +98,7 @@ impl Gathered {
             parts.push(part.clone());
         }
         let limit = context.most_tensor_bytes;
-        ensure!(self.bytes <= limit, Unsupported, "its outputs pass the limit of {limit} bytes");
+        ensure!(self.bytes <= limit, Unsupported, "its outputs pass {}", TENSOR_BYTES.at(limit));
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use std::io::Cursor;
 use hayro_jpeg2000::{ColorSpace, DecodeSettings, DecoderContext};
 use image::{ImageDecoder as _, ImageError, ImageFormat, ImageReader};
 use libjpeg_turbo_rs::{JpegError, PixelFormat};
+use onnxsmith_ambient::limits::TENSOR_BYTES;
 
 use crate::operators::prelude::*;
 
@@ -56,7 +57,12 @@ impl Encoded<'_> {
         /// Four channels in single precision.
         const PIXEL_BYTES: usize = 16;
         let fits = u64::from(height) * u64::from(width) <= (self.limit / PIXEL_BYTES) as u64;
-        ensure!(fits, Unsupported, "an image of {width} by {height} pixels is too large");
+        ensure!(
+            fits,
+            Unsupported,
+            "an image of {width} by {height} pixels is too large for {}",
+            TENSOR_BYTES.at(self.limit)
+        );
         Ok(())
     }
 

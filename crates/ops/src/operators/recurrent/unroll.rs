@@ -1,19 +1,18 @@
 //! A recurrent layer of a fixed number of steps, spelled out.
 
+use onnxsmith_ambient::limits::UNROLLED_STEPS;
+
 use super::layer::*;
 use crate::operators::conversion::rounded_to_bytes;
 use crate::operators::linear::compose::*;
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Binary, Clip, MatMul, Where};
 
-/// Each step takes a dozen nodes or two.
-const MOST_STEPS: i64 = 256;
-
 /// The length of an axis of time that is short enough to be unrolled.
 pub(crate) fn steps_to_unroll(b: &Builder, x: ValueId, axis: i64) -> Result<i64> {
     fixed_size(b, x, axis)
-        .filter(|&steps| steps <= MOST_STEPS)
-        .ok_or_else(|| fault!(Unsupported, "it needs a fixed length of at most {MOST_STEPS} steps"))
+        .filter(|&steps| steps <= UNROLLED_STEPS.get() as i64)
+        .ok_or_else(|| fault!(Unsupported, "it needs a fixed length within {UNROLLED_STEPS}"))
 }
 
 /// `x * weights + bias`.

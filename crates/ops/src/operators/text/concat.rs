@@ -1,5 +1,6 @@
 //! StringConcat.
 
+use onnxsmith_ambient::limits::TENSOR_BYTES;
 use onnxsmith_tensor::Text;
 
 use crate::operators::Broadcast;
@@ -37,7 +38,8 @@ impl Operator for StringConcat {
         ensure!(
             bytes <= limit,
             TooLarge,
-            "the strings are too large: the limit for a tensor is {limit} bytes"
+            "the strings are too large: they pass {}",
+            TENSOR_BYTES.at(limit)
         );
         Ok(vec![Tensor::new(&shape, pairs.map(|pair| pair.concat()).collect())?])
     }
