@@ -202,3 +202,37 @@ def test_a_long_chain(diff):
         return model
 
     assert first(diff(chain("Neg"), renamed(chain("Exp")))) == ("v3001", "t_v3001")
+
+
+def test_a_changed_row_is_followed_past_a_cast(diff):
+    model = parse("""g (int64[1] ids) => (float[1,2] y) {
+        wide = Cast <to = 1> (table) y = Gather (wide, ids) }""")
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((9000, 2), "e"), "table"))
+    assert diff(model, changed(model, "table", 1))["verdict"] == "not-compared"
+
+
+@pytest.mark.parametrize(
+    ("body", "values", "verdict"),
+    [
+        ("k = Constant <value_int = {}> () y = Equal (i, k)", (50256, 50257), "not-compared"),
+        ("k = Constant <value_ints = [{}]> () y = Slice (x, a, k)", (900, 800), "not-compared"),
+        ("k = Constant <value_ints = [{}]> () y = Slice (x, a, k)", (2**31, 2**62), "same"),
+        ("y = ThresholdedRelu <alpha = {}> (x)", (-1e6, -2e6), "not-compared"),
+        ("y = Softmax <axis = {}> (x)", (1, -1), "same"),
+        ("y = Elu {} (x)", ("<alpha = 1.0>", ""), "same"),
+        ("y = acme.F:{} (x)", ("p", "q"), "not-compared"),
+    ],
+)
+def test_a_change_that_no_input_meets_is_not_the_same(diff, body, values, verdict):
+    head = "g (float[N,3] x, int64[2] i) => (y) <int64[1] a = {0}> "
+    report = diff(*(parse(f"{head} {{ {body.format(it)} }}") for it in values))
+    assert report["verdict"] == verdict, report["reason"]
+
+
+def test_changed_attributes_are_listed(diff):
+    text = "g (float[9] x) => (float[9] y) {{ y = HardSigmoid <alpha = {}, beta = 0.5> (x) }}"
+    report = diff(parse(text.format(0.25)), renamed(parse(text.format(0.5))))
+    assert ([it["names"] for it in report["attributes"]], first(report)) == (
+        [["alpha"]],
+        ("y", "t_y"),
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from oracle import run_in_onnxruntime
 from written import convolutions, parse, tensors_of
@@ -152,3 +153,12 @@ def test_the_model_is_not_overwritten(onnxsmith, tmp_path):
     onnx.save(convolutions(), tmp_path / "m.onnx")
     assert onnxsmith.report("extract", "m.onnx", "--to", "c0", "-o", "./m.onnx")[0] == 2
     assert onnx.load(tmp_path / "m.onnx") == convolutions()
+
+
+@pytest.mark.parametrize(("listed", "flags"), [("", "--from x s"), (", int64[2] s", "")])
+def test_nothing_is_declared_that_an_input_can_change(extract, listed, flags):
+    model = parse(f"""g (float[12] x{listed}) => (int64[2] y) <int64[2] s = {{3, 4}}> {{
+        r = Reshape (x, s) y = Shape (r) }}""")
+    session = onnxruntime.InferenceSession(extract(model, flags)[0].SerializeToString())
+    (y,) = session.run(None, {"x": np.zeros(12, np.float32), "s": np.int64([6, 2])})
+    assert y.tolist() == [6, 2]

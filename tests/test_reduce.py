@@ -212,7 +212,13 @@ def test_stripping(reduce, tmp_path, needed, report_says):
 
 
 def test_stripping_admits_what_it_cannot_hide(reduce):
-    _, report = reduce(confidential(), "--strip", *failing_on("secret.py"))
-    assert report["not_stripped"][0].startswith("everything")
+    code, report = reduce(confidential(), "--strip", *failing_on("secret.py"))
+    assert code == 1 and "so far is out.unstripped.onnx" in report["error"]["message"]
     custom = parse('g (float[2] x) => (float[2] y) { y = acme.Magic <key = "secret"> (x) }')
     assert "acme.Magic" in reduce(custom, "--strip", *failing_on("Magic"))[1]["not_stripped"][0]
+
+
+def test_stripping_replaces_a_list_of_floats(reduce, tmp_path):
+    model = parse("g (float[1,1,2,2] x) => (y) { y = ImageScaler <bias = [1234.5]> (x) }", 7)
+    reduce(model, "--strip", *failing_on("ImageScaler"))
+    assert np.float32(1234.5).tobytes() not in (tmp_path / "out.onnx").read_bytes()

@@ -12,7 +12,18 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ._diff import CountChange, Diff, DumpDiff, Layer, Parting, Port, PortChange, WeightChange, diff
+from ._diff import (
+    AttributeChange,
+    CountChange,
+    Diff,
+    DumpDiff,
+    Layer,
+    Parting,
+    Port,
+    PortChange,
+    WeightChange,
+    diff,
+)
 from ._errors import (
     Error,
     FileError,
@@ -38,7 +49,15 @@ from ._reports import (
     Verification,
 )
 from ._result import Result
-from ._session import InferenceSession, ModelMetadata, NodeArg, get_available_providers, get_device
+from ._session import (
+    InferenceSession,
+    ModelMetadata,
+    NodeArg,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 from ._session_options import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -49,6 +68,7 @@ from ._simplify import Simplified, simplify
 
 __version__ = VERSION
 __all__ = [
+    "AttributeChange",
     "Compilation",
     "CountChange",
     "CpuFallback",
@@ -89,9 +109,11 @@ __all__ = [
     "convert",
     "diff",
     "fix",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "infer",
+    "set_default_logger_severity",
     "simplify",
 ]
 

@@ -44,6 +44,14 @@ class CountChange:
 
 
 @dataclass(frozen=True)
+class AttributeChange:
+    names: tuple[str, ...]
+    a: str
+    """The node in A, as text."""
+    b: str
+
+
+@dataclass(frozen=True)
 class WeightChange:
     a: str | None
     """Its name in A, unless it is new."""
@@ -79,6 +87,7 @@ class Diff(Printed):
     outputs: tuple[PortChange, ...]
     opsets: tuple[CountChange, ...]
     operators: tuple[CountChange, ...]
+    attributes: tuple[AttributeChange, ...]
     weights: tuple[WeightChange, ...]
     input_sets: int
     skipped_input_sets: int

@@ -20,6 +20,14 @@ def get_available_providers() -> list[str]:
     return [PROVIDER]
 
 
+def get_all_providers() -> list[str]:
+    return [PROVIDER]
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """It has no effect, as onnxsmith logs nothing."""
+
+
 def get_device() -> str:
     return "CPU"
 

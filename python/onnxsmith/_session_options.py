@@ -48,6 +48,9 @@ class SessionOptions:
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
 
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        pass
+
     def get_session_config_entry(self, key: str) -> str:
         return self._entries[key]
 

@@ -201,3 +201,11 @@ def test_a_failing_node_is_named():
         onnxsmith.InferenceSession(model).run(None, {"x": X[0], "i": 9})
     with pytest.raises(onnxsmith.RefusedError, match="onnxsmith fix"):
         onnxsmith.InferenceSession(samples.EXAMPLES / "face.onnxtxt")
+
+
+def test_an_optional_input_may_be_left_out():
+    text = "g (optional(float[2]) x) => (bool has) { has = OptionalHasElement (x) }"
+    model = samples.parsed(text)
+    model.opset_import[0].version = 18
+    ours, theirs = both(model)
+    assert ours.run(None, {}) == theirs.run(None, {}) == [False]

@@ -300,3 +300,19 @@ def test_a_session_takes_tensors():
     expected = onnxruntime.InferenceSession(samples.dense().SerializeToString())
     actual = onnxsmith.InferenceSession(samples.dense()).run(None, {"x": x})
     assert not difference(actual, expected.run(None, {"x": x.numpy()}))
+
+
+def test_dynamic_shapes_are_tried_at_other_sizes():
+    shapes = (({0: torch.export.Dim("batch")},),)
+    assert onnxsmith.torch.export(Function(torch.relu), torch.ones(3, 2), dynamic_shapes=shapes)
+    squeezing = Function(lambda x: x.squeeze().softmax(0))
+    with pytest.raises(onnxsmith.RefusedError, match="a trace records one path"):
+        onnxsmith.torch.export(squeezing, torch.ones(3, 2), dynamic_shapes=shapes)
+
+
+def test_a_result_is_no_view_of_a_weight():
+    model = samples.parsed("""g (float[2] x) => (float[2] y, float[1,2] z)
+        <float[2] w = {1, 2}, int64[1] first = {0}> { y = Add (x, w) z = Unsqueeze (w, first) }""")
+    runtime = onnxsmith.torch.OnnxTorchRuntime(model)
+    runtime.run(torch.zeros(2))[1].zero_()
+    assert runtime.run(torch.zeros(2))[0].tolist() == [1, 2]

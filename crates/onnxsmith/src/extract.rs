@@ -40,7 +40,7 @@ pub fn extract(model: &Model, from: &[&str], to: &[&str]) -> Result<(Model, Extr
     if outputs.is_empty() {
         return Err(Error::usage("the model has no outputs, so the part needs some named"));
     }
-    let mut types = Types::of(&model.0);
+    let mut types = Types::of(&model.0, Some(&inputs));
     let mut needs = Needs::of(graph, &inputs, &outputs, |_| false);
     if !from.is_empty() && needs.inputs(graph).next().is_some() {
         // What only fixed shapes decide needs no input, unless a given one has a say in it.

@@ -54,6 +54,12 @@ pub(crate) fn bind(graph: &Graph, given: &[(String, Datum)]) -> Result<Values, E
             return Err(Error::usage(format!("the input {name} is given twice")));
         }
     }
+    for port in graph.required_inputs() {
+        let kind = port.annotation.declared.as_ref().map(|declared| &declared.kind);
+        if matches!(kind, Some(onnxsmith_graph::TypeKind::Optional(_))) {
+            values.entry(port.value).or_insert(Datum::Absent);
+        }
+    }
     match graph.required_inputs().find(|port| !values.contains_key(&port.value)) {
         Some(port) => Err(Error::usage(format!(
             "the model's input {} is missing; {}",

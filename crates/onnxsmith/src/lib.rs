@@ -57,8 +57,8 @@ mod versions;
 pub use compile::{Backend, Compilation, CompileOptions, compile};
 pub use definitions::Definitions;
 pub use diff::{
-    CountChange, Diff, DiffOptions, DumpDiff, Layer, Parting, PortChange, Sameness, WeightChange,
-    diff, diff_dump,
+    AttributeChange, CountChange, Diff, DiffOptions, DumpDiff, Layer, Parting, PortChange,
+    Sameness, WeightChange, diff, diff_dump,
 };
 pub use error::{Error, ErrorKind};
 pub use extract::{Extraction, extract};

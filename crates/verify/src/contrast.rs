@@ -33,9 +33,10 @@ pub struct Contrast<'a> {
     pub tolerance: Option<f64>,
 }
 
-/// A changed weight. If its readers always give the same bits, no input has met the change.
+/// A changed weight or attribute. If its readers always give the same bits, no input has met the change.
 pub struct Probe {
-    pub weight: String,
+    /// As in "the weight w".
+    pub what: String,
     pub readers: (NodeId, NodeId),
 }
 
@@ -121,7 +122,7 @@ impl<'a> Contrast<'a> {
         };
         let whole = Rewrite { original: self.a, result: self.b, patches: &[], changed_bodies: &[] };
         let verdict = (self.unreached_body(&inputs, cpu, &mut coverage))
-            .or_else(|| self.unmet_weight(&coverage))
+            .or_else(|| self.unmet_change(&coverage))
             .map(|reason| Verdict::NotVerified(format!("the outputs agree, but {reason}")))
             .or_else(|| bounds.and_then(|_| unexercised_masks(whole, &cuts)))
             .unwrap_or_else(|| conclude(self.a, &trials, skipped_sets));
@@ -235,9 +236,9 @@ impl<'a> Contrast<'a> {
         None
     }
 
-    fn unmet_weight(&self, coverage: &Coverage) -> Option<String> {
+    fn unmet_change(&self, coverage: &Coverage) -> Option<String> {
         let unmet = (0..self.probes.len()).find(|index| !coverage.probes.contains(index))?;
-        let weight = quote_name(&self.probes[unmet].weight);
-        Some(format!("no input met what changed in the weight {weight}; give one with --inputs"))
+        let what = &self.probes[unmet].what;
+        Some(format!("no input met what changed in {what}; give one with --inputs"))
     }
 }

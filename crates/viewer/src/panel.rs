@@ -90,12 +90,19 @@ impl TensorDetails {
 /// The elements, if they are known and few.
 pub(crate) fn contents(fact: &Fact) -> Option<String> {
     let elements = match &fact.contents {
-        Contents::Constant(tensor) if tensor.len() <= MOST_VALUES => elements(tensor)?,
+        Contents::Constant(tensor) if tensor.len() <= MOST_VALUES && !is_matrix(tensor) => {
+            elements(tensor)?
+        }
         Contents::Sizes(sizes) if sizes.len() <= MOST_VALUES => spell(sizes),
         _ => return None,
     };
     let joined = shown(&elements.join(", "));
     Some(if fact.rank() == Ok(0) { joined } else { format!("[{joined}]") })
+}
+
+/// However small, that is a weight and no setting.
+fn is_matrix(tensor: &Tensor) -> bool {
+    tensor.dtype().is_float() && tensor.shape().iter().filter(|&&size| size > 1).count() > 1
 }
 
 fn spell(items: &[impl ToString]) -> Vec<String> {

@@ -71,6 +71,18 @@ class Example:
         example.sizes()
         return example
 
+    def with_axes_of(self, program: Any) -> Example:
+        """The dynamic axes of a trace, each named by the formula of its size."""
+        nodes = {node.name: node for node in program.graph.nodes}
+        given = [it for it in program.graph_signature.user_inputs if isinstance(it, str)]
+        values = [nodes[name].meta.get("val") for name in given if name in nodes]
+        axes = [
+            {axis: str(size) for axis, size in enumerate(it.shape) if not str(size).isdigit()}
+            for it in values
+            if isinstance(it, torch.Tensor)
+        ]
+        return replace(self, axes=axes)
+
     def sizes(self) -> dict[str, int]:
         """Of the dynamic axes."""
         sizes: dict[str, int] = {}

@@ -83,7 +83,8 @@ def export(
 
     with evaluating(module):
         program = _trace(module, example.traceable(), dynamic_shapes, formulas)
-        expected = samples(module, program, example) if verify else []
+        varied = example if dynamic_shapes is None else example.with_axes_of(program)
+        expected = samples(module, program, varied) if verify else []
     if expected is None:
         reason = "not verified: the module draws random numbers, so no export can equal it"
         if strict:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from typing import Any
 
 import torch
@@ -39,7 +40,8 @@ class OnnxTorchRuntime:
             # Other threads go on with the silent one.
             module = copy.copy(module)
             module.trace = self._show
-        return module(*inputs)
+        weights = itertools.chain(module.parameters(), module.buffers())
+        return _unshared(module(*inputs), {it.untyped_storage().data_ptr() for it in weights})
 
     def _module_for(self, inputs: tuple[Any, ...]) -> Any:
         items = [item for it in inputs for item in (it if isinstance(it, list) else [it])]
@@ -60,6 +62,14 @@ class OnnxTorchRuntime:
         print(indent + text)
         for name, value in zip(names, results, strict=True):
             print(f"{indent}  {_printable(name)}: {_summary(value)}")
+
+
+def _unshared(result: Any, weights: set[int]) -> Any:
+    """A caller who writes to a result must not change the model."""
+    if isinstance(result, list | tuple):
+        return type(result)(_unshared(item, weights) for item in result)
+    is_view = isinstance(result, torch.Tensor) and result.untyped_storage().data_ptr() in weights
+    return result.clone() if is_view else result
 
 
 def _printable(name: str) -> str:

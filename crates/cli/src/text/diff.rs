@@ -20,6 +20,8 @@ pub fn compared(diff: &Diff) -> String {
     section(&mut lines, "outputs", diff.outputs.iter().map(port_change).collect());
     section(&mut lines, "opsets", counts(&diff.opsets));
     section(&mut lines, "operators", counts(&diff.operators));
+    let attributes = diff.attributes.iter().map(|it| format!("{} → {}", it.a, it.b));
+    section(&mut lines, "attributes", attributes.collect());
     section(&mut lines, "weights", diff.weights.iter().map(weight_change).collect());
     lines.extend((!lines.is_empty()).then(String::new));
 
@@ -87,6 +89,9 @@ fn weight_change(change: &WeightChange) -> String {
         Some(format!("{}: {}", quote_name(name.as_ref()?), form.as_ref()?))
     };
     let mut text = transition(show(&change.a, &change.a_type), show(&change.b, &change.b_type));
+    if change.changed_elements == Some(0) && change.a_type == change.b_type {
+        text += ", only in the sign of a zero or in the bits of a NaN";
+    }
     if let Some(changed @ 1..) = change.changed_elements {
         text += &format!(", {} changed", count(changed, "element"));
         text.extend(change.largest_change.map(|it| format!(" by up to {it:.1e}")));

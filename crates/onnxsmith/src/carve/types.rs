@@ -8,6 +8,7 @@ use onnxsmith_repair::check_structure;
 use onnxsmith_rewrite::prune;
 use onnxsmith_verify::{Generator, run_once};
 
+use crate::versions::IR_WITH_CONSTANT_WEIGHTS;
 use crate::{functions, session};
 
 /// The sets of inputs that are tried to learn a rank.
@@ -37,7 +38,9 @@ pub(crate) struct Types {
 
 impl Types {
     /// Inference goes on past a faulty or unknown node with what the model declares.
-    pub(crate) fn of(model: &Model) -> Types {
+    ///
+    /// The `open` values may get other contents. With `None`, no weight is overridden either.
+    pub(crate) fn of(model: &Model, open: Option<&[ValueId]>) -> Types {
         let (given, mut sorted) = (&model.graph, model.clone());
         let ports =
             given.value_info(BodyId::MAIN).chain(&given.main().outputs).chain(&given.main().inputs);
@@ -45,7 +48,10 @@ impl Types {
         let declared = typed.map(|port| (port.value, port.annotation.clone())).collect();
         functions::inline(&mut sorted);
         check_structure(&mut sorted);
-        sorted.graph.freeze_weights();
+        if open.is_none() || model.ir_version < Some(IR_WITH_CONSTANT_WEIGHTS) {
+            sorted.graph.freeze_weights();
+        }
+        let open: HashSet<_> = open.into_iter().flatten().collect();
         let mut types = Types {
             graph: sorted.graph,
             facts: Facts::default(),
@@ -63,11 +69,15 @@ impl Types {
                 types.beyond_a_fault.insert(weight);
             }
         }
+        open.iter().for_each(|&&value| types.facts.set(value, types.facts[value].alike()));
         for id in types.graph.nodes(BodyId::MAIN) {
             let (graph, reading) = (&types.graph, types.facts.infer(&types.graph, id));
             let is_beyond = reading.fault.is_some()
                 || graph.reads(id).iter().any(|it| types.beyond_a_fault.contains(it));
             types.facts.record(&graph[id], reading.outputs);
+            for &value in graph[id].outputs.iter().flatten().filter(|it| open.contains(it)) {
+                types.facts.set(value, types.facts[value].alike());
+            }
             for &value in graph[id].outputs.iter().flatten().filter(|_| is_beyond) {
                 types.beyond_a_fault.insert(value);
                 if let Some(declared) =

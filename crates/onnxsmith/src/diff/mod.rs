@@ -1,5 +1,6 @@
 //! `diff`: what sets two models apart, and whether they compute the same.
 
+mod attributes;
 mod classes;
 mod dump;
 mod dump_layout;
@@ -15,6 +16,7 @@ use onnxsmith_graph::{Graph, ValueId, quote_node};
 use onnxsmith_verify::{Contrast, Finding, Verdict};
 use serde::Serialize;
 
+pub use attributes::AttributeChange;
 pub use dump::{DumpDiff, Layer, diff_dump};
 pub use interface::PortChange;
 pub use weights::WeightChange;
@@ -90,6 +92,8 @@ pub struct Diff {
     pub opsets: Vec<CountChange>,
     /// The operators whose number of nodes changed.
     pub operators: Vec<CountChange>,
+    /// The nodes that both have, with other attributes.
+    pub attributes: Vec<AttributeChange>,
     /// The weights that changed, came or went. One that only has a new name is not listed.
     pub weights: Vec<WeightChange>,
     /// The sets of inputs on which both ran.
@@ -149,8 +153,10 @@ pub fn diff(a: &Model, b: &Model, options: &DiffOptions) -> Result<Diff, Error> 
     let (mut first, mut second) = (Side::new(a, "A"), Side::new(b, "B"));
     let interface = Interface::between(&first.graph, &second.graph);
     let classes = Classes::of([&first.graph, &second.graph], &interface.input_values());
-    let (weights, probes) =
+    let (attributes, mut probes) = attributes::compare([&first.graph, &second.graph], &classes);
+    let (weights, of_weights) =
         weights::compare(&first.graph, &second.graph, &classes, options.tolerance);
+    probes.extend(of_weights);
     let counts = |model: &Model| {
         count_operators(&model.0.graph).into_iter().map(|(name, it)| (name, it as i64)).collect()
     };
@@ -161,6 +167,7 @@ pub fn diff(a: &Model, b: &Model, options: &DiffOptions) -> Result<Diff, Error> 
         outputs: interface.outputs.changes(),
         opsets: count_changes(opsets(&a.0), opsets(&b.0)),
         operators: count_changes(counts(a), counts(b)),
+        attributes,
         weights,
         input_sets: 0,
         skipped_input_sets: 0,

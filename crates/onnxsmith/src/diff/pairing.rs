@@ -40,7 +40,8 @@ fn stand_ins(graphs: [&Graph; 2]) -> Result<Vec<(NodeId, NodeId)>, String> {
         attributes.sort_by(|a, b| a.0.cmp(&b.0));
         let present =
             [&node.inputs, &node.outputs].map(|it| Vec::from_iter(it.iter().map(Option::is_some)));
-        let operator = (node.domain.clone(), node.op_type.clone(), node.opset);
+        let operator =
+            (node.domain.clone(), node.op_type.clone(), node.overload.clone(), node.opset);
         node.bodies().next().is_none().then_some((operator, attributes, present))
     };
     for turn in 0..these.len().max(those.len()) {

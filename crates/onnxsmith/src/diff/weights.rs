@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
+use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId, quote_name};
 use onnxsmith_ops::Fact;
 use onnxsmith_verify::{Gap, Probe};
 use serde::Serialize;
@@ -30,36 +30,75 @@ pub struct WeightChange {
     pub difference: Option<f64>,
 }
 
+/// By the start of their names. Their integer operands after the first are sizes, axes or places.
+const SHAPED_BY_INTEGERS: &[&str] = &[
+    "Concat",
+    "CumSum",
+    "Expand",
+    "Gather",
+    "Pad",
+    "Reduce",
+    "Reshape",
+    "Resize",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Unsqueeze",
+];
+
 struct Weight<'a> {
     name: &'a str,
     tensor: Tensor,
     class: Option<Class>,
-    /// The first node that reads it.
-    reader: Option<NodeId>,
-    /// The operator of that node, and which of its inputs it is.
+    /// The operator that first reads it, and which of its inputs it is.
     role: (&'a str, usize),
+    /// The first node in which it meets what depends on an input, and its role there.
+    meeting: Option<(NodeId, (&'a str, usize))>,
 }
 
 /// Those that can be read, in the order of their first use.
 fn weights_of<'a>(graph: &'a Graph, classes: &Classes, side: usize) -> Vec<Weight<'a>> {
     let read = graph.nodes_within(BodyId::MAIN).into_iter().flat_map(|id| {
         let inputs = graph[id].inputs.iter().enumerate();
-        inputs.filter_map(move |(index, value)| {
-            Some(((*value)?, Some(id), (&*graph[id].op_type, index)))
-        })
+        inputs.filter_map(move |(index, value)| Some(((*value)?, (&*graph[id].op_type, index))))
     });
-    let mut seen = HashSet::new();
-    let weight = |(value, reader, role): (ValueId, _, _)| {
+    let (mut seen, meetings) = (HashSet::new(), meetings(graph));
+    let weight = |(value, role): (ValueId, _)| {
         let tensor = seen.insert(value).then(|| constant(graph, value))??;
         Some(Weight {
             name: &graph[value].name,
             tensor,
             class: classes.of_side(side, value),
-            reader,
             role,
+            meeting: meetings.get(&value).copied(),
         })
     };
-    read.chain(graph.values().map(|value| (value, None, ("", 0)))).filter_map(weight).collect()
+    read.chain(graph.values().map(|value| (value, ("", 0)))).filter_map(weight).collect()
+}
+
+/// A Cast of a table shows every change, and the Gather after it may show none.
+fn meetings(graph: &Graph) -> HashMap<ValueId, (NodeId, (&str, usize))> {
+    let nodes = graph.nodes_within(BodyId::MAIN);
+    let mut fixed: HashSet<_> =
+        graph.values().filter(|&it| graph[it].initializer.is_some()).collect();
+    let mut precomputed = HashSet::new();
+    for &id in &nodes {
+        if graph[id].bodies().next().is_none()
+            && graph[id].inputs.iter().flatten().all(|it| fixed.contains(it))
+        {
+            fixed.extend(graph[id].outputs.iter().flatten());
+            precomputed.insert(id);
+        }
+    }
+    let mut meetings = HashMap::new();
+    for &id in nodes.iter().rev() {
+        let later = graph[id].outputs.iter().flatten().find_map(|it| meetings.get(it)).copied();
+        for (index, value) in graph[id].inputs.iter().enumerate() {
+            let own = (id, (&*graph[id].op_type, index));
+            meetings.extend(value.zip(if precomputed.contains(&id) { later } else { Some(own) }));
+        }
+    }
+    meetings
 }
 
 /// Takes from both lists the weights that have one key, in order. With `needs_balance`, only if both
@@ -105,13 +144,27 @@ pub(super) fn compare(
 }
 
 fn probe(a: &Weight, b: &Weight, tolerance: Option<f64>) -> Option<Probe> {
-    // Shapes, axes and bounds have many spellings of one meaning.
-    let is_data = !matches!(a.tensor.dtype(), DType::I64 | DType::I32) || a.role == ("Gather", 0);
-    let is_alike = a.role == b.role && a.tensor.shape() == b.tensor.shape();
+    let ((x, role), (y, other_role)) = a.meeting.zip(b.meeting)?;
+    // Shapes and axes have many spellings of one meaning, and so has "to the end".
+    let is_data = match (a.tensor.dtype(), role) {
+        (DType::I64 | DType::I32, ("Slice", 1 | 2)) => are_other_bounds(&a.tensor, &b.tensor),
+        (DType::I64 | DType::I32, (operator, index)) => {
+            (index == 0 && operator != "Concat")
+                || !SHAPED_BY_INTEGERS.iter().any(|it| operator.starts_with(it))
+        }
+        _ => true,
+    };
+    let is_alike = role == other_role && a.tensor.shape() == b.tensor.shape();
     let gap = || Gap::between(&a.tensor.clone().into(), &b.tensor.clone().into(), tolerance);
-    let readers = a.reader.zip(b.reader)?;
-    (is_data && is_alike && !gap().is_within_tolerance())
-        .then(|| Probe { weight: a.name.to_owned(), readers })
+    let what = format!("the weight {}", quote_name(a.name));
+    (is_data && is_alike && !gap().is_within_tolerance()).then_some(Probe { what, readers: (x, y) })
+}
+
+/// Whether a long enough axis is cut at two places. A number against "the end" is taken for its size.
+fn are_other_bounds(a: &Tensor, b: &Tensor) -> bool {
+    let [a, b] = [a, b].map(|it| it.to_vec::<i64>().unwrap_or_default());
+    let is_real = |bound: i64| bound.unsigned_abs() < 1 << 29;
+    a.into_iter().zip(b).any(|(a, b)| a != b && (a < 0) == (b < 0) && is_real(a) && is_real(b))
 }
 
 fn change(a: Option<&Weight>, b: Option<&Weight>) -> WeightChange {

@@ -10,10 +10,13 @@ use crate::{Datum, Diagnostic, Error, Model, Session};
 /// The largest difference as a share of an output's largest magnitude, or the error for it.
 pub(super) fn compare(model: &Model, samples: &[Sample]) -> Result<Result<f64, Diagnostic>, Error> {
     let (session, mut largest) = (Session::new(model, &Default::default())?, 0f64);
-    for sample in samples {
+    for (index, sample) in samples.iter().enumerate() {
         match compare_on(&session, sample)? {
             Ok(share) => largest = largest.max(share),
-            Err(found) => {
+            Err(mut found) => {
+                if index > 0 {
+                    found.notes = vec!["the example itself agrees; a trace records one path, so the module may act in another way at these sizes or values, as `squeeze()` does on a size of 1".to_owned()];
+                }
                 let described = |(name, datum): &(String, Datum)| {
                     format!("{}: {}", quote_name(name), Fact::of_datum(datum).alike())
                 };

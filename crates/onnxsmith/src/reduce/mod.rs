@@ -35,7 +35,7 @@ pub fn reduce(model: &Model, fails: Judge) -> Result<Model, Error> {
     loop {
         let gains = search.gains;
         search.tidy()?;
-        let mut types = Types::of(&search.best);
+        let mut types = Types::of(&search.best, None);
         let graph = &search.best.graph;
         types.complete(
             graph.nodes(BodyId::MAIN).flat_map(|id| graph[id].outputs.iter().flatten().copied()),

@@ -173,7 +173,7 @@ impl<'a> Rebuild<'a> {
     ) -> Attribute {
         use AttributeValue as Value;
         let label = format!("the attribute {} of {owner}", quote_name(&attribute.name));
-        let is_sizing = sets_sizes(copy.old, node.output(0));
+        let is_sizing = node.is("Upsample") || sets_sizes(copy.old, node.output(0));
         // Trees and linear models keep their weights in lists, and tokenisers their words.
         let has_data = node.is("Constant")
             || node.is("TfIdfVectorizer") && attribute.name.starts_with(['p', 'w'])
@@ -193,9 +193,7 @@ impl<'a> Rebuild<'a> {
             Value::Ints(it) if node.is("Constant") => {
                 Value::Ints(elements(data(Tensor::vector(it.clone()))))
             }
-            Value::Floats(it) if has_data => {
-                Value::Floats(elements(data(Tensor::vector(it.clone()))))
-            }
+            Value::Floats(it) => Value::Floats(elements(data(Tensor::vector(it.clone())))),
             Value::Strings(it) if has_data => {
                 Value::Strings(elements(data(Tensor::vector(it.clone()))))
             }
@@ -210,7 +208,7 @@ impl<'a> Rebuild<'a> {
             Value::Type(it) => Value::Type(self.declared(it).into()),
             Value::Types(all) => Value::Types(all.iter().map(|it| self.declared(it)).collect()),
             Value::SparseTensor(_) | Value::Reference(_) | Value::Other => {
-                self.opaque.push(label);
+                self.opaque.push(format!("{label}, with any doc string"));
                 return attribute.clone();
             }
             plain => plain.clone(),

@@ -8,7 +8,7 @@ use onnxsmith_ops::{Interval, Signature, show_shape};
 
 use super::Judge;
 use super::rebuild::{Data, Rebuild};
-use crate::{DType, Error, Model, Tensor};
+use crate::{DType, Error, ErrorKind, Model, Tensor};
 
 /// Something that can be replaced.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,9 +42,8 @@ pub fn strip(model: &Model, fails: Judge) -> Result<(Model, Vec<String>), Error>
         if best.is_none() {
             let plain = without(model, &gone);
             if !fails(&plain.0)? {
-                let all =
-                    "everything, as the failure depends on metadata or on how the file is encoded";
-                return Ok((model.clone(), vec![all.to_owned()]));
+                let cause = "it cannot be stripped, as the failure depends on metadata or on how the file is encoded";
+                return Err(Error::new(ErrorKind::Run, cause));
             }
             best = Some(plain);
         }
@@ -88,7 +87,8 @@ fn without(model: &Model, secrets: &HashSet<Secret>) -> (Model, Vec<String>) {
     left.extend(
         copy.functions
             .iter()
-            .map(|it| format!("the name of the function {}", quote_name(&it.name))),
+            .map(|it| [&*it.domain, &it.name, &it.overload].join(" "))
+            .map(|name| format!("the name of the function {}", quote_name(name.trim()))),
     );
     let graphs = copy.functions.iter().map(|function| &function.graph).chain([&copy.graph]);
     left.extend(BTreeSet::from_iter(graphs.flat_map(uncommon_operators)));
