@@ -1,0 +1,1 @@
+"""Puts files that tf2onnx, skl2onnx and ONNX Runtime wrote through onnxsmith."""
