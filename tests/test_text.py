@@ -55,3 +55,28 @@ def test_a_pool_must_hold_whole_grams(onnxsmith):
     pool = {"pool_int64s": [1, 2], "ngram_counts": [0, 1], "ngram_indexes": [0, 1]}
     with pytest.raises(Refused, match="2-grams"):
         onnxsmith.run(*batch([Case("node", "TfIdfVectorizer", 9, [np.array([1])], lengths | pool)]))
+
+
+@pytest.mark.parametrize("mark", [0, 1])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"tokenexp": "[a-zA-Z0-9_]+", "mincharnum": 2},
+        {"tokenexp": r"\b\w\w+\b"},
+        {"tokenexp": "a|ab|abc"},
+        {"tokenexp": "b*"},
+        {"tokenexp": "."},
+        {"tokenexp": "nothing"},
+        {"separators": [""]},
+        {"separators": [" ", "[,.]|, a"], "mincharnum": 2},
+        {"separators": ["b|bc"]},
+    ],
+    ids=str,
+)
+def test_the_tokenizer_is_onnxruntimes(onnxsmith, attributes, mark):
+    texts = strings(["abc, a größe.ab", "", "I  see 2 cabs", " "]).reshape(2, 2)
+    attributes = {"mark": mark, "mincharnum": 1, "pad_value": "#", **attributes}
+    model, inputs = batch([Case("node", "Tokenizer", 17, [texts], attributes)])
+    model.graph.node[0].domain = "com.microsoft"
+    model.opset_import.add(domain="com.microsoft", version=1)
+    assert not difference(onnxsmith.run(model, inputs), run_in_onnxruntime(model, inputs))

@@ -130,7 +130,7 @@ def test_statistics_span_a_large_weight_and_count_what_is_not_finite(onnxsmith):
 
 def test_a_target_colours_each_node(onnxsmith):
     profile = onnxsmith.scratch / "chip.toml"
-    profile.write_text('[operators]\nnative = ["Relu"]\nfallback = ["Tanh"]\n')
+    profile.write_text('format = 1\n[operators]\nnative = ["Relu"]\nfallback = ["Tanh"]\n')
     model = parse("g (float[2] x) => (float[2] y) { a = Relu (x) b = Tanh (a) y = Asin (b) }")
     tones = tones_of(side_of(onnxsmith, model, "--target", profile))
     assert tones == {"Relu": "green", "Tanh": "amber", "Asin": "red"}

@@ -62,7 +62,7 @@ def text(middle: Callable[[], Any], is_masked: bool = False) -> Source:
 
 def attention(x: Any) -> Any:
     x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 8)(x, x, use_causal_mask=True))
-    # The exact GELU needs Erfc, which tf2onnx leaves as it is.
+    # With the exact GELU the file has an Erfc, so ONNX Runtime could not judge it.
     return keras.ops.gelu(layers.Dense(16)(x), approximate=True)
 
 

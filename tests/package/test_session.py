@@ -205,7 +205,5 @@ def test_a_failing_node_is_named():
 
 def test_an_optional_input_may_be_left_out():
     text = "g (optional(float[2]) x) => (bool has) { has = OptionalHasElement (x) }"
-    model = samples.parsed(text)
-    model.opset_import[0].version = 18
-    ours, theirs = both(model)
+    ours, theirs = both(samples.parsed(text, 18))
     assert ours.run(None, {}) == theirs.run(None, {}) == [False]

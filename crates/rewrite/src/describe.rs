@@ -27,6 +27,14 @@ pub(crate) fn fault(fault: &Fault, site: &Site) -> Diagnostic {
         FaultKind::UnknownOperator if is_implemented(&site.node.domain, &site.node.op_type) => {
             new(Severity::Error, "unknown-operator").note(NO_SUCH_FORM)
         }
+        FaultKind::UnknownOperator if site.node.domain == "com.microsoft.nchwc" => new(
+            Severity::Error,
+            "unknown-operator",
+        )
+        .note(
+            "ONNX Runtime has laid this model out for one processor: take the original, or save \
+                 it again with graph_optimization_level = ORT_ENABLE_EXTENDED",
+        ),
         FaultKind::UnknownOperator => new(Severity::Error, "unknown-operator").note(
             "the file does not say what it computes: export the layer with standard operators, \
              or define it as a function of the model",

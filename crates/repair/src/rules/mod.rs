@@ -27,12 +27,14 @@ mod prelu_channel_slope;
 mod redundant_attribute;
 mod resize_size_list;
 mod resize_without_roi;
+mod tensorflow_erfc;
 mod types;
 mod unflattened_gemm;
 mod window_list_length;
 
 /// A node may have several faults, so its attributes come first, then its form, then its operands.
 pub static RULES: &[&Rule] = &[
+    &tensorflow_erfc::RULE,
     &attribute_type::RULE,
     &redundant_attribute::RULE,
     &batchnorm_spatial::RULE,

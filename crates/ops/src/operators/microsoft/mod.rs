@@ -12,6 +12,7 @@ mod multi_head_attention;
 mod normalization;
 mod rotary_embedding;
 mod tensors;
+mod tokenizer;
 
 pub use attending::Attending;
 
@@ -28,6 +29,7 @@ registry! {
         SkipLayerNormalization [SkipLayerNormalization SkipSimplifiedLayerNormalization];
     rotary_embedding: RotaryEmbedding;
     tensors: CDist, ExpandDims, GridSample, Trilu;
+    tokenizer: Tokenizer;
 }
 
 /// Refuses flags that are set, for features that are not implemented.

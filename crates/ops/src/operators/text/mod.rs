@@ -2,7 +2,7 @@
 
 mod concat;
 mod normalizer;
-mod re2;
+pub(super) mod re2;
 mod regex_match;
 mod split;
 mod tf_idf;
@@ -20,13 +20,13 @@ registry! {
     tf_idf: TfIdfVectorizer;
 }
 
-fn decode(text: &Text) -> Result<&str> {
+pub(super) fn decode(text: &Text) -> Result<&str> {
     str::from_utf8(text)
         .map_err(|_| fault!(Operands, "{:?} is not valid UTF-8", String::from_utf8_lossy(text)))
 }
 
 /// A string attribute that is free text, so that no byte of it may be lost.
-fn exact_text(node: &Reader, name: &str) -> Result<Option<String>> {
+pub(super) fn exact_text(node: &Reader, name: &str) -> Result<Option<String>> {
     let Some(AttributeValue::String(bytes)) = node.attribute(name) else { return Ok(None) };
     let text = decode(bytes).map_err(|cause| fault!(Form, "{cause}").at_attribute(name, ""))?;
     Ok(Some(text.to_owned()))

@@ -8,7 +8,7 @@ type Result<T> = std::result::Result<T, &'static str>;
 
 const MOST_REPETITIONS: u32 = 1000;
 
-pub(super) fn translate(pattern: &str) -> Result<String> {
+pub(crate) fn translate(pattern: &str) -> Result<String> {
     let mut source = Source { rest: pattern };
     let (mut out, mut depth, mut follows_repetition) = (String::new(), 0usize, false);
     while !source.rest.is_empty() {
