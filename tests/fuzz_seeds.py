@@ -52,7 +52,7 @@ def models():
             yield onnx.parser.parse_model(sections(path)["model"])
     yield from map(random_model, range(20))
     for opset in OPSETS_WITH_CHANGES:
-        cases = {case.op_type: case for case, _ in judged_at(opset)}
+        cases = {case.op_type: case for case, *_ in judged_at(opset)}
         yield from (batch([case])[0] for case in cases.values())
 
 

@@ -126,7 +126,7 @@ fn a_bad_tensor_does_not_stop_the_reading() {
         (message(5, &[int(2, 99)]), "element type 99"),
         (message(5, &[int(2, 7), bytes(7, [0x80])]), "damaged"),
         (sparse(&indices, 2), "out of range"),
-        (sparse(&indices, 1 << 20), "not supported yet"),
+        (sparse(&indices, 1 << 20), "--max-sparse-elements"),
     ] {
         let error = only_weight(initializer).unwrap_err();
         assert!(error.contains(cause), "{error}");

@@ -98,6 +98,15 @@ impl Session {
                 return Err(Error::refused(report));
             }
         }
+        // For `check`, a weight beyond the limits is only a warning.
+        for value in graph.values().filter(|&value| !graph[value].uses.is_empty()) {
+            if let Some(Err(cause)) =
+                graph[value].initializer.as_ref().filter(|it| it.is_sparse()).map(|it| it.tensor())
+            {
+                let name = quote_name(&graph[value].name);
+                return Err(Error::run(format!("the weight {name} cannot be read: {cause}")));
+            }
+        }
         onnxsmith_runtime::unfuse(&mut sorted);
         let cpu = cpu(options.threads)?.allowing_bfloats(options.bfloat16);
         let runtime = Runtime::new(&sorted.graph, cpu).map_err(Error::run)?;

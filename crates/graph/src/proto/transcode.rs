@@ -1,6 +1,7 @@
 //! Protobuf's JSON and text formats, to and from the binary form.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::LazyLock;
 
 use onnxsmith_ambient::limits::NESTING;
@@ -13,6 +14,7 @@ use prost_reflect::prost_types::{
 use prost_reflect::text_format::FormatOptions;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::Value;
+use serde_json::ser::{CompactFormatter, Formatter};
 
 use super::wire::Problem;
 
@@ -88,14 +90,26 @@ impl Spelling {
         if self == Spelling::TextFormat {
             return Ok(model.to_text_format_with_options(&FormatOptions::new().pretty(true)) + "\n");
         }
-        let mut json = serde_json::Serializer::pretty(Vec::new());
+        let mut json = serde_json::Serializer::with_formatter(Vec::new(), WithinRange);
         let options = SerializeOptions::new().use_proto_field_name(true);
         model.serialize_with_options(&mut json, &options).map_err(|error| error.to_string())?;
         Ok(String::from_utf8_lossy(&json.into_inner()).into_owned() + "\n")
     }
 }
 
-/// The usual spelling of the largest float is a little above it. Only in quotes is that taken.
+/// The shortest spelling of the largest float is a little above it, and Python refuses that.
+struct WithinRange;
+
+impl Formatter for WithinRange {
+    fn write_f32<W: ?Sized + io::Write>(&mut self, out: &mut W, value: f32) -> io::Result<()> {
+        match value.abs() == f32::MAX {
+            true => CompactFormatter.write_f64(out, value.into()),
+            false => CompactFormatter.write_f32(out, value),
+        }
+    }
+}
+
+/// Python writes that spelling, which the crate takes only in quotes.
 fn with_largest_floats_quoted(mut json: Value) -> Value {
     let mut pending = vec![&mut json];
     while let Some(value) = pending.pop() {

@@ -1,4 +1,4 @@
-use onnxsmith_graph::{Attribute, AttributeValue, Node};
+use onnxsmith_graph::{Attribute, AttributeValue};
 use onnxsmith_ops::{FaultKind, Place};
 use onnxsmith_rewrite::{Finding, FixKind, Rule, Scope, Site};
 
@@ -30,9 +30,10 @@ fn find(site: &Site) -> Option<Finding> {
     let synonym =
         SYNONYMS.iter().find(|(word, _)| *word == lower).map(|(_, word)| word.to_string());
     [lower.to_uppercase(), lower].into_iter().chain(synonym).find_map(|word| {
-        let attributes =
-            [site.attributes_without(&[name]), vec![Attribute::new(name, &*word)]].concat();
-        let respelled = Node { attributes, ..site.node.clone() };
+        // It keeps its place, or the fault of a later attribute would hide that it is still wrong.
+        let mut respelled = site.node.clone();
+        *respelled.attributes.iter_mut().find(|it| it.name == *name)? =
+            Attribute::new(name, &*word);
         let blames_it = |(place, _): &(Place, String)| *place == Place::Attribute(name.clone());
         if site.facts.read(&respelled).fault.is_some_and(|fault| fault.labels.iter().any(blames_it))
         {

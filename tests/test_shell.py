@@ -1,0 +1,69 @@
+"""The command among other programs: terminals, pipes, completion, `man` and CI."""
+
+import os
+import subprocess
+
+import onnx
+import pytest
+from command import BINARY, REPOSITORY
+from written import convolutions
+
+pty = pytest.importorskip("pty")
+FIX = ["fix", REPOSITORY / "examples/face.onnxtxt", "--opset", "11", "--dry-run"]
+
+
+def on_a_terminal(words, **variables):
+    ours, theirs = pty.openpty()
+    environment = {"TERM": "xterm", **variables}
+    with subprocess.Popen([BINARY, *words], stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        shown = b""
+        try:
+            while piece := os.read(ours, 1 << 16):
+                shown += piece
+        except OSError:
+            os.close(ours)
+    return shown.decode()
+
+
+def test_a_terminal_gets_colours_and_progress_unless_told():
+    shown, plain = on_a_terminal(FIX), on_a_terminal(FIX, NO_COLOR="1")
+    assert "\x1b[1m" in shown and "verifying" in shown
+    assert "\x1b[1m" not in plain and "\x1b[3" not in plain
+    # The line of progress is wiped before the report.
+    assert shown.rindex("\x1b[2K") < shown.index("batchnorm-spatial")
+
+
+def test_a_pipe_gets_neither():
+    said = subprocess.run([BINARY, *FIX], capture_output=True, text=True, check=True).stderr
+    assert "\x1b" not in said and "verifying" not in said
+
+
+@pytest.mark.parametrize("words", ["ops", "man", "completions zsh", "targets --format json"])
+def test_a_closed_pipe_is_no_error(words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([BINARY, *words.split()], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_bash_completes_a_flag():
+    script = """source <("$0" completions bash); COMP_WORDS=(onnxsmith fix --dry) COMP_CWORD=2
+        _onnxsmith onnxsmith --dry fix; echo "${COMPREPLY[@]}" """
+    assert subprocess.check_output(["bash", "-c", script, BINARY]) == b"--dry-run\n"
+
+
+def test_each_command_has_a_manual_page(onnxsmith, tmp_path):
+    assert "onnxsmith.1" in " ".join(onnxsmith.report("man", "-o", "man1")[1]["files"])
+    assert r"\-\-target horizon\-x3" in (tmp_path / "man1/onnxsmith-fix.1").read_text()
+
+
+def test_several_models_are_all_checked_and_the_worst_decides(onnxsmith, tmp_path):
+    onnx.save(convolutions(), tmp_path / "good.onnx")
+    assert onnxsmith.report("check", "good.onnx", "good.onnx")[0] == 0
+    assert onnxsmith.report("check", FIX[1], "good.onnx")[0] == 1
+    code, report = onnxsmith.report("check", "missing.onnx", FIX[1], "good.onnx")
+    missing, bad, good = report["files"]
+    assert (code, missing["error"]["kind"], good["path"]) == (2, "file", "good.onnx")
+    assert good["ok"] and not bad["ok"] and bad["diagnostics"][0]["code"] == "batchnorm-spatial"
