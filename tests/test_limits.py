@@ -77,7 +77,8 @@ def packed():
 def test_a_limit(onnxsmith, tmp_path, monkeypatch, flag, low, high, make, command):
     words, contents = command.split(), make()
     (tmp_path / words[1]).write_bytes(contents.encode() if isinstance(contents, str) else contents)
-    profile = 'format = 1\n[operators]\nall_of = ["ai.onnx"]\nrefused = ["RNN", "GRU", "LSTM", "Loop", "Scan"]'
+    refused = 'refused = ["RNN", "GRU", "LSTM", "Loop", "Scan"]'
+    profile = f'format = 1\n[operators]\nall_of = ["ai.onnx"]\n{refused}'
     (tmp_path / "plain.toml").write_text(profile)
     code, report = onnxsmith.report(*words, f"--max-{flag}", low)
     assert code != 0 and f"(--max-{flag})" in json.dumps(report)

@@ -23,7 +23,7 @@ def awkward():
             helper.make_tensor("i", TensorProto.INT64, [2], [2**63 - 1, -(2**63)]),
             helper.make_tensor("u", TensorProto.UINT64, [1], [2**64 - 1]),
             helper.make_tensor("r", TensorProto.UINT8, [256], bytes(range(256)), raw=True),
-            helper.make_tensor("t", TensorProto.STRING, [2], ["'}\"".encode(), "größe".encode()]),
+            helper.make_tensor("t", TensorProto.STRING, [2], [b"'}\"", "größe".encode()]),
         ]
     )
     return model

@@ -12,6 +12,7 @@ import pytest
 import samples
 from command import BINARY
 from compare import difference
+from manual import python_examples
 from oracle import run_in_onnxruntime
 
 X = np.float32([[-4, 0.5, 4]])
@@ -200,3 +201,10 @@ def test_simplify_drops_unused_outputs_and_keeps_the_inputs():
     for unused in (["y", "z"], ["x"]):
         with pytest.raises(onnxsmith.UsageError, match="some of"):
             onnxsmith.simplify(model, unused_output=unused)
+
+
+def test_the_examples_of_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(samples.EXAMPLES)
+    exec(python_examples()[0], names := {})
+    assert np.isfinite(names["embedding"]).all()

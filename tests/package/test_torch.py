@@ -11,6 +11,7 @@ import onnxsmith
 import pytest
 import samples
 from compare import assert_none, difference
+from manual import python_examples
 from networks import NETWORKS
 from oracle import run_in_onnxruntime
 from sketch import random_inputs
@@ -316,3 +317,9 @@ def test_a_result_is_no_view_of_a_weight():
     runtime = onnxsmith.torch.OnnxTorchRuntime(model)
     runtime.run(torch.zeros(2))[1].zero_()
     assert runtime.run(torch.zeros(2))[0].tolist() == [1, 2]
+
+
+def test_the_example_of_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(python_examples()[1], names := {"__name__": __name__})
+    torch.testing.assert_close(names["result"], names["Net"]()(names["matrix"], names["vector"]))

@@ -21,6 +21,9 @@ const OPERATIONS_PER_ELEMENT: u64 = 100;
 /// The same for a node or a pass, however little it does.
 const OPERATIONS_PER_STEP: u64 = 500_000;
 
+/// A smaller one is not worth mapping again for each run.
+const LARGE_WEIGHT: usize = 4 << 20;
+
 /// For some branches of If nodes, the other one, which runs in their place.
 pub(crate) type Detours = HashMap<BodyId, BodyId>;
 
@@ -172,6 +175,14 @@ impl Watch for Run<'_> {
     }
 
     fn observe(&mut self, node: NodeId, outputs: &[Datum]) {
+        // Otherwise all of a large model would come to be in memory.
+        for &value in self.graph[node].inputs.iter().flatten() {
+            let weight =
+                self.graph[value].initializer.as_ref().and_then(|it| it.tensor().ok()?.bytes());
+            weight
+                .filter(|it| it.len() >= LARGE_WEIGHT)
+                .inspect(|it| onnxsmith_graph::release_mapped(it));
+        }
         if let Some(draws) = &mut self.draws {
             draws.extend(standard_draw(&self.graph[node], outputs));
         }

@@ -13,6 +13,9 @@ const SMALLEST_MAPPED: u64 = 64 * 1024;
 /// Protobuf's limit. It ends the reading of an endless stream.
 const LONGEST_STREAM: u64 = 1 << 31;
 
+/// So much of a large file is in memory while it is copied or compared.
+pub(crate) const PIECE: usize = 1 << 24;
+
 static MAPS: Mutex<Vec<Weak<Mmap>>> = Mutex::new(Vec::new());
 
 struct Shared(Arc<Mmap>);
@@ -40,6 +43,16 @@ pub fn release_mapped(bytes: &[u8]) {
     };
     #[cfg(not(unix))]
     let _ = offset;
+}
+
+/// Compares without keeping either in memory.
+pub fn are_same_bytes(a: &[u8], b: &[u8]) -> bool {
+    let are_same = |(a, b)| {
+        let are_same = a == b;
+        [a, b].into_iter().for_each(release_mapped);
+        are_same
+    };
+    a.len() == b.len() && a.chunks(PIECE).zip(b.chunks(PIECE)).all(are_same)
 }
 
 pub fn load(path: &Path) -> io::Result<Bytes> {

@@ -2,7 +2,7 @@
 
 mod datum;
 pub(crate) mod external;
-mod map;
+pub(crate) mod map;
 mod read;
 mod sniff;
 mod write;
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use crate::proto::transcode::Spelling;
 
 pub use datum::{DatumKind, encode_datum, read_datum};
-pub use map::{load as load_file, release_mapped};
+pub use map::{are_same_bytes, load as load_file, release_mapped};
 pub use read::read_tensor;
 pub use sniff::mistaken_file;
 pub use write::{Staged, encode_tensor};

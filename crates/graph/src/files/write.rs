@@ -141,7 +141,10 @@ fn weights_name(model: &Path, attempt: usize) -> String {
 
 fn holds(path: &Path, contents: &Rope) -> bool {
     map::load(path).is_ok_and(|file| {
-        let rest = contents.parts().try_fold(&file[..], |rest, part| rest.strip_prefix(part));
+        let rest = contents.parts().try_fold(&file[..], |rest, part| {
+            let (own, rest) = rest.split_at_checked(part.len())?;
+            map::are_same_bytes(own, part).then_some(rest)
+        });
         rest.is_some_and(<[u8]>::is_empty)
     })
 }

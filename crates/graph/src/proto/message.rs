@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use bytes::Bytes;
 
 use super::wire::{BYTES, FIXED32, FIXED64, Field, Payload, VARINT, write_varint};
+use crate::files::map::{PIECE, release_mapped};
 use crate::{Extra, name};
 
 /// Bytes to be written. Long runs are shared with their source.
@@ -38,7 +39,10 @@ impl Rope {
     }
 
     pub(crate) fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        self.parts().try_for_each(|part| out.write_all(part))?;
+        for piece in self.parts().flat_map(|part| part.chunks(PIECE)) {
+            out.write_all(piece)?;
+            release_mapped(piece);
+        }
         out.flush()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use onnxsmith_graph::{
-    AttributeValue, BodyId, Graph, Node, StoredTensor, ValueId, is_default_domain,
+    AttributeValue, BodyId, Graph, Node, StoredTensor, ValueId, are_same_bytes, is_default_domain,
 };
 use onnxsmith_ops::Call;
 use onnxsmith_ops::operators::Constant;
@@ -82,8 +82,17 @@ impl Register {
         for piece in bytes.chunks((bytes.len() / PIECES).max(PIECES)) {
             digest.write(&piece[..piece.len().min(PIECES)]);
         }
+        onnxsmith_graph::release_mapped(bytes);
         let known = self.by_digest.entry(digest.finish()).or_default();
-        known.iter().find(|(other, _)| other == tensor).map(|it| it.1).unwrap_or_else(|| {
+        let is_same =
+            |other: &Tensor| match other.bytes().filter(|_| tensor.dtype().bits() >= Some(8)) {
+                Some(own) => {
+                    (other.dtype(), other.shape()) == (tensor.dtype(), tensor.shape())
+                        && are_same_bytes(own, bytes)
+                }
+                None => other == tensor,
+            };
+        known.iter().find(|(other, _)| is_same(other)).map(|it| it.1).unwrap_or_else(|| {
             known.push((tensor.clone(), fresh));
             fresh
         })
