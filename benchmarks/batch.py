@@ -8,14 +8,13 @@ turn, for several rounds, and each figure is the best single run.
 
 from __future__ import annotations
 
-import argparse
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
-from common import DEFAULT_ZOO, load_npz, model_folders
+from common import load_npz, model_folders, zoo_parser
 from speed import measure
 
 
@@ -40,12 +39,7 @@ def cost_of_batch(tool: str, folder: Path, batch: int, rounds: int) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--tool", required=True, help="the onnxsmith executable")
-    parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO)
+    parser = zoo_parser(__doc__)
     parser.add_argument("--batch", type=int, default=10)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_intermixed_args()

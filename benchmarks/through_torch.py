@@ -7,7 +7,6 @@ Its Python needs torch, safetensors and numpy. The command verifies each module 
 
 from __future__ import annotations
 
-import argparse
 import inspect
 import runpy
 import sys
@@ -15,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import torch
-from common import DEFAULT_ZOO, Failure, call, check_outputs, load_npz, model_folders
+from common import Failure, call, check_outputs, load_npz, model_folders, zoo_parser
 
 
 def check(tool: str, folder: Path, scratch: Path) -> str:
@@ -34,12 +33,7 @@ def check(tool: str, folder: Path, scratch: Path) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--tool", required=True, help="the onnxsmith executable")
-    parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO)
+    parser = zoo_parser(__doc__)
     options, failures = parser.parse_intermixed_args(), 0
     for folder in model_folders(options.zoo, options.names):
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-//! The commands and their flags.
+//! The commands, and the flags that several of them share or that are few.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -44,16 +44,16 @@ pub(crate) enum Command {
     Convert(Fix),
     /// Write the same model with fewer nodes, and verify the result
     #[command(mut_arg("output", |output| output.required_unless_present("result")))]
-    Simplify(Simplify),
+    Simplify(commands::Simplify),
     /// Write a PyTorch or MXNet model as ONNX, and verify the result
     #[command(mut_arg("model", |it| it.help("A .pt2 archive from torch.export.save, or MXNet's model-symbol.json")))]
     #[command(mut_arg("output", |it| it.help("Where the result goes")))]
     #[command(mut_arg("opset", |it| it.help("The opset of the result [default: 18, or the first after it that can hold the model]")))]
     #[command(mut_arg("assume_opset", |it| it.hide(true).conflicts_with("model")))]
     #[command(mut_arg("report", |it| it.hide(true)))]
-    Import(Import),
+    Import(commands::Import),
     /// Write a model as standalone C or as a PyTorch module, and verify the code
-    Compile(Compile),
+    Compile(commands::Compile),
     /// Store the type and shape of every tensor in a model
     Infer(Infer),
     /// Compute a model's outputs
@@ -91,130 +91,6 @@ pub(crate) struct FixOrSplit {
     /// Leave a head or a tail that the target cannot take to the host, in a file beside the result
     #[arg(long, requires = "target", conflicts_with = "dtype")]
     pub(crate) split: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct Import {
-    #[command(flatten)]
-    pub(crate) fix: Fix,
-    /// MXNet's weights [default: the one model-NNNN.params beside the symbol file]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) params: Option<PathBuf>,
-    /// The framework's own outputs for --inputs, by name or in order: an .npz, .npy or .safetensors file
-    #[arg(long, value_name = "PATH", conflicts_with = "no_verify")]
-    pub(crate) expected: Option<PathBuf>,
-    /// New names for the inputs, in order
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    pub(crate) input_names: Vec<String>,
-    /// Names for the outputs, in order [default: output_0,output_1,…]
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    pub(crate) output_names: Vec<String>,
-    /// The name of a dynamic axis, as in image:0=batch (repeatable)
-    #[arg(long, value_name = "INPUT:AXIS=NAME", value_parser = axis_name)]
-    pub(crate) dynamic_axis: Vec<(String, usize, String)>,
-    /// Leave out the nodes that make a maximum or a sort treat NaN as PyTorch does
-    #[arg(long)]
-    pub(crate) assume_no_nan: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct Compile {
-    #[command(flatten)]
-    pub(crate) subject: Inspect,
-    /// The folder for the result
-    #[arg(short, long, value_name = "DIR")]
-    pub(crate) output: PathBuf,
-    /// The language of the result
-    #[arg(long, value_enum, default_value = "c")]
-    pub(crate) to: Language,
-    /// The prefix of the C symbols, or the name of the PyTorch class [default: model, Model]
-    #[arg(long)]
-    pub(crate) name: Option<String>,
-    /// Read the nodes at this opset, whatever the model's stamp says
-    #[arg(long, value_name = "N")]
-    pub(crate) assume_opset: Option<i64>,
-    /// Functions in ONNX's textual syntax that define missing or custom operators (repeatable)
-    #[arg(long, value_name = "FILE")]
-    pub(crate) define: Vec<PathBuf>,
-    #[command(flatten)]
-    pub(crate) inputs: Inputs,
-    /// Do not run the code and compare it with the model
-    #[arg(long, conflicts_with_all = ["strict", "inputs", "input"])]
-    pub(crate) no_verify: bool,
-    /// Fail if the code cannot be verified
-    #[arg(long)]
-    pub(crate) strict: bool,
-    /// 0: a plain loop nest for each node. 1: fused loops. 2, 3: packed weights and vector kernels [default: 2]
-    #[arg(short = 'O', long = "opt-level", value_name = "LEVEL", help_heading = "C")]
-    pub(crate) level: Option<u8>,
-    /// Put the weights into model.c
-    #[arg(long, help_heading = "C")]
-    pub(crate) embed: bool,
-    /// Also write main.c, which runs the model on raw files
-    #[arg(long, help_heading = "C")]
-    pub(crate) main: bool,
-    /// Also build a shared library, with $CC and $CFLAGS
-    #[arg(long, help_heading = "C")]
-    pub(crate) lib: bool,
-    /// The Python with torch and safetensors that verifies the result [default: python3]
-    #[arg(long, value_name = "PROGRAM", help_heading = "PyTorch")]
-    pub(crate) python: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Language {
-    C,
-    #[value(alias = "pytorch")]
-    Torch,
-}
-
-fn axis_name(word: &str) -> Result<(String, usize, String), &'static str> {
-    let parts = word.rsplit_once('=').and_then(|(axis, name)| Some((axis.rsplit_once(':')?, name)));
-    let is_word = |name: &str| {
-        name.starts_with(char::is_alphabetic)
-            && name.chars().all(|c| c.is_alphanumeric() || c == '_')
-    };
-    let named = parts.filter(|it| is_word(it.1));
-    let parsed = named
-        .and_then(|((input, axis), name)| Some((input.into(), axis.parse().ok()?, name.into())));
-    parsed.ok_or("it takes an input, an axis and a word, as in image:0=batch")
-}
-
-/// The hidden arguments are onnxsim's and onnxslim's.
-#[derive(Args)]
-pub(crate) struct Simplify {
-    #[command(flatten)]
-    pub(crate) fix: Fix,
-    /// The same as --output
-    #[arg(conflicts_with = "output")]
-    pub(crate) result: Option<PathBuf>,
-    #[arg(hide = true)]
-    check_n: Option<usize>,
-    #[arg(long, hide = true, alias = "input-shapes", num_args = 1..)]
-    overwrite_input_shape: Vec<InputShape>,
-    #[arg(long, hide = true, conflicts_with = "opset")]
-    target_opset: Option<i64>,
-    #[arg(long, hide = true)]
-    skip_constant_folding: bool,
-    #[arg(long, hide = true)]
-    skip_fuse_bn: bool,
-    // These ask for what is done anyway.
-    #[arg(long, hide = true, num_args = 0..=1)]
-    no_large_tensor: Option<Option<String>>,
-    #[arg(long, hide = true, aliases = ["model-check", "dynamic-input-shape"], action = clap::ArgAction::Count)]
-    include_subgraph: u8,
-    #[arg(long, hide = true, num_args = 1..)]
-    test_input_shape: Vec<InputShape>,
-}
-
-impl Simplify {
-    pub(crate) fn adjust(&self, options: &mut Options) {
-        options.simplify = true;
-        options.opset = options.opset.or(self.target_opset);
-        options.input_shapes.extend(self.overwrite_input_shape.iter().cloned());
-        options.ignore.extend(self.skip_constant_folding.then(|| "constant-result".to_owned()));
-        options.ignore.extend(self.skip_fuse_bn.then(|| "affine-into-weights".to_owned()));
-    }
 }
 
 #[derive(Args)]

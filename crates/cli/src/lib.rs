@@ -8,6 +8,7 @@ mod console;
 mod definition;
 mod describe;
 mod doctor;
+mod drawing;
 mod messages;
 mod profile;
 mod progress;

@@ -64,7 +64,7 @@ impl Model {
     }
 
     /// Gives every node the opset that its model or function imports.
-    pub fn stamp_nodes(&mut self) {
+    pub(crate) fn stamp_nodes(&mut self) {
         self.graph.stamp_nodes(|domain| imported_version(&self.opsets, domain));
         for function in &mut self.functions {
             function.graph.stamp_nodes(|domain| imported_version(&function.opsets, domain));

@@ -92,7 +92,7 @@ impl dyn AnyOperator {
     }
 
     /// Like `run`, but `permit` sees the Facts of the inputs and outputs first, and may refuse.
-    pub fn run_if(
+    pub(crate) fn run_if(
         &self,
         inputs: &Operands<Tensor>,
         context: &Context,

@@ -78,7 +78,7 @@ impl Dim {
     }
 
     /// An element of a tensor, which unlike a size may be negative.
-    pub fn unknown_integer() -> Dim {
+    pub(crate) fn unknown_integer() -> Dim {
         Atom::UnknownInteger(fresh_id()).into()
     }
 
@@ -156,7 +156,7 @@ impl Dim {
     }
 
     /// This integer in the role of an axis's size, which is not negative whatever it came from.
-    pub fn into_size(self) -> Dim {
+    pub(crate) fn into_size(self) -> Dim {
         if self.is_from_sizes() { self } else { Dim::unknown() }
     }
 
@@ -201,7 +201,7 @@ impl Dim {
         })
     }
 
-    pub fn ceil_div(&self, divisor: i64) -> Dim {
+    pub(crate) fn ceil_div(&self, divisor: i64) -> Dim {
         match self.number() {
             Some(a) if divisor > 0 => {
                 (a.div_euclid(divisor) + i64::from(a.rem_euclid(divisor) != 0)).into()

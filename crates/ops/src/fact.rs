@@ -49,7 +49,7 @@ impl Interval {
         elements.map(|x| Interval { min: x, max: x }).reduce(Interval::union)
     }
 
-    pub fn union(self, other: Interval) -> Interval {
+    pub(crate) fn union(self, other: Interval) -> Interval {
         Interval { min: self.min.min(other.min), max: self.max.max(other.max) }
     }
 

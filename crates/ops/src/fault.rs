@@ -51,7 +51,7 @@ impl Fault {
         self
     }
 
-    pub fn at_attribute(mut self, name: &str, label: impl Into<String>) -> Fault {
+    pub(crate) fn at_attribute(mut self, name: &str, label: impl Into<String>) -> Fault {
         self.labels.push((Place::Attribute(name.to_owned()), label.into()));
         self
     }

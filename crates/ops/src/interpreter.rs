@@ -58,7 +58,7 @@ fn mixed(seed: u64, more: impl Hash) -> u64 {
 
 /// The context for one node. Its random stream depends on the name of its output, or of the one
 /// for which it stands, and not on its position, which a rewrite changes.
-pub fn node_context<'a>(context: &Context<'a>, graph: &Graph, node: &Node) -> Context<'a> {
+pub(crate) fn node_context<'a>(context: &Context<'a>, graph: &Graph, node: &Node) -> Context<'a> {
     let name = node.stands_for.as_ref().or(node.output(0).map(|output| &graph[output].name));
     Context { seed: mixed(context.seed, name), ..*context }
 }

@@ -7,11 +7,11 @@ use onnxsmith::{Error, ErrorKind, Model, NodeName, Options, Report, Role, Verify
 use onnxsmith_graph::Staged;
 use onnxsmith_viewer::Comparison;
 
-use super::{Outcome, view};
+use super::Outcome;
 use crate::arguments::Fix;
 use crate::console::Console;
 use crate::tensors::file_error;
-use crate::{render, tensors, text};
+use crate::{drawing, render, tensors, text};
 
 pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Error> {
     let mut options = options_without_inputs(arguments)?;
@@ -79,7 +79,7 @@ impl<'a> Job<'a> {
     ) -> Result<Job<'a>, Error> {
         let (input, page) = (&*arguments.check.subject.model, arguments.report.as_deref());
         if let Some(page) = page {
-            view::check_destination(page, &["html"], output.into_iter().chain([input]))?;
+            drawing::check_destination(page, &["html"], output.into_iter().chain([input]))?;
         }
         Ok(Job { input, output: output.filter(|_| !arguments.dry_run), page, options })
     }
@@ -104,9 +104,9 @@ impl<'a> Job<'a> {
         mut files: Vec<Staged>,
     ) -> Result<(), Error> {
         if let Some(page) = self.page {
-            view::check_destination(page, &["html"], files.iter().map(Staged::path))?;
+            drawing::check_destination(page, &["html"], files.iter().map(Staged::path))?;
             let comparison = Comparison {
-                title: &view::title(self.input),
+                title: &drawing::title(self.input),
                 before,
                 after,
                 options: &self.options,

@@ -1,13 +1,39 @@
 //! `import`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::Args;
 use onnxsmith::{Error, ErrorKind, Source, SourceOptions};
 
 use super::{Outcome, fix};
-use crate::arguments::Import;
+use crate::arguments::Fix;
 use crate::console::Console;
 use crate::{tensors, text};
+
+#[derive(Args)]
+pub(crate) struct Import {
+    #[command(flatten)]
+    fix: Fix,
+    /// MXNet's weights [default: the one model-NNNN.params beside the symbol file]
+    #[arg(long, value_name = "FILE")]
+    params: Option<PathBuf>,
+    /// The framework's own outputs for --inputs, by name or in order: an .npz, .npy or .safetensors file
+    #[arg(long, value_name = "PATH", conflicts_with = "no_verify")]
+    expected: Option<PathBuf>,
+    /// New names for the inputs, in order
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    input_names: Vec<String>,
+    /// Names for the outputs, in order [default: output_0,output_1,…]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    output_names: Vec<String>,
+    /// The name of a dynamic axis, as in image:0=batch (repeatable)
+    #[arg(long, value_name = "INPUT:AXIS=NAME", value_parser = axis_name)]
+    dynamic_axis: Vec<(String, usize, String)>,
+    /// Leave out the nodes that make a maximum or a sort treat NaN as PyTorch does
+    #[arg(long)]
+    assume_no_nan: bool,
+}
 
 pub(crate) fn import(arguments: &Import, console: &Console) -> Outcome {
     if arguments.fix.report.is_some() {
@@ -37,4 +63,16 @@ pub(crate) fn import(arguments: &Import, console: &Console) -> Outcome {
     let closing = format!("{}: {}", fix::written(output), text::import_outline(&report));
     console.findings(true, &report, (&report.diagnostics, output.is_some()), &closing);
     Ok(ExitCode::SUCCESS)
+}
+
+fn axis_name(word: &str) -> Result<(String, usize, String), &'static str> {
+    let parts = word.rsplit_once('=').and_then(|(axis, name)| Some((axis.rsplit_once(':')?, name)));
+    let is_word = |name: &str| {
+        name.starts_with(char::is_alphabetic)
+            && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    };
+    let named = parts.filter(|it| is_word(it.1));
+    let parsed = named
+        .and_then(|((input, axis), name)| Some((input.into(), axis.parse().ok()?, name.into())));
+    parsed.ok_or("it takes an input, an axis and a word, as in image:0=batch")
 }

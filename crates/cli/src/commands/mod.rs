@@ -20,20 +20,20 @@ mod targets;
 mod view;
 
 pub(crate) use check::{CheckAll, check};
-pub(crate) use compile::compile;
+pub(crate) use compile::{Compile, compile};
 pub(crate) use diff::{Diff, diff};
 pub(crate) use doctor::doctor;
 pub(crate) use explain::explain;
 pub(crate) use extract::{Extract, extract};
 pub(crate) use fix::fix;
-pub(crate) use import::import;
+pub(crate) use import::{Import, import};
 pub(crate) use infer::infer;
 pub(crate) use inspect::inspect;
 pub(crate) use ops::ops;
 pub(crate) use reduce::{Reduce, reduce};
 pub(crate) use run::{bench, run};
 pub(crate) use shell::{Completions, Man, completions, man};
-pub(crate) use simplify::simplify;
+pub(crate) use simplify::{Simplify, simplify};
 pub(crate) use targets::targets;
 pub(crate) use view::{View, view};
 

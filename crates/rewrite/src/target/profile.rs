@@ -55,7 +55,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn is_native(&self) -> bool {
+    pub(crate) fn is_native(&self) -> bool {
         matches!(self, Verdict::Native)
     }
 }
@@ -151,7 +151,7 @@ impl Profile {
     }
 
     /// The first limit with this effect that the node is beyond.
-    pub fn objection(&self, effect: Effect, written: &Written) -> Option<Fault> {
+    pub(crate) fn objection(&self, effect: Effect, written: &Written) -> Option<Fault> {
         let operator = OperatorName::of(written.node);
         let mut limits = self.limits.iter().filter(|limit| limit.effect == effect);
         let (limit, mut places) =

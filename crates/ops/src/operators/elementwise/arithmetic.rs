@@ -76,7 +76,7 @@ macro_rules! on_floats {
 }
 
 impl Arithmetic {
-    pub fn gives_bool(self) -> bool {
+    pub(crate) fn gives_bool(self) -> bool {
         matches!(self, Equal | Less | Greater | LessOrEqual | GreaterOrEqual | And | Or | Xor)
     }
 

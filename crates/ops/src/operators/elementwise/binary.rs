@@ -49,10 +49,6 @@ impl Binary {
     pub const GREATER_OR_EQUAL: Binary = Binary::new(GreaterOrEqual);
     pub const AND: Binary = Binary::new(And);
     pub const OR: Binary = Binary::new(Or);
-    pub const XOR: Binary = Binary::new(Xor);
-    pub const BITWISE_AND: Binary = Binary::new(BitwiseAnd);
-    pub const BITWISE_OR: Binary = Binary::new(BitwiseOr);
-    pub const BITWISE_XOR: Binary = Binary::new(BitwiseXor);
 
     pub const fn new(function: Arithmetic) -> Binary {
         Binary { function, broadcast: Broadcast::Numpy }
