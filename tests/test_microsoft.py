@@ -440,3 +440,11 @@ def test_an_unimplemented_feature_is_refused_but_no_error(onnxsmith, op_type, at
         onnxsmith.run(model, inputs)
     with pytest.raises(Refused, match="does not implement"):
         onnxsmith.fix(model, "--opset", 17)
+
+
+def test_a_target_that_takes_them_keeps_them_at_another_opset(onnxsmith):
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 13, "{DOMAIN}" : 1]>
+        g (float[2] x) => (float[2] y) {{ t = Relu (x) y = {DOMAIN}.Gelu (t) }}""")
+    for target, is_kept in ("onnxruntime", True), ("tvm", False):
+        result = onnxsmith.fix(model, "--target", target, "--opset", 17)
+        assert any(node.domain == DOMAIN for node in result.graph.node) == is_kept

@@ -90,7 +90,8 @@ fn open_goal(options: &Options) -> Result<Goal<'_>, Error> {
     Ok(Goal {
         opset: NEWEST_OPSET,
         profile: options.validated_profile()?,
-        standard_only: options.opset.is_some(),
+        // A target says for itself which other operators it takes.
+        standard_only: options.opset.is_some() && options.target.is_none(),
         ignored: &options.ignore,
         refuses_doubts: false,
     })
