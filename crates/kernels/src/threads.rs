@@ -46,7 +46,8 @@ struct Job<'a> {
     task: &'a (dyn Fn(usize) + Sync),
     count: usize,
     next: AtomicUsize,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    /// All are kept, since dropping one could panic again while other threads still use the job.
+    panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 impl Job<'_> {
@@ -57,12 +58,7 @@ impl Job<'_> {
         }));
         if let Err(payload) = outcome {
             self.next.store(self.count, Relaxed);
-            let mut first = self.panic.lock().unwrap_or_else(PoisonError::into_inner);
-            match *first {
-                None => *first = Some(payload),
-                // Dropping a payload could panic again, while other threads still use the job.
-                Some(_) => mem::forget(payload),
-            }
+            self.panics.lock().unwrap_or_else(PoisonError::into_inner).push(payload);
         }
     }
 }
@@ -94,10 +90,11 @@ impl Pool {
         {
             *crew = own;
         }
-        let job = Job { task, count, next: AtomicUsize::new(0), panic: Mutex::new(None) };
+        let job = Job { task, count, next: AtomicUsize::new(0), panics: Mutex::default() };
         crew.work_on(&job);
         drop(crew);
-        if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        let panics = job.panics.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Some(payload) = panics.into_iter().next() {
             resume_unwind(payload);
         }
     }
