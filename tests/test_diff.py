@@ -236,3 +236,10 @@ def test_changed_attributes_are_listed(diff):
         [["alpha"]],
         ("y", "t_y"),
     )
+
+
+def test_a_dropout_that_trains_draws_the_same_under_other_names(diff):
+    text = """g (float[64] x) => (float[64] y) <float half = {{0.5}}, bool trains = {{1}}> {{
+        kept = Dropout (x, half, trains) y = Add ({}) }}"""
+    a, b = parse(text.format("x, kept")), renamed(parse(text.format("kept, x")))
+    assert diff(a, b)["verdict"] == "same"

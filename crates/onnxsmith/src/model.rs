@@ -15,7 +15,8 @@ use crate::{DType, Error, InputShape, functions};
 pub struct Model(pub(crate) graph::Model);
 
 impl Model {
-    /// Maps a model and its external data into memory. A `.onnxtxt` file is read as text.
+    /// Maps a model and its external data into memory. An extension such as `.onnxtxt`, `.json` or
+    /// `.txtpb` tells a text format.
     ///
     /// No other program may change the files while the model is in use.
     pub fn read(path: impl AsRef<Path>) -> Result<Model, Error> {

@@ -39,6 +39,14 @@ impl Call {
         Ok(Call { operator: operators::read(&mut reader)?, operands: reader.finish()? })
     }
 
+    /// Whether the node may draw random numbers. An operand can still turn a Dropout off.
+    pub fn may_draw(node: &Node) -> bool {
+        node.op_type.starts_with("Random")
+            || node.is("Bernoulli")
+            || node.is("Multinomial")
+            || node.is("Dropout") && Call::read(node).is_ok_and(|it| !it.operator.may_fold())
+    }
+
     /// The operator, if it is of this type.
     pub fn get<O: Operator>(&self) -> Option<&O> {
         (&*self.operator as &dyn Any).downcast_ref()

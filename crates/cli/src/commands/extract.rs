@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 use onnxsmith::{Error, ErrorKind, Model};
 use onnxsmith_graph::quote_name;
+use onnxsmith_tensor::files::is_same_file;
 
 use super::Outcome;
 use crate::console::Console;
@@ -55,7 +56,7 @@ pub(crate) fn extract(arguments: &Extract, console: &Console) -> Outcome {
 
 /// Unlike a repaired model, a part is no replacement for the whole.
 pub(super) fn spare_the_model(model: &Path, output: &Path) -> Result<(), Error> {
-    match output.canonicalize().is_ok_and(|real| model.canonicalize().is_ok_and(|it| it == real)) {
+    match is_same_file(output, model) {
         true => Err(Error::new(
             ErrorKind::Usage,
             format!("{} is the model itself, which would be lost", output.display()),

@@ -193,7 +193,7 @@ fn unknowable(graph: &Graph) -> HashSet<ValueId> {
     let mut values = HashSet::new();
     for id in graph.nodes(BodyId::MAIN) {
         let mut nodes = graph[id].bodies().flat_map(|body| graph.nodes_within(body)).chain([id]);
-        if nodes.any(|node| is_random(&graph[node]) || Call::read(&graph[node]).is_err())
+        if nodes.any(|node| is_random(graph, &graph[node]) || Call::read(&graph[node]).is_err())
             || graph.reads(id).iter().any(|value| values.contains(value))
         {
             values.extend(graph[id].outputs.iter().flatten());

@@ -91,7 +91,7 @@ fn doubtful_bodies(
 /// A random node draws by the name of its output. If those differ, they draw by their turn.
 fn share_streams(graphs: [&mut Graph; 2]) -> Option<String> {
     let survey = |graph: &Graph| {
-        let nodes = nodes_where(graph, is_random);
+        let nodes = nodes_where(graph, |node| is_random(graph, node));
         let names: BTreeSet<_> =
             nodes.iter().filter_map(|&id| Some(graph[graph[id].output(0)?].name.clone())).collect();
         let mut kinds: Vec<_> =

@@ -2,23 +2,16 @@
 
 use onnxsmith_graph::{BodyId, Graph, Node};
 use onnxsmith_ops::interpreter::describe_node;
-use onnxsmith_ops::{Facts, FaultKind};
+use onnxsmith_ops::{Call, Facts, FaultKind};
 use onnxsmith_repair::check_structure;
 use onnxsmith_rewrite::Diagnostic;
 
+use super::classes::constant;
 use crate::{Model, functions};
 
-const RANDOM_OPERATORS: &[&str] = &[
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-];
-
-pub(super) fn is_random(node: &Node) -> bool {
-    RANDOM_OPERATORS.iter().any(|name| node.is(name))
+pub(super) fn is_random(graph: &Graph, node: &Node) -> bool {
+    let trains = node.input(2).filter(|_| node.is("Dropout")).and_then(|it| constant(graph, it));
+    Call::may_draw(node) && trains.is_none_or(|it| it.as_slice::<bool>() != Ok(&[false]))
 }
 
 pub(super) struct Side {

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use onnxsmith_ops::Facts;
 use onnxsmith_repair::{annotations, first_writable_opset};
+use onnxsmith_tensor::files::is_same_file;
 
 use crate::deliver::deliver;
 use crate::embedding::Sample;
@@ -74,7 +75,7 @@ pub fn import_file(
     options: &Options,
 ) -> Result<Report, Error> {
     let output = output.as_ref();
-    if output.canonicalize().is_ok_and(|it| source.path.canonicalize().is_ok_and(|own| own == it)) {
+    if is_same_file(output, &source.path) {
         return Err(Error::usage(format!(
             "{} is the model that is imported, and would be lost",
             output.display()

@@ -126,7 +126,7 @@ impl Dissolver<'_, '_> {
         }
         let reading = Reading::of(&node, |value| self.b.fact(value));
         ensure!(
-            !safety::is_random(&node, &reading),
+            !onnxsmith_ops::Call::may_draw(&node),
             Unsupported,
             "its {} would draw other numbers",
             node.op_type

@@ -8,14 +8,6 @@ use onnxsmith_ops::operators::{
 use onnxsmith_ops::{Builder, Call, Dim, Fact, Operands, Reading, Result, ensure, fault};
 use onnxsmith_tensor::DType;
 
-pub(super) fn is_random(node: &Node, reading: &Reading) -> bool {
-    let trains = reading.call.as_ref().is_some_and(|call| !call.operator.may_fold());
-    node.op_type.starts_with("Random")
-        || node.is("Bernoulli")
-        || node.is("Multinomial")
-        || node.is("Dropout") && trains
-}
-
 /// Says why the node might fail.
 pub(super) fn check(node: &Node, reading: &Reading, b: &Builder) -> Result<()> {
     if let Some(fault) = &reading.fault {

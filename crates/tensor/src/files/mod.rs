@@ -38,3 +38,8 @@ pub fn describe_io(error: io::Error) -> String {
         _ => error.to_string().split(" (os error").next().unwrap_or_default().to_owned(),
     }
 }
+
+/// Whether both paths lead to one existing file.
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
