@@ -25,8 +25,8 @@ pub use about::About;
 pub use attribute::{Attribute, AttributeValue};
 pub use extra::Extra;
 pub use files::{
-    DatumKind, ReadError, Staged, WriteError, are_same_bytes, encode_datum, encode_tensor,
-    load_file, mistaken_file, read_datum, read_tensor, release_mapped,
+    DatumKind, ReadError, Rope, Spill, Staged, WriteError, are_same_bytes, encode_datum,
+    encode_tensor, load_file, mistaken_file, read_datum, read_tensor, release, release_mapped,
 };
 pub use flaws::is_utf8;
 pub use graph::{Body, BodyId, Graph, Node, NodeId, Origin, Port, Use, Value, ValueId};

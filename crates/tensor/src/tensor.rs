@@ -185,18 +185,22 @@ impl Tensor {
         Ok(Tensor { dtype: self.dtype, shape: shape.to_vec(), storage: Arc::clone(&self.storage) })
     }
 
-    /// The same bytes as elements of another type.
+    /// Like [`Tensor::bytes`], for a holder that outlives this tensor. Nothing is copied.
     #[doc(hidden)]
-    pub fn reinterpret(&self, to: DType, shape: &[usize]) -> Result<Tensor, TensorError> {
+    pub fn shared_bytes(&self) -> Bytes {
         struct Owner(Tensor);
         impl AsRef<[u8]> for Owner {
             fn as_ref(&self) -> &[u8] {
                 self.0.bytes().unwrap_or_default()
             }
         }
-        let bytes =
-            self.storage.raw.clone().unwrap_or_else(|| Bytes::from_owner(Owner(self.clone())));
-        Tensor::from_bytes(to, shape, bytes)
+        self.storage.raw.clone().unwrap_or_else(|| Bytes::from_owner(Owner(self.clone())))
+    }
+
+    /// The same bytes as elements of another type.
+    #[doc(hidden)]
+    pub fn reinterpret(&self, to: DType, shape: &[usize]) -> Result<Tensor, TensorError> {
+        Tensor::from_bytes(to, shape, self.shared_bytes())
     }
 
     /// The elements converted to another real type, as by ONNX's Cast.

@@ -107,7 +107,7 @@ fn an_unfinished_write_changes_nothing() {
     fs::write(&path, "old").unwrap();
     AtomicFile::create(&path).unwrap().write_all(&[0; 100_000]).unwrap();
     let create = || AtomicFile::create(&path).unwrap();
-    assert!(create().commit_for(&create()).is_err());
+    assert!(create().commit_new().is_err());
     assert_eq!(fs::read(&path).unwrap(), b"old");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }

@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
+use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId, release};
 use onnxsmith_ops::interpreter::{Values, look_up};
 use onnxsmith_tensor::{DType, Datum, Tensor};
 
@@ -148,6 +148,8 @@ impl Search<'_> {
                 failed = Some(id);
                 break;
             };
+            let weights = graph[id].inputs.iter().flatten().flat_map(|&it| &graph[it].initializer);
+            weights.filter_map(|it| it.tensor().ok()).for_each(release);
             for (index, (value, mut datum)) in graph[id].outputs.iter().zip(outputs).enumerate() {
                 let Some(value) = *value else { continue };
                 let found = varying.contains(&value).then(|| {

@@ -40,7 +40,7 @@ impl Text<'_> {
     fn file(&self, name: &str, text: &str) -> File {
         let prefix = &self.style.prefix;
         let text = text.replace('$', prefix).replace('@', &prefix.to_ascii_uppercase());
-        File { name: name.to_owned(), bytes: text.into_bytes() }
+        File::new(name, text.into_bytes())
     }
 
     /// Each with whether it is an input.

@@ -21,14 +21,14 @@ use onnxsmith_ops::{Call, Fact, Operands, Result, Written, fault};
 use onnxsmith_rewrite::Profile;
 use onnxsmith_tensor::DType;
 
-use crate::{File, Refusal};
+use crate::{File, Refusal, fact_of};
 use arena::Arena;
 use program::{Home, Program};
 use view::{Source, View, row_major};
 use weights::Weights;
 
 /// Compilers need about a hundred times as much memory for the text.
-const MOST_EMBEDDED_BYTES: usize = 128 << 20;
+const MOST_EMBEDDED_BYTES: u64 = 128 << 20;
 
 #[derive(Clone)]
 pub struct Style {
@@ -77,33 +77,32 @@ pub fn profile() -> Profile {
 /// Prints the node into the void.
 fn judge(written: &Written) -> Result<()> {
     let (node, call) = (written.node, Call::read(written.node)?);
-    let fact_of = |value| {
-        let place = node.inputs.iter().position(|input| *input == Some(value));
-        written.inputs[place.expect("an operand is one of the node's inputs")]
-    };
     // What is wrong with these is the open shape, which is reported where it arises.
     let is_source = node.is("ConstantOfShape") || node.is("Range");
     if is_source && written.outputs.iter().any(|fact| fact.fixed_shape().is_none()) {
         return Ok(());
     }
-    call.with_facts(fact_of, |facts| {
-        nodes::check(&call, &node.op_type, facts)?;
-        let stand_in = |fact: &Fact| match fact.tensor() {
-            Some(tensor) => Some(View::from(tensor.clone())),
-            None => {
-                let (dtype, shape) = nodes::fixed(fact).ok()?;
-                Some(View::dense(Source::Buffer(0), dtype, &shape, &row_major(shape.len())))
+    call.with_facts(
+        |value| fact_of(written, value),
+        |facts| {
+            nodes::check(&call, &node.op_type, facts)?;
+            let stand_in = |fact: &Fact| match fact.tensor() {
+                Some(tensor) => Some(View::from(tensor.clone())),
+                None => {
+                    let (dtype, shape) = nodes::fixed(fact).ok()?;
+                    Some(View::dense(Source::Buffer(0), dtype, &shape, &row_major(shape.len())))
+                }
+            };
+            let inputs = Operands(facts.0.iter().map(|fact| stand_in((*fact)?)).collect());
+            // An open shape is reported where it arises.
+            if inputs.iter().count() < facts.iter().count() {
+                return Ok(());
             }
-        };
-        let inputs = Operands(facts.0.iter().map(|fact| stand_in((*fact)?)).collect());
-        // An open shape is reported where it arises.
-        if inputs.iter().count() < facts.iter().count() {
-            return Ok(());
-        }
-        let mut program = Program::default();
-        program.is_dry = true;
-        nodes::print(&mut program, &call, &node.op_type, &inputs).map(drop)
-    })
+            let mut program = Program::default();
+            program.is_dry = true;
+            nodes::print(&mut program, &call, &node.op_type, &inputs).map(drop)
+        },
+    )
 }
 
 /// The graph must be lowered for `profile`.
@@ -121,7 +120,7 @@ pub fn print(graph: &Graph, style: &Style) -> Result<Code, Vec<Refusal>> {
         files::Text { graph, style, translation: &translation, arena: &arena, weights: &weights };
     let (mut files, driver) = (vec![text.header(), text.source()], text.driver());
     if !style.embeds {
-        files.push(File { name: "model.weights".to_owned(), bytes: weights.file });
+        files.push(File::new("model.weights", weights.file));
     }
     let place = |(&value, view): (&ValueId, &View)| match view.source {
         Source::Buffer(buffer) if matches!(program.buffers[buffer].home, Home::Arena) => {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use onnxsmith_graph::NodeId;
+use onnxsmith_graph::{NodeId, Rope, Spill, are_same_bytes};
 use onnxsmith_tensor::{DType, Tensor};
 
 use super::routine::Routine;
@@ -26,6 +26,7 @@ pub(super) struct Program {
     function_names: HashMap<String, String>,
     names: Names,
     constants: HashMap<(DType, [u64; 2]), Vec<usize>>,
+    spill: Spill,
 }
 
 #[derive(Default)]
@@ -156,13 +157,18 @@ impl Program {
 
     /// Equal constants are stored once.
     fn weight(&mut self, tensor: &Tensor, role: &str) -> usize {
-        let key = (tensor.dtype(), checksum(tensor.bytes().unwrap_or_default()));
-        let is_same = |buffer: &&usize| matches!(&self.buffers[**buffer].home, Home::Weights(it) if it.bytes() == tensor.bytes());
+        let bytes = tensor.shared_bytes();
+        let key = (tensor.dtype(), checksum(&Rope::from_iter([bytes.clone()])));
+        let is_same = |buffer: &&usize| match &self.buffers[**buffer].home {
+            Home::Weights(other) => are_same_bytes(&other.shared_bytes(), &bytes),
+            _ => false,
+        };
         if let Some(&buffer) = self.constants.get(&key).into_iter().flatten().find(is_same) {
             return buffer;
         }
         let name = self.name("w", &format!("{}_{role}", self.subject.result));
-        let buffer = self.add_buffer(name, Home::Weights(tensor.clone()), key.0, tensor.len());
+        let home = Home::Weights(self.spill.keep(tensor.clone()));
+        let buffer = self.add_buffer(name, home, key.0, tensor.len());
         self.constants.entry(key).or_default().push(buffer);
         buffer
     }

@@ -1,5 +1,6 @@
 //! Where a tensor's elements lie. Changing a view prints no code.
 
+use onnxsmith_graph::release;
 use onnxsmith_ops::Fact;
 use onnxsmith_tensor::{DType, Tensor};
 
@@ -170,6 +171,7 @@ impl View {
         let Source::Constant(tensor) = &self.source else { return None };
         let bytes = tensor.bytes().filter(|_| self.len() <= tensor.len())?;
         let stored = self.permuted(order).read_from(bytes)?;
+        release(tensor);
         Some(View::dense(Source::Constant(stored), self.dtype, &self.shape, order))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{BodyId, Graph, Node, NodeId, ValueId};
+use onnxsmith_graph::{BodyId, Graph, Node, NodeId, Spill, ValueId, release};
 use onnxsmith_ops::operators::{self as op, Cell, Direction};
 use onnxsmith_ops::{Call, Fact, Facts, Operands, Result};
 use onnxsmith_tensor::Tensor;
@@ -46,7 +46,7 @@ pub(super) struct Layers {
 
 impl Layers {
     pub(super) fn find(graph: &Graph, facts: &Facts, weight_names: &HashSet<String>) -> Layers {
-        let mut found = Layers::default();
+        let (mut found, mut spill) = (Layers::default(), Spill::default());
         for id in graph.nodes_within(BodyId::MAIN) {
             let Ok(call) = Call::read(&graph[id]) else { continue };
             let mut finder = Finder {
@@ -56,6 +56,7 @@ impl Layers {
                 node: &graph[id],
                 call: &call,
                 absorbed: Vec::new(),
+                spill: &mut spill,
             };
             if let Some(layer) =
                 call.with_facts(|value| &facts[value], |inputs| finder.layer(inputs))
@@ -83,6 +84,7 @@ struct Finder<'a> {
     node: &'a Node,
     call: &'a Call,
     absorbed: Vec<NodeId>,
+    spill: &'a mut Spill,
 }
 
 type Inputs<'a> = Operands<&'a Fact>;
@@ -194,7 +196,9 @@ impl Finder<'_> {
         }
         let mut weight = self.own(matrix).filter(|it| it.is_parameter && it.tensor.rank() == 2)?;
         if !has_rows {
-            weight.tensor = op::Transpose::swapping(2, 0, 1).apply(&weight.tensor).ok()?;
+            let turned = op::Transpose::swapping(2, 0, 1).apply(&weight.tensor.for_one_use());
+            release(&weight.tensor);
+            weight.tensor = self.spill.keep(turned.ok()?);
         }
         let (rows, columns) = (weight.tensor.shape()[0], weight.tensor.shape()[1]);
         if let (None, Some((id, addend))) = (&bias, self.bias_after(rows)) {

@@ -21,7 +21,7 @@ use onnxsmith_ops::{Call, Result, Written};
 use onnxsmith_rewrite::Profile;
 use onnxsmith_tensor::Tensor;
 
-use crate::{File, Refusal};
+use crate::{File, Refusal, fact_of};
 pub use naming::is_class_name;
 use script::Script;
 use term::{Term, Value};
@@ -69,15 +69,11 @@ pub fn profile() -> Profile {
 /// Prints the node into the void.
 fn judge(written: &Written) -> Result<()> {
     let (node, call) = (written.node, Call::read(written.node)?);
-    let fact_of = |value| {
-        let place = node.inputs.iter().position(|input| *input == Some(value));
-        written.inputs[place.expect("an operand is one of the node's inputs")]
-    };
     let stand_in = |fact: &&onnxsmith_ops::Fact| {
         let term = fact.tensor().cloned().map_or(Term::Code("x".to_owned()), Term::Constant);
         Value { term, fact: (*fact).clone() }
     };
-    let inputs = call.with_facts(fact_of, |facts| facts.map(stand_in));
+    let inputs = call.with_facts(|value| fact_of(written, value), |facts| facts.map(stand_in));
     let job = nodes::Job { script: &Script::default(), node, inputs, outputs: written.outputs };
     match node.bodies().next() {
         Some(_) => control::check(&call, &job),

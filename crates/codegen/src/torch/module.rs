@@ -1,6 +1,6 @@
 //! The text of `model.py` around the statements.
 
-use onnxsmith_graph::{Graph, ValueId};
+use onnxsmith_graph::{Graph, Rope, ValueId};
 use onnxsmith_ops::{Container, Fact, Facts, Result, fault};
 use onnxsmith_tensor::files::encode_safetensors;
 
@@ -73,10 +73,7 @@ pub(super) fn files(graph: &Graph, style: &Style, translation: Translation) -> R
         imports(&code),
     );
     let stored = encode_safetensors(&weights).map_err(|cause| fault!(Unsupported, "{cause}"))?;
-    Ok([
-        File { name: "model.py".to_owned(), bytes: text.into_bytes() },
-        File { name: WEIGHTS.to_owned(), bytes: stored },
-    ])
+    Ok([File::new("model.py", text.into_bytes()), File::new(WEIGHTS, Rope::from_iter(stored))])
 }
 
 pub(super) fn listing(graph: &Graph, style: &Style, translation: Translation) -> Listing {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{Graph, Use, ValueId};
+use onnxsmith_graph::{Graph, Use, ValueId, release};
 use onnxsmith_ops::{Call, Result, operators as op};
 use onnxsmith_tensor::Tensor;
 
@@ -42,8 +42,12 @@ fn has_trainable_form(tensor: &Tensor) -> bool {
 
 fn can_be_trained(graph: &Graph, value: ValueId, tensor: &Tensor) -> bool {
     // A mask's infinities would turn into NaN under weight decay.
-    let is_finite =
-        || tensor.as_slice::<f32>().map_or(true, |it| it.iter().all(|x| x.abs() < f32::MAX));
+    let is_finite = || {
+        let elements = tensor.read_once::<f32>().unwrap_or_default();
+        let is_finite = elements.iter().all(|x| x.abs() < f32::MAX);
+        release(tensor);
+        is_finite
+    };
     has_trainable_form(tensor)
         && !graph[value].uses.iter().any(|place| is_setting(graph, place))
         && is_finite()

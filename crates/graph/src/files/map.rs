@@ -6,15 +6,13 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bytes::Bytes;
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapOptions};
+use onnxsmith_tensor::Tensor;
 
 /// A process may hold only so many maps, and some models have a file for each tensor.
 const SMALLEST_MAPPED: u64 = 64 * 1024;
 /// Protobuf's limit. It ends the reading of an endless stream.
 const LONGEST_STREAM: u64 = 1 << 31;
-
-/// So much of a large file is in memory while it is copied or compared.
-pub(crate) const PIECE: usize = 1 << 24;
 
 static MAPS: Mutex<Vec<Weak<Mmap>>> = Mutex::new(Vec::new());
 
@@ -26,14 +24,22 @@ impl AsRef<[u8]> for Shared {
     }
 }
 
-/// If the bytes lie in a mapped file, gives their memory back until they are next read.
-pub fn release_mapped(bytes: &[u8]) {
+/// A short run is not worth the search.
+fn map_of(bytes: &[u8]) -> Option<Arc<Mmap>> {
     if (bytes.len() as u64) < SMALLEST_MAPPED {
-        return;
+        return None;
     }
     let maps = MAPS.lock().unwrap_or_else(PoisonError::into_inner);
-    let holds = |map: &Arc<Mmap>| map.as_ptr_range().contains(&bytes.as_ptr());
-    let Some(map) = maps.iter().filter_map(Weak::upgrade).find(holds) else { return };
+    maps.iter().filter_map(Weak::upgrade).find(|map| map.as_ptr_range().contains(&bytes.as_ptr()))
+}
+
+pub(super) fn is_mapped(bytes: &[u8]) -> bool {
+    map_of(bytes).is_some()
+}
+
+/// If the bytes lie in a mapped file, gives their memory back until they are next read.
+pub fn release_mapped(bytes: &[u8]) {
+    let Some(map) = map_of(bytes) else { return };
     let offset = bytes.as_ptr().addr() - map.as_ptr().addr();
     #[cfg(unix)]
     #[allow(unsafe_code)]
@@ -45,6 +51,16 @@ pub fn release_mapped(bytes: &[u8]) {
     let _ = offset;
 }
 
+/// Like [`release_mapped`], for a weight that has been read and is not needed for now.
+pub fn release(tensor: &Tensor) {
+    tensor.bytes().into_iter().for_each(release_mapped);
+}
+
+/// One piece of a large file is in memory while it is copied or compared.
+pub(super) fn pieces(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.chunks(1 << 24)
+}
+
 /// Compares without keeping either in memory.
 pub fn are_same_bytes(a: &[u8], b: &[u8]) -> bool {
     let are_same = |(a, b)| {
@@ -52,7 +68,18 @@ pub fn are_same_bytes(a: &[u8], b: &[u8]) -> bool {
         [a, b].into_iter().for_each(release_mapped);
         are_same
     };
-    a.len() == b.len() && a.chunks(PIECE).zip(b.chunks(PIECE)).all(are_same)
+    a.len() == b.len() && pieces(a).zip(pieces(b)).all(are_same)
+}
+
+pub(super) fn map(file: &File, part: &MmapOptions) -> io::Result<Bytes> {
+    // SAFETY: The map is read-only, and this crate replaces files by renaming, which leaves a map
+    // intact. That no other program rewrites the file meanwhile is a documented condition.
+    #[allow(unsafe_code)]
+    let map = Arc::new(unsafe { part.map(file) }?);
+    let mut maps = MAPS.lock().unwrap_or_else(PoisonError::into_inner);
+    maps.retain(|map| map.strong_count() > 0);
+    maps.push(Arc::downgrade(&map));
+    Ok(Bytes::from_owner(Shared(map)))
 }
 
 pub fn load(path: &Path) -> io::Result<Bytes> {
@@ -61,17 +88,11 @@ pub fn load(path: &Path) -> io::Result<Bytes> {
     }
     let file = File::open(path)?;
     let metadata = file.metadata()?;
-    if metadata.is_file() && metadata.len() >= SMALLEST_MAPPED {
-        // SAFETY: The map is read-only, and this crate replaces files by renaming, which leaves a
-        // map intact. That no other program rewrites the file meanwhile is a documented condition.
-        #[allow(unsafe_code)]
-        if let Ok(map) = unsafe { Mmap::map(&file) } {
-            let map = Arc::new(map);
-            let mut maps = MAPS.lock().unwrap_or_else(PoisonError::into_inner);
-            maps.retain(|map| map.strong_count() > 0);
-            maps.push(Arc::downgrade(&map));
-            return Ok(Bytes::from_owner(Shared(map)));
-        }
+    if metadata.is_file()
+        && metadata.len() >= SMALLEST_MAPPED
+        && let Ok(bytes) = map(&file, &MmapOptions::new())
+    {
+        return Ok(bytes);
     }
     let limit = LONGEST_STREAM.max(metadata.len() + 1);
     let mut bytes = Vec::new();

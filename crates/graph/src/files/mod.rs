@@ -2,9 +2,11 @@
 
 mod datum;
 pub(crate) mod external;
-pub(crate) mod map;
+mod map;
 mod read;
+mod rope;
 mod sniff;
+mod spill;
 mod write;
 
 use std::fmt;
@@ -13,9 +15,11 @@ use std::path::{Path, PathBuf};
 use crate::proto::transcode::Spelling;
 
 pub use datum::{DatumKind, encode_datum, read_datum};
-pub use map::{are_same_bytes, load as load_file, release_mapped};
+pub use map::{are_same_bytes, load as load_file, release, release_mapped};
 pub use read::read_tensor;
+pub use rope::Rope;
 pub use sniff::mistaken_file;
+pub use spill::Spill;
 pub use write::{Staged, encode_tensor};
 
 macro_rules! errors {

@@ -25,7 +25,7 @@ impl Model {
         let path = path.as_ref();
         read_file(path, |file| {
             let mut own = Vec::with_capacity(file.len());
-            for piece in file.chunks(map::PIECE) {
+            for piece in map::pieces(file) {
                 own.extend_from_slice(piece);
                 map::release_mapped(piece);
             }

@@ -8,10 +8,10 @@ use onnxsmith_ambient::progress;
 use onnxsmith_tensor::Tensor;
 use onnxsmith_tensor::files::{AtomicFile, describe_io};
 
-use super::{Format, WriteError, map};
+use super::{Format, Rope, WriteError, map};
 use crate::proto::encode;
 use crate::proto::encode_tensor::{Weights, from_elements};
-use crate::proto::message::{Message, Rope};
+use crate::proto::message::Message;
 use crate::{Model, text};
 
 /// The longest message that protobuf's libraries read.
@@ -82,7 +82,7 @@ impl Staged {
         let committed = match self.weights {
             None => self.file.commit(),
             Some((path, weights)) => weights
-                .commit_for(&self.file)
+                .commit_new()
                 .and_then(|()| self.file.commit().inspect_err(|_| drop(fs::remove_file(path)))),
         };
         committed.map_err(|error| WriteError { path: Some(self.path), cause: describe_io(error) })
@@ -95,7 +95,7 @@ fn stage_single(
 ) -> io::Result<Staged> {
     let mut file = AtomicFile::create(path)?;
     fill(&mut file)?;
-    file.flush()?;
+    file.complete()?;
     Ok(Staged { path: path.to_owned(), file, weights: None })
 }
 
@@ -113,7 +113,7 @@ fn stage(model: &Model, path: &Path, limit: u64) -> Result<Staged, String> {
     if is_oversized {
         (encoded, weights) = encode(1, true)?;
     }
-    if weights.len() == 0 {
+    if weights.is_empty() {
         let encoded = within(limit, encoded)?;
         return stage_single(path, |file| encoded.write_to(file)).map_err(describe_io);
     }
@@ -160,12 +160,12 @@ fn stage_pair(
     let stays = path.canonicalize().is_ok_and(|real| real.parent() == Some(&folder));
     let mut file = if stays { AtomicFile::create(path) } else { AtomicFile::replacing(path) }?;
     model.write_to(&mut file)?;
-    file.flush()?;
+    file.complete()?;
     let mut staged = Staged { path: path.to_owned(), file, weights: None };
     if !holds(weights_path, weights) {
         let mut file = AtomicFile::replacing(weights_path)?;
         weights.write_to(&mut file)?;
-        file.flush()?;
+        file.complete_for(&staged.file)?;
         staged.weights = Some((weights_path.to_owned(), file));
     }
     Ok(staged)

@@ -1,12 +1,12 @@
 //! From a [`Model`] to a `ModelProto`.
 
 use super::encode_tensor::{self, Weights};
-use super::message::{Message, Rope};
+use super::message::Message;
 use super::schema::{Kind, attribute, function, graph, model, node, opset, value_info};
 use super::types;
 use crate::{
-    Attribute, AttributeValue, BodyId, Function, Graph, Model, Node, OpsetImport, Port, ValueId,
-    quote_name,
+    Attribute, AttributeValue, BodyId, Function, Graph, Model, Node, OpsetImport, Port, Rope,
+    ValueId, quote_name,
 };
 
 type Result<T> = std::result::Result<T, String>;

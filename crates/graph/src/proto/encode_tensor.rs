@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use onnxsmith_tensor::{DType, Tensor, Text};
 
-use super::message::{Message, Rope};
+use super::message::Message;
 use super::schema::{EXTERNAL, entry, sparse_tensor, tensor};
 use crate::stored::Source;
-use crate::{Extra, StoredTensor};
+use crate::{Extra, Rope, StoredTensor};
 
 /// Smaller tensors stay in the model, where other tools' shape inference looks for them.
 const LARGE: usize = 1024;
@@ -42,22 +42,12 @@ impl Weights {
 
     /// Returns the offset.
     fn add(&mut self, bytes: &Bytes) -> u64 {
-        static ZEROS: [u8; PAGE] = [0; PAGE];
         *self.offsets.entry((bytes.as_ptr().addr(), bytes.len())).or_insert_with(|| {
             let alignment = if bytes.len() < PAGE { CACHE_LINE } else { PAGE };
-            let offset = self.data.len().next_multiple_of(alignment as u64);
-            self.data.push(&Bytes::from_static(&ZEROS[..(offset - self.data.len()) as usize]));
+            let offset = self.data.align(alignment);
             self.data.push(bytes);
             offset
         })
-    }
-}
-
-struct Elements(Tensor);
-
-impl AsRef<[u8]> for Elements {
-    fn as_ref(&self) -> &[u8] {
-        self.0.bytes().unwrap_or_default()
     }
 }
 
@@ -94,7 +84,7 @@ pub(crate) fn from_elements(
         message.bytes(tensor::STRING_DATA, text);
     }
     message.name(tensor::NAME, name);
-    let bytes = Bytes::from_owner(Elements(contents.clone()));
+    let bytes = contents.shared_bytes();
     if let Some(weights) = weights {
         let (offset, length) = (weights.add(&bytes).to_string(), bytes.len().to_string());
         for (key, value) in

@@ -1,51 +1,9 @@
 //! Protobuf's wire format: writing a message without copying the weights in it.
 
-use std::io::{self, Write};
-
 use bytes::Bytes;
 
 use super::wire::{BYTES, FIXED32, FIXED64, Field, Payload, VARINT, write_varint};
-use crate::files::map::{PIECE, release_mapped};
-use crate::{Extra, name};
-
-/// Bytes to be written. Long runs are shared with their source.
-#[derive(Default)]
-pub(crate) struct Rope {
-    chunks: Vec<Bytes>,
-    chunks_len: u64,
-    tail: Vec<u8>,
-}
-
-impl Rope {
-    pub(crate) fn len(&self) -> u64 {
-        self.chunks_len + self.tail.len() as u64
-    }
-
-    pub(crate) fn push(&mut self, bytes: &Bytes) {
-        const SHORTEST_SHARED: usize = 1024;
-        if bytes.len() < SHORTEST_SHARED {
-            return self.tail.extend_from_slice(bytes);
-        }
-        self.chunks_len = self.len() + bytes.len() as u64;
-        self.chunks.extend([std::mem::take(&mut self.tail).into(), bytes.clone()]);
-    }
-
-    pub(crate) fn parts(&self) -> impl Iterator<Item = &[u8]> {
-        self.chunks.iter().map(|chunk| &chunk[..]).chain([&self.tail[..]])
-    }
-
-    pub(crate) fn to_vec(&self) -> Vec<u8> {
-        self.parts().collect::<Vec<_>>().concat()
-    }
-
-    pub(crate) fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
-        for piece in self.parts().flat_map(|part| part.chunks(PIECE)) {
-            out.write_all(piece)?;
-            release_mapped(piece);
-        }
-        out.flush()
-    }
-}
+use crate::{Extra, Rope, name};
 
 /// A message being written, in rising order of field numbers as protobuf's libraries do.
 ///
@@ -140,8 +98,7 @@ impl<'a> Message<'a> {
     pub(crate) fn message(&mut self, number: u32, inner: Rope) {
         self.key(number, BYTES);
         write_varint(&mut self.out.tail, inner.len());
-        inner.chunks.iter().for_each(|chunk| self.out.push(chunk));
-        self.out.tail.extend(inner.tail);
+        self.out.append(inner);
     }
 
     pub(crate) fn finish(mut self) -> Rope {

@@ -6,11 +6,11 @@
 use bytes::Bytes;
 use onnxsmith_ambient::limits;
 
-use super::message::{Message, Rope};
+use super::message::Message;
 use super::schema::type_proto::{MAP, OPAQUE, OPTIONAL, SEQUENCE, SPARSE_TENSOR, TENSOR};
 use super::schema::{container, dim, map, shape, tensor_type};
 use super::wire::{Problem, WireError};
-use crate::{DeclaredDim, DeclaredSize, Extra, TensorType, Type, TypeKind};
+use crate::{DeclaredDim, DeclaredSize, Extra, Rope, TensorType, Type, TypeKind};
 
 const KINDS: [u32; 6] = [TENSOR, SEQUENCE, MAP, OPAQUE, SPARSE_TENSOR, OPTIONAL];
 

@@ -66,15 +66,15 @@ fn library(code: &Code, prefix: &str) -> Result<File, Failure> {
     let (bench, name) =
         (Bench::new()?, format!("{}{prefix}{}", consts::DLL_PREFIX, consts::DLL_SUFFIX));
     let mut sources = code.files.iter().filter(|file| !file.name.ends_with(".weights"));
-    sources.try_for_each(|file| bench.put(&file.name, &file.bytes))?;
+    sources.try_for_each(|file| bench.put(&file.name, &file.contents))?;
     bench.run(compiler(&bench, &["model.c"], &name).args(["-shared", "-fPIC"]))?;
-    Ok(File { bytes: bench.get(&name)?, name })
+    Ok(File::new(&name, bench.get(&name)?))
 }
 
 /// A failure is the code's only if the compiler can build an empty program that runs here.
 fn executable(code: &Code) -> Result<Bench, Failure> {
     let bench = Bench::new()?;
-    bench.put("probe.c", PROBE.as_bytes())?;
+    bench.put("probe.c", &Vec::from(PROBE).into())?;
     let probed = bench.run(&mut compiler(&bench, &["probe.c"], "probe"));
     probed.and_then(|()| bench.run(&mut Command::new(bench.path("probe")))).map_err(|failure| {
         let (Failure::Wrong(cause) | Failure::Untried(cause)) = failure;
@@ -83,7 +83,7 @@ fn executable(code: &Code) -> Result<Bench, Failure> {
     code.files
         .iter()
         .chain([&code.driver])
-        .try_for_each(|file| bench.put(&file.name, &file.bytes))?;
+        .try_for_each(|file| bench.put(&file.name, &file.contents))?;
     bench.run(&mut compiler(&bench, &["model.c", "main.c"], "model")).map(|()| bench)
 }
 
@@ -106,7 +106,7 @@ impl Executable<'_> {
         command.args((!self.style.embeds).then(|| bench.path("model.weights")));
         for (index, input) in inputs.iter().enumerate() {
             let name = format!("input_{index}");
-            bench.put(&name, input.as_tensor().and_then(Tensor::bytes).unwrap_or_default())?;
+            bench.put(&name, &input.as_tensor().map(Tensor::shared_bytes).into_iter().collect())?;
             command.arg(bench.path(name));
         }
         let names: Vec<_> = (0..results).map(|index| format!("output_{index}")).collect();

@@ -6,14 +6,14 @@ mod process;
 mod torch;
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use onnxsmith_codegen::{File, Refusal};
 use onnxsmith_graph::Graph;
 use onnxsmith_ops::Facts;
 use onnxsmith_rewrite::simplify::Kept;
-use onnxsmith_tensor::files::AtomicFile;
+use onnxsmith_tensor::files::{AtomicFile, describe_io};
 use onnxsmith_verify::{Failure, Program, verify_program};
 use serde::Serialize;
 
@@ -205,15 +205,15 @@ fn refused(graph: &Graph, refusals: Vec<Refusal>, mut report: Report) -> Error {
 /// No file is put in place before all are complete.
 fn write(folder: &Path, files: &[File]) -> Result<Vec<String>, Error> {
     let failed = |path: &Path, error: io::Error| {
-        Error::file(format!("cannot write {}: {error}", path.display()))
+        Error::file(format!("cannot write {}: {}", path.display(), describe_io(error)))
     };
     let is_new = !folder.exists();
     fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
     let stage = |file: &File| {
         let path = folder.join(&file.name);
         let written = AtomicFile::create(&path).and_then(|mut staged| {
-            staged.write_all(&file.bytes)?;
-            staged.flush().map(|()| staged)
+            file.contents.write_to(&mut staged)?;
+            staged.complete().map(|()| staged)
         });
         written.map_err(|error| failed(&path, error)).map(|staged| (staged, path))
     };

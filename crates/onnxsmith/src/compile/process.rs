@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use onnxsmith_graph::Rope;
 use onnxsmith_kernels::interrupt::checkpoint;
 use onnxsmith_verify::Failure;
 use tempfile::TempDir;
@@ -28,9 +29,9 @@ impl Bench {
         self.0.path().join(name)
     }
 
-    pub(super) fn put(&self, name: &str, bytes: &[u8]) -> Result<(), Failure> {
+    pub(super) fn put(&self, name: &str, contents: &Rope) -> Result<(), Failure> {
         let failed = |error| Failure::Untried(format!("cannot write a temporary file: {error}"));
-        fs::write(self.path(name), bytes).map_err(failed)
+        File::create(self.path(name)).and_then(|mut it| contents.write_to(&mut it)).map_err(failed)
     }
 
     pub(super) fn get(&self, name: &str) -> Result<Vec<u8>, Failure> {

@@ -57,8 +57,8 @@ impl<'a> Module<'a> {
         python: &Path,
     ) -> Result<Module<'a>, Failure> {
         let bench = Bench::new()?;
-        files.iter().try_for_each(|file| bench.put(&file.name, &file.bytes))?;
-        bench.put("driver.py", include_bytes!("torch_driver.py"))?;
+        files.iter().try_for_each(|file| bench.put(&file.name, &file.contents))?;
+        bench.put("driver.py", &Vec::from(include_bytes!("torch_driver.py")).into())?;
         let driver = Conversation::start(
             Command::new(python).arg(bench.path("driver.py")).arg(&style.class),
         )?;
@@ -79,8 +79,8 @@ impl<'a> Module<'a> {
                 stored.extend(items.map(|(index, item)| (format!("{key}.{index}"), item.clone())));
             }
         }
-        self.bench
-            .put("inputs.safetensors", &encode_safetensors(&stored).map_err(Failure::Untried)?)?;
+        let encoded = encode_safetensors(&stored).map_err(Failure::Untried)?;
+        self.bench.put("inputs.safetensors", &encoded.into_iter().collect())?;
         heed(self.driver.ask(module)?, "Python")?;
         let results = read_safetensors(&self.bench.path("outputs.safetensors"));
         Ok(results.map_err(|error| Failure::Untried(error.cause))?.into_iter().collect())
@@ -109,7 +109,7 @@ impl Program for Module<'_> {
                 torch::print(self.graph, &Style { trace: Trace::Values, ..self.style.clone() });
             let [text, _] =
                 traced.map_err(|_| Failure::Untried("the code cannot be traced".to_owned()))?;
-            self.bench.put("traced.py", &text.bytes)?;
+            self.bench.put("traced.py", &text.contents)?;
         }
         let stored = self.execute("traced", feed)?;
         let held = |value: ValueId| (value, unpack(&stored, &format!("v{}", value.index())));

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId, quote_name};
+use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId, quote_name, release};
 use onnxsmith_ops::Fact;
 use onnxsmith_verify::{Gap, Probe};
 use serde::Serialize;
@@ -136,11 +136,15 @@ pub(super) fn compare(
     pairs.extend(take_pairs(&mut left, false, |it| it.name));
     pairs.sort_by_key(|pair| pair.0);
 
-    let probes = pairs.iter().filter_map(|(_, a, b)| probe(a, b, tolerance)).collect();
-    let changed = pairs.iter().map(|(_, a, b)| change(Some(a), Some(b)));
+    let (mut changed, mut probes) = (Vec::new(), Vec::new());
+    for (_, a, b) in &pairs {
+        probes.extend(probe(a, b, tolerance));
+        changed.push(change(Some(a), Some(b)));
+        [&a.tensor, &b.tensor].into_iter().for_each(release);
+    }
     let lost = left[0].iter().flatten().map(|weight| change(Some(weight), None));
     let new = left[1].iter().flatten().map(|weight| change(None, Some(weight)));
-    (changed.chain(lost).chain(new).collect(), probes)
+    (changed.into_iter().chain(lost).chain(new).collect(), probes)
 }
 
 fn probe(a: &Weight, b: &Weight, tolerance: Option<f64>) -> Option<Probe> {

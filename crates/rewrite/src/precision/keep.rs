@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{BodyId, Graph, NodeId, Origin, ValueId};
+use onnxsmith_graph::{BodyId, Graph, NodeId, Origin, ValueId, release};
 use onnxsmith_ops::operators::{Binary, Cast, Reduce};
 use onnxsmith_ops::{Call, Facts};
 use onnxsmith_tensor::{DType, Tensor};
@@ -63,7 +63,9 @@ pub(super) struct Keeper<'a> {
 
 fn magnitude(tensor: &Tensor) -> f64 {
     let elements = tensor.read_once::<f32>().unwrap_or_default();
-    elements.iter().map(|x| x.abs()).filter(|x| x.is_finite()).fold(0.0, f32::max).into()
+    let largest = elements.iter().map(|x| x.abs()).filter(|x| x.is_finite()).fold(0.0, f32::max);
+    release(tensor);
+    largest.into()
 }
 
 fn is_tiny(magnitude: f64) -> bool {

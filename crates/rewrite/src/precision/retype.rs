@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use onnxsmith_graph::{
-    Annotation, Attribute, BodyId, Graph, Node, Origin, StoredTensor, TensorType, Use, ValueId,
+    Annotation, Attribute, BodyId, Graph, Node, Origin, Spill, StoredTensor, TensorType, Use,
+    ValueId, release,
 };
 use onnxsmith_ops::Facts;
 use onnxsmith_tensor::DType;
@@ -19,6 +20,7 @@ pub(super) fn retype(
     mut types: HashMap<ValueId, DType>,
     wanted: impl Fn(Use, DType) -> Option<DType>,
 ) {
+    let mut spill = Spill::default();
     for value in graph.values().collect::<Vec<_>>() {
         let Some(old) = facts[value].dtype else { continue };
         let own = types.get(&value).copied().unwrap_or(old);
@@ -28,7 +30,9 @@ pub(super) fn retype(
         let is_stored = graph[value].origin == Origin::Initializer
             || graph.producer(value).is_some_and(|node| graph[node].is("Constant"));
         let stored = facts[value].tensor().filter(|_| is_stored && !graph.is_output(value));
-        let stored = stored.and_then(|tensor| tensor.cast(dtype).ok()).map(StoredTensor::new);
+        let cast = stored.and_then(|tensor| tensor.cast(dtype).ok());
+        stored.into_iter().for_each(release);
+        let stored = cast.map(|tensor| StoredTensor::new(spill.keep(tensor)));
         let is_only_form = misfits.len() == graph[value].uses.len();
         let other = match stored {
             Some(stored) if is_only_form && graph.producer(value).is_none() => {

@@ -6,14 +6,22 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::draft;
+
 /// Dropping one before [`AtomicFile::commit`] leaves the destination as it was.
 pub struct AtomicFile {
     writer: BufWriter<File>,
-    /// Absent for a device or a pipe, which is written directly.
-    temporary: Option<TempPath>,
+    route: Route,
     destination: PathBuf,
     /// Whether a power cut could lose an older file. Only then is the disk waited for.
     needs_sync: bool,
+}
+
+enum Route {
+    /// A device or a pipe is written directly.
+    Direct,
+    /// The draft's name, if it has one yet.
+    Draft(Option<TempPath>),
 }
 
 impl AtomicFile {
@@ -31,17 +39,14 @@ impl AtomicFile {
             Ok(found) if found.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
             Ok(found) if !found.is_file() => {
                 let writer = BufWriter::new(File::options().write(true).open(path)?);
-                return Ok(AtomicFile { writer, temporary: None, destination, needs_sync: false });
+                let route = Route::Direct;
+                return Ok(AtomicFile { writer, route, destination, needs_sync: false });
             }
             Ok(found) => Some(found.permissions()).filter(|_| !path.is_symlink()),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(error),
         };
-        // Opened by hand, since a temporary file's usual permissions ignore the umask.
-        let (file, temporary) = tempfile::Builder::new()
-            .prefix(".onnxsmith-")
-            .make_in(Self::folder_of(path), |name| File::create_new(name))?
-            .into_parts();
+        let (file, name) = draft::create(Self::folder_of(path))?;
         if let Some(permissions) = existing {
             match file.set_permissions(permissions) {
                 // Some file systems have no permissions to keep.
@@ -51,7 +56,7 @@ impl AtomicFile {
             }
         }
         let (writer, needs_sync) = (BufWriter::new(file), path.symlink_metadata().is_ok());
-        Ok(AtomicFile { writer, temporary: Some(temporary), destination, needs_sync })
+        Ok(AtomicFile { writer, route: Route::Draft(name), destination, needs_sync })
     }
 
     /// The folder that holds `path`, which is `.` for a bare name.
@@ -59,32 +64,44 @@ impl AtomicFile {
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
     }
 
+    /// Does the slow part of a commit, so that files which belong together change at one moment.
+    pub fn complete(&mut self) -> io::Result<()> {
+        self.writer.flush()?;
+        if self.needs_sync { self.writer.get_ref().sync_all() } else { Ok(()) }
+    }
+
+    /// Like [`complete`](Self::complete), for a new file that `user` needs.
+    pub fn complete_for(&mut self, user: &AtomicFile) -> io::Result<()> {
+        self.needs_sync = user.needs_sync;
+        self.complete()
+    }
+
     /// Puts the file in place of the destination.
     pub fn commit(self) -> io::Result<()> {
         self.finish(|temporary, destination| temporary.persist(destination))
     }
 
-    /// Puts in place a file that `user` needs, and fails if the destination exists.
-    pub fn commit_for(mut self, user: &AtomicFile) -> io::Result<()> {
-        self.needs_sync = user.needs_sync;
+    /// Like [`commit`](Self::commit), but fails if the destination exists.
+    pub fn commit_new(self) -> io::Result<()> {
         self.finish(|temporary, destination| temporary.persist_noclobber(destination))
     }
 
     fn finish(
-        self,
+        mut self,
         rename: impl FnOnce(TempPath, &Path) -> Result<(), tempfile::PathPersistError>,
     ) -> io::Result<()> {
-        let file = self.writer.into_inner().map_err(io::IntoInnerError::into_error)?;
-        let Some(temporary) = self.temporary else { return Ok(()) };
-        if self.needs_sync {
-            file.sync_all()?;
-        }
-        drop(file);
+        self.complete()?;
+        let folder = Self::folder_of(&self.destination);
+        let temporary = match self.route {
+            Route::Direct => return Ok(()),
+            Route::Draft(Some(name)) => name,
+            Route::Draft(None) => draft::name(self.writer.get_ref(), folder)?,
+        };
+        drop(self.writer);
         rename(temporary, &self.destination).map_err(|failure| failure.error)?;
         if self.needs_sync {
             // The file is in place, and not every system can sync a folder.
-            let _ =
-                File::open(Self::folder_of(&self.destination)).and_then(|folder| folder.sync_all());
+            let _ = File::open(folder).and_then(|folder| folder.sync_all());
         }
         Ok(())
     }

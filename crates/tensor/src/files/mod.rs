@@ -1,6 +1,7 @@
 //! Tensor files, and writing any file without risk to the one it replaces.
 
 mod atomic;
+mod draft;
 mod npy;
 mod npz;
 mod safetensors;

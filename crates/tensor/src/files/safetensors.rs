@@ -1,8 +1,10 @@
 //! Reads and writes the `.safetensors` format.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
-use safetensors::tensor::TensorView;
+use bytes::Bytes;
+use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 
 use super::{FileError, describe_io};
@@ -48,16 +50,27 @@ pub fn read_safetensors(path: &Path) -> Result<Vec<(String, Tensor)>, FileError>
     read().map_err(|cause| FileError::new("read", path, cause))
 }
 
-/// The contents of a file with these tensors.
-pub fn encode_safetensors(tensors: &[(String, Tensor)]) -> Result<Vec<u8>, String> {
-    let views = tensors.iter().map(|(name, tensor)| {
-        let dtype = TYPES.iter().find(|it| it.1 == tensor.dtype());
-        let (&(dtype, _), bytes) = dtype
-            .zip(tensor.bytes())
-            .ok_or_else(|| format!("safetensors has no type for {}", tensor.dtype()))?;
-        let view = TensorView::new(dtype, tensor.shape().to_vec(), bytes);
-        Ok((name, view.map_err(|error| format!("{name:?}: {error}"))?))
+/// The contents of a file with these tensors, in pieces that share their elements.
+pub fn encode_safetensors(tensors: &[(String, Tensor)]) -> Result<Vec<Bytes>, String> {
+    let typed = tensors.iter().map(|(name, tensor)| {
+        let found = TYPES.iter().find(|it| it.1 == tensor.dtype());
+        let lacks = || format!("safetensors has no type for {}", tensor.dtype());
+        Ok((found.ok_or_else(lacks)?.0, name, tensor))
     });
-    let views = views.collect::<Result<Vec<_>, String>>()?;
-    safetensors::serialize(views, None).map_err(|error| error.to_string())
+    let mut typed = typed.collect::<Result<Vec<_>, String>>()?;
+    // With the widest first, each tensor is aligned.
+    typed.sort_by_key(|&(dtype, name, _)| (Reverse(dtype.bitsize()), name));
+    let (mut entries, mut pieces, mut end) = (Vec::new(), Vec::new(), 0);
+    for (dtype, name, tensor) in typed {
+        let (bytes, shape) = (tensor.shared_bytes(), tensor.shape().to_vec());
+        let data_offsets = (end, end + bytes.len());
+        entries.push((name.clone(), TensorInfo { dtype, shape, data_offsets }));
+        end = data_offsets.1;
+        pieces.push(bytes);
+    }
+    let metadata = Metadata::new(None, entries).map_err(|error| error.to_string())?;
+    let mut header = serde_json::to_vec(&metadata).map_err(|error| error.to_string())?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    pieces.insert(0, [&(header.len() as u64).to_le_bytes(), &header[..]].concat().into());
+    Ok(pieces)
 }

@@ -1,5 +1,6 @@
 //! The operands of `ox_product` and `ox_depthwise`.
 
+use onnxsmith_graph::release;
 use onnxsmith_kernels::Activation;
 
 use super::super::scalar::list;
@@ -74,6 +75,7 @@ pub(super) fn packed_now(matrices: &View, scale: Option<&[f32]>) -> Option<View>
             }
         }
     }
+    release(tensor);
     Some(Tensor::new(&[stack, padded * depth], panels).ok()?.into())
 }
 
