@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use onnxsmith_tensor::DType;
 
-use crate::proto::elements::{self, is_external};
+use crate::proto::elements::{self, SEGMENTED, is_external};
 use crate::proto::schema::{
     KINDS, Kind, attribute, entry, function, graph, model, node, sparse_tensor, tensor, type_proto,
 };
+use crate::proto::sparse::TOO_SPARSE;
 use crate::proto::wire::Field;
 use crate::stored::Source;
 use crate::{Attribute, Extra, Function, Model, StoredTensor, Type, ValueId, name};
@@ -44,7 +45,8 @@ impl StoredTensor {
 
     /// Whether the tensor may be valid, although [`tensor`](Self::tensor) cannot give it.
     pub fn is_beyond_limits(&self) -> bool {
-        self.tensor().is_err_and(|cause| cause.contains("not supported"))
+        self.tensor()
+            .is_err_and(|cause| cause.ends_with(SEGMENTED) || cause.starts_with(TOO_SPARSE))
     }
 
     /// How the way in which a readable tensor is stored breaks the standard.

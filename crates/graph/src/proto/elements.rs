@@ -6,6 +6,8 @@ use super::schema::{EXTERNAL, tensor};
 use crate::Extra;
 use crate::files::external::WeightFiles;
 
+pub(crate) const SEGMENTED: &str = "tensors that are stored in segments are not supported";
+
 pub(crate) fn is_external(fields: &Extra) -> bool {
     fields.int(tensor::DATA_LOCATION) == Some(EXTERNAL)
 }
@@ -39,7 +41,7 @@ pub(crate) fn decode(fields: &Extra, files: &WeightFiles) -> Result<Tensor, Stri
         Some(code) => DType::from_code(code).ok_or(format!("element type {code} is unknown"))?,
     };
     if fields.has(tensor::SEGMENT) {
-        return Err("tensors that are stored in segments are not supported".into());
+        return Err(SEGMENTED.into());
     }
     let shape = shape(fields, tensor::DIMS)?;
     let too_large = || TensorError::TooLarge(shape.clone()).to_string();

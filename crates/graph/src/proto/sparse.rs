@@ -10,6 +10,7 @@ use crate::files::external::WeightFiles;
 
 /// The dense form may have so many elements for each stored one, beyond its limit.
 const MOST_GROWTH: usize = 1 << 10;
+pub(crate) const TOO_SPARSE: &str = "so sparse a tensor is not supported";
 
 pub(crate) fn is_external(fields: &Extra) -> bool {
     let external = |part| Extra::open(fields.list(part)).is_ok_and(|p| elements::is_external(&p));
@@ -26,10 +27,7 @@ pub(crate) fn densify(fields: &Extra, files: &WeightFiles) -> Result<Tensor, Str
     let most =
         values.len().saturating_mul(MOST_GROWTH).saturating_add(limits::SPARSE_ELEMENTS.get());
     let count = element_count(&shape).filter(|&count| count <= most).ok_or_else(|| {
-        format!(
-            "so sparse a tensor is not supported: when dense it passes {}",
-            limits::SPARSE_ELEMENTS.at(most)
-        )
+        format!("{TOO_SPARSE}: when dense it passes {}", limits::SPARSE_ELEMENTS.at(most))
     })?;
     let positions = match values.is_empty() {
         true => Vec::new(),
