@@ -62,7 +62,6 @@ struct Driver<'a> {
     rules: &'a [&'a Rule],
     goal: &'a Goal<'a>,
     pass: Pass,
-
     patches_left: usize,
     /// The last rule that changed something in this sweep.
     last_rule: Option<&'static str>,
@@ -137,11 +136,13 @@ impl Driver<'_> {
         reading
     }
 
-    /// The patch of the first rule that finds something. Without one, what is wrong is noted.
+    /// The first patch that a rule offers. Without one, what is wrong is noted.
+    ///
+    /// An error that cannot be mended hides the node from the later rules, and a warning does not.
     fn find_patch(&mut self, id: NodeId, reading: &Reading) -> Option<(&'static str, Edit)> {
         let (graph, facts) = (&self.model.graph, &self.settled.facts);
         let site = Site { graph, facts, goal: self.goal, id, node: &graph[id], reading };
-        let mut is_excused = false;
+        let (mut is_excused, mut warnings) = (false, Vec::new());
         for rule in self.rules {
             let Some(mut finding) = (rule.find)(&site) else { continue };
             // A node must reach the goal's opset, whatever is ignored.
@@ -162,6 +163,11 @@ impl Driver<'_> {
                 self.settled.mended.extend(diagnostic.map(|found| found.fixed(kind, description)));
                 return Some((rule.name, edit));
             }
+            if finding.severity == Some(Severity::Warning) {
+                warnings.extend(diagnostic);
+                continue;
+            }
+            self.settled.remaining.append(&mut warnings);
             let list = if finding.follows_on {
                 &mut self.settled.follow_ons
             } else {
@@ -170,6 +176,7 @@ impl Driver<'_> {
             list.extend(diagnostic);
             return None;
         }
+        self.settled.remaining.append(&mut warnings);
         let faults = reading.fault.iter().filter(|_| !is_excused);
         self.settled.remaining.extend(faults.map(|fault| describe::fault(fault, &site)));
         None

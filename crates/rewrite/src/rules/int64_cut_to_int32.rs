@@ -107,8 +107,6 @@ fn warn_of_input(site: &Site) -> Option<Finding> {
     let index = site.node.inputs.iter().position(|input| {
         input.is_some_and(|value| is_open_input(value) && first_reader(value) == Some(site.id))
     })?;
-    // A node that is still to be rewritten must reach the rule that does so.
-    (site.refusal().is_none() && site.node.opset == Some(site.goal.opset)).then_some(())?;
     let message = format!("{} cuts int64 to 32 bits", site.goal.name());
     Some(Finding::warning(message).label(Place::Input(index), "its values are assumed to fit"))
 }
@@ -124,14 +122,10 @@ fn warn_of_product(site: &Site) -> Option<Finding> {
         site.input(index).and_then(|it| it.range()).is_some_and(|it| it.max.max(-it.min) > LARGE)
     };
     let may_overflow = is_large(0) && is_large(1) && fits(result, DType::I32) != Some(true);
-    (may_overflow && site.refusal().is_none() && site.node.opset == Some(site.goal.opset)).then(
-        || {
-            Finding::warning(format!(
-                "{} cuts int64 to 32 bits, and this product may need more",
-                site.goal.name()
-            ))
-        },
-    )
+    may_overflow.then(|| {
+        let name = site.goal.name();
+        Finding::warning(format!("{name} cuts int64 to 32 bits, and this product may need more"))
+    })
 }
 
 fn ignores_magnitude(node: &Node, input: ValueId) -> bool {

@@ -70,7 +70,6 @@ pub static RULES: &[&Rule] = &[
     &scalar_port::RULE,
     &unused_input::RULE,
     &ineffective_nan_guard::RULE,
-    // Last, since a warning that stays hides the node from the rules after it.
     &doubtful_node::RULE,
     &dynamic_axis::RULE,
 ];
