@@ -1,17 +1,18 @@
 //! Shows that the parts of a graph, run one after the other, compute what the whole does.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use onnxsmith_graph::{BodyId, Graph, ValueId, quote_name};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::Values;
 use onnxsmith_tensor::Datum;
 
-use crate::compare::{compare, has_a_number};
+use crate::branches::try_other_branches;
+use crate::compare::{compare, lacks_numbers};
 use crate::run::{Detours, Run};
-use crate::trial::Trial;
+use crate::trial::{Trial, comparable};
 use crate::{
-    Agreement, Bounds, Generator, MOST_INPUT_SETS, Rewrite, Verdict, input_sets, is_enough,
+    Bounds, Generator, MOST_INPUT_SETS, Rewrite, Verdict, conclude, input_sets, is_enough,
 };
 
 /// Tensors go from part to part by name, as they do between files.
@@ -25,7 +26,8 @@ pub struct Chain<'a> {
     pub parts: &'a [Rewrite<'a>],
 }
 
-/// Compares them on the given inputs, or else on generated ones.
+/// Compares them on the given inputs, or else on generated ones. Only given ones are led into the
+/// changed subgraphs of the parts: without them, each part is for the caller to verify too.
 pub fn verify_chain(chain: Chain, given: Option<Values>, cpu: &Cpu) -> Verdict {
     // The tensors at the cuts are compared too, since a tail may well discard most of them.
     let mut whole = chain.whole.clone();
@@ -36,39 +38,41 @@ pub fn verify_chain(chain: Chain, given: Option<Values>, cpu: &Cpu) -> Verdict {
     };
     chain.whole.values().filter(is_cut).for_each(|value| whole.add_output(value));
 
-    let generator = Generator::new(chain.whole);
-    let bounds = Bounds::of(chain.whole, cpu).filter(|_| given.is_none());
-    let (mut agreement, mut obstacle, mut operations) = (Agreement::default(), None, 0u64);
+    let (generator, is_given) = (Generator::new(chain.whole), given.is_some());
+    let bounds = Bounds::of(chain.whole, cpu).filter(|_| !is_given);
+    let (mut trials, mut obstacles, mut operations) = (Vec::new(), Vec::new(), 0u64);
     for (seed, inputs) in (0..).zip(input_sets(given, &generator, bounds.as_ref())) {
-        if is_enough((agreement.input_sets, MOST_INPUT_SETS), seed, operations, bounds.is_some()) {
+        if is_enough((trials.len(), MOST_INPUT_SETS), seed, operations, bounds.is_some()) {
             break;
         }
         let outcome = inputs.map_err(Verdict::NotVerified).and_then(|inputs| {
             let mut run = Run::new(&whole, &inputs, cpu, seed);
             let expected = run.outputs(inputs.clone());
             operations = operations.saturating_add(run.operations);
-            let expected = expected.map_err(|stop| {
-                Verdict::NotVerified(format!("the original could not be run: {}", stop.cause()))
-            })?;
-            if !expected.iter().any(has_a_number) {
-                let cause = "every output of the original is NaN, infinite or empty";
-                return Err(Verdict::NotVerified(cause.to_owned()));
-            }
+            let expected = comparable(expected).map_err(Verdict::NotVerified)?;
+            let mut trial = Trial {
+                stand_ins: run.stand_ins.count(),
+                lacks_numbers: expected.iter().map(lacks_numbers).collect(),
+                ..Trial::default()
+            };
             let inputs = inputs.into_iter().map(|(value, it)| (whole[value].name.clone(), it));
             let expected = output_names(&whole).cloned().zip(expected).collect();
-            agreement.stand_ins = run.stand_ins.count();
-            chain.trial(&run, inputs.collect(), &expected, &mut agreement)
+            let fed = chain.run_parts(&run, inputs.collect(), &expected, &mut trial)?;
+            for (&part, inputs) in chain.parts.iter().zip(&fed).filter(|_| is_given) {
+                try_other_branches(part, HashSet::new(), inputs, cpu)?;
+            }
+            Ok(trial)
         });
         match outcome {
-            Ok(()) => agreement.input_sets += 1,
+            Ok(trial) => trials.push(trial),
             Err(difference @ Verdict::Differ { .. }) => return difference,
-            Err(verdict) => {
-                obstacle.get_or_insert(verdict);
-                agreement.skipped_sets += 1;
-            }
+            Err(obstacle) => obstacles.push(obstacle),
         }
     }
-    obstacle.filter(|_| agreement.input_sets == 0).unwrap_or(Verdict::Agree(agreement))
+    match trials.is_empty() {
+        true => obstacles.swap_remove(0),
+        false => conclude(chain.whole, &trials, obstacles.len()),
+    }
 }
 
 fn output_names(graph: &Graph) -> impl Iterator<Item = &String> {
@@ -76,25 +80,27 @@ fn output_names(graph: &Graph) -> impl Iterator<Item = &String> {
 }
 
 impl<'a> Chain<'a> {
-    fn trial(
+    /// Notes in `trial` how far the parts are from the whole, and returns the inputs of each.
+    fn run_parts(
         &self,
         whole: &Run<'a>,
         mut tensors: Named,
         expected: &Named,
-        agreement: &mut Agreement,
-    ) -> Result<(), Verdict> {
+        trial: &mut Trial,
+    ) -> Result<Vec<Values>, Verdict> {
         let differ = |detail: String| Verdict::Differ { rule: None, detail };
+        let mut fed = Vec::new();
         for &part in self.parts {
             let inputs = inputs_of(part.result, &tensors).map_err(differ)?;
             let outputs = run_part(whole, part.result, inputs.clone()).map_err(differ)?;
-            if let Some(detail) = mismatch(&outputs, expected, agreement) {
+            if let Some(detail) = mismatch(&outputs, expected, trial) {
                 // Rounding in one part can tip a choice in the next, such as which box is the best.
                 // So it is enough that the cut is right on the original's tensors, and the rewrite too.
                 let mut own = tensors.clone();
                 own.extend(expected.clone());
                 let own = inputs_of(part.original, &own).map_err(differ)?;
                 let as_cut = run_part(whole, part.original, own).map_err(differ)?;
-                if let Some(detail) = mismatch(&as_cut, expected, &mut Agreement::default()) {
+                if let Some(detail) = mismatch(&as_cut, expected, &mut Trial::default()) {
                     return Err(differ(detail));
                 }
                 let stream = (whole.context.cpu, whole.context.seed);
@@ -103,13 +109,14 @@ impl<'a> Chain<'a> {
                 {
                     return Err(difference);
                 }
-                agreement.amplified.get_or_insert(detail);
+                trial.amplified.get_or_insert(detail);
             }
             tensors.extend(outputs);
+            fed.push(inputs);
         }
         match output_names(self.whole).find(|&name| !tensors.contains_key(name)) {
             Some(name) => Err(differ(format!("no part gives the output {}", quote_name(name)))),
-            None => Ok(()),
+            None => Ok(fed),
         }
     }
 }
@@ -138,18 +145,14 @@ fn run_part<'a>(
 }
 
 /// How the first output differs that does. Notes the largest difference.
-fn mismatch(
-    outputs: &[(String, Datum)],
-    expected: &Named,
-    agreement: &mut Agreement,
-) -> Option<String> {
+fn mismatch(outputs: &[(String, Datum)], expected: &Named, trial: &mut Trial) -> Option<String> {
     let mut first = None;
     for (name, actual) in outputs {
         let Some(expected) = expected.get(name) else {
             return Some(format!("the tensor {} has no counterpart", quote_name(name)));
         };
         let difference = compare(expected, actual, 0.0);
-        agreement.largest_difference = agreement.largest_difference.max(difference.share());
+        trial.largest_difference = trial.largest_difference.max(difference.share());
         if !difference.is_within_tolerance() {
             first.get_or_insert(format!("the tensor {} {difference}", quote_name(name)));
         }

@@ -69,7 +69,6 @@ pub struct Generator<'a> {
 impl<'a> Generator<'a> {
     pub fn new(graph: &'a Graph) -> Generator<'a> {
         let facts = Facts::of(graph);
-
         let roles = graph
             .required_inputs()
             .map(|port| port.value)

@@ -5,6 +5,7 @@
 
 mod batch;
 mod bounds;
+mod branches;
 mod chain;
 mod compare;
 mod contrast;
@@ -15,6 +16,7 @@ mod parting;
 mod program;
 mod replay;
 mod run;
+mod sets;
 mod stand_in;
 mod steps;
 mod survey;
@@ -23,14 +25,14 @@ mod twins;
 
 use std::collections::HashSet;
 
-use onnxsmith_ambient::progress;
 use onnxsmith_graph::{BodyId, Graph, quote_name};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::interpreter::{Values, describe_node};
+use onnxsmith_ops::interpreter::Values;
 use onnxsmith_rewrite::Applied;
 
 pub use batch::batch_interaction;
 use bounds::{Bounds, Cuts, has_elements, slices_from_data};
+use branches::try_other_branches;
 pub use chain::{Chain, verify_chain};
 pub use compare::{agreement, relative_error};
 pub use contrast::{Contrast, Finding, Probe};
@@ -39,16 +41,14 @@ use generate::FIRST_LONG_TRIAL;
 pub use generate::Generator;
 pub use parting::Parting;
 pub use program::{Failure, Feed, Program, verify_program};
+use run::Detours;
 pub use run::run_once;
-use run::{Detours, detours_to};
+use sets::{MOST_INPUT_SETS, TOTAL_OPERATIONS, input_sets, is_enough, show_progress};
 pub use survey::{Deviation, Survey};
 use trial::{Budget, Trial};
 
-/// Generated inputs are tried until this many sets have run, or two have and the budget is spent.
-const MOST_INPUT_SETS: usize = 12;
 /// Sets of so many elements are tried however small a typical one is.
 const ALWAYS_GENERATED: usize = 1 << 14;
-const TOTAL_OPERATIONS: u64 = 150_000_000_000;
 
 /// An original graph, and the clone of it that the patches have edited.
 #[derive(Clone, Copy)]
@@ -146,56 +146,14 @@ fn compare_until(
         return obstacles
             .swap_remove(obstacles.iter().position(|obstacle| !is_proof(obstacle)).unwrap_or(0));
     };
-    let shortfall = try_other_branches(rewrite, &trials, &sample, cpu).err();
+    let reached = trials.iter().flat_map(|trial| &trial.reached).copied().collect();
+    let shortfall = try_other_branches(rewrite, reached, &sample, cpu).err();
     let shortfall = shortfall.or_else(|| bounds.and_then(|_| unexercised_masks(rewrite, &cuts)));
     shortfall.unwrap_or_else(|| conclude(rewrite.original, &trials, obstacles.len()))
 }
 
-/// The work ends with the sets or with the budget, whichever is spent first.
-fn show_progress(stage: &str, ran: usize, operations: u64) {
-    let paid = (operations / (TOTAL_OPERATIONS / MOST_INPUT_SETS as u64)) as usize;
-    progress::advance(stage, ran.max(paid.min(MOST_INPUT_SETS - 1)), MOST_INPUT_SETS);
-}
-
 fn elements(inputs: &Values) -> usize {
     inputs.values().flat_map(|datum| datum.tensors()).map(|tensor| tensor.len()).sum()
-}
-
-/// Whether no further set is tried, after so many have run and have been tried.
-fn is_enough((ran, most): (usize, usize), tried: u64, operations: u64, is_steered: bool) -> bool {
-    let is_late = tried >= FIRST_LONG_TRIAL as u64;
-    // The long sets are a last resort. The steered ones of that age are a search, which may not pay.
-    let most = if is_late && !is_steered { 1 } else { most };
-    let is_patient = ran < 2 && !(is_late && is_steered);
-    ran >= most || operations >= TOTAL_OPERATIONS * if is_patient { 20 } else { 1 }
-}
-
-fn input_sets<'a>(
-    given: Option<Values>,
-    generator: &'a Generator,
-    bounds: Option<&'a Bounds>,
-) -> Box<dyn Iterator<Item = Result<Values, String>> + 'a> {
-    match (given, bounds) {
-        (Some(inputs), _) => Box::new(std::iter::once(Ok(inputs))),
-        (None, Some(bounds)) => Box::new(steered_trials(generator, bounds)),
-        (None, None) => Box::new(generator.trials()),
-    }
-}
-
-/// Sets that give different slices with elements, then the usual ones, then more of the first.
-fn steered_trials<'a>(
-    generator: &'a Generator,
-    bounds: &'a Bounds,
-) -> impl Iterator<Item = Result<Values, String>> + 'a {
-    const FIRST_SETS: usize = 8;
-    const MOST_SETS: usize = 400;
-    let mut steered = generator.trials().flatten().take(1).flat_map(|first| bounds.steer(first));
-    let mut usual = generator.trials().take(FIRST_LONG_TRIAL);
-    let sets = (0..MOST_SETS).map_while(move |set| {
-        let early = if set < FIRST_SETS { steered.next() } else { None };
-        early.map(Ok).or_else(|| usual.next()).or_else(|| steered.next().map(Ok))
-    });
-    sets.chain(generator.trials().skip(FIRST_LONG_TRIAL))
 }
 
 /// Slices that the result no longer has must have been seen at more than one place.
@@ -206,35 +164,6 @@ fn unexercised_masks(rewrite: Rewrite, cuts: &HashSet<Cuts>) -> Option<Verdict> 
         let cause = "the outputs agree, but no generated input moved the bounds of the slices";
         Verdict::NotVerified(format!("{cause}; give real ones with --inputs"))
     })
-}
-
-/// Leads both sides into each changed subgraph that no input has reached.
-fn try_other_branches(
-    rewrite: Rewrite,
-    trials: &[Trial],
-    inputs: &Values,
-    cpu: &Cpu,
-) -> Result<(), Verdict> {
-    let graph = rewrite.original;
-    let mut reached: HashSet<BodyId> =
-        trials.iter().flat_map(|trial| &trial.reached).copied().collect();
-    let mut budget = Budget::default();
-    for &body in rewrite.changed_bodies {
-        if !reached.contains(&body) && budget.spent < 20 * TOTAL_OPERATIONS {
-            match Trial::run(rewrite, inputs, (cpu, 0), detours_to(graph, body), &mut budget) {
-                Ok(trial) => reached.extend(trial.reached),
-                Err(difference @ Verdict::Differ { .. }) => return Err(difference),
-                Err(_) => {}
-            }
-        }
-        if let Some(owner) = graph[body].owner.filter(|_| !reached.contains(&body)) {
-            let owner = describe_node(graph, &graph[owner]);
-            return Err(Verdict::NotVerified(format!(
-                "the outputs agree, but a changed subgraph of {owner} ran on no input"
-            )));
-        }
-    }
-    Ok(())
 }
 
 fn conclude(graph: &Graph, trials: &[Trial], skipped_sets: usize) -> Verdict {

@@ -5,7 +5,7 @@ use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Values, look_up};
 use onnxsmith_tensor::{Datum, Tensor};
 
-use crate::compare::{compare, has_a_number};
+use crate::compare::{compare, lacks_numbers};
 use crate::run::{Run, Stop};
 use crate::steps::first_wrong_step;
 use crate::trial::Trial;
@@ -114,12 +114,10 @@ fn trial<'a>(
         first_wrong_step(graph, run, inputs, &held)?;
         is_alike.then_some(()).ok_or(Failure::Wrong(detail.clone()))?;
     }
-    let has_elements = |output: &Datum| output.tensors().iter().any(|tensor| !tensor.is_empty());
     Ok(Trial {
         largest_difference,
         amplified,
-        stand_ins: 0,
-        reached: Default::default(),
-        lacks_numbers: expected.iter().map(|it| has_elements(it) && !has_a_number(it)).collect(),
+        lacks_numbers: expected.iter().map(lacks_numbers).collect(),
+        ..Trial::default()
     })
 }

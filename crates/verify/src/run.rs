@@ -74,6 +74,9 @@ pub(crate) struct Run<'a> {
     pub(crate) draws: Option<Vec<Tensor>>,
     /// The outputs of these nodes are hashed.
     pub(crate) digests: HashMap<NodeId, DefaultHasher>,
+    /// The first outputs that this node gives are kept in `witnessed`.
+    pub(crate) witness: Option<NodeId>,
+    pub(crate) witnessed: Option<Vec<Datum>>,
     pub(crate) detours: Detours,
 }
 
@@ -95,6 +98,8 @@ impl<'a> Run<'a> {
             magnitudes: None,
             draws: None,
             digests: HashMap::new(),
+            witness: None,
+            witnessed: None,
             detours: Detours::new(),
         }
     }
@@ -182,6 +187,9 @@ impl Watch for Run<'_> {
             weight
                 .filter(|it| it.len() >= LARGE_WEIGHT)
                 .inspect(|it| onnxsmith_graph::release_mapped(it));
+        }
+        if self.witness == Some(node) {
+            self.witnessed.get_or_insert_with(|| outputs.to_vec());
         }
         if let Some(draws) = &mut self.draws {
             draws.extend(standard_draw(&self.graph[node], outputs));

@@ -89,7 +89,10 @@ impl StandIns {
                 .zip(0..)
                 .map(|(&value, index)| self.make_up(value, seed ^ index).map(Datum::from))
                 .collect();
-            let outputs = outputs.ok_or_else(|| fault!(Unsupported, "onnxsmith cannot run it, and the model does not declare the shape of its output"))?;
+            let outputs = outputs.ok_or_else(|| {
+                let lack = "the model does not declare the shape of its output";
+                fault!(Unsupported, "onnxsmith cannot run it, and {lack}")
+            })?;
             self.records.insert(id, Record { inputs, outputs: outputs.clone() });
             return Ok(outputs);
         };

@@ -8,8 +8,9 @@ use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::Values;
 use onnxsmith_tensor::{DType, Datum, Tensor};
 
-use crate::compare::{Difference, compare, has_a_number};
-use crate::run::{Run, Stop};
+use crate::compare::{Difference, compare};
+use crate::run::Run;
+use crate::trial::comparable;
 use crate::{Bounds, Generator, input_sets, is_enough, show_progress};
 
 /// One for each scale of the generated floats.
@@ -67,11 +68,7 @@ impl<'a> Survey<'a> {
                 let outputs = run.outputs(inputs.clone());
                 magnitudes = run.magnitudes.take().unwrap_or_default();
                 operations = operations.saturating_add(run.operations);
-                match outputs.map_err(Stop::cause) {
-                    Ok(outputs) if outputs.iter().any(has_a_number) => Ok((run, inputs, outputs)),
-                    Ok(_) => Err("every output of the original is NaN, infinite or empty".into()),
-                    Err(cause) => Err(format!("the original could not be run: {cause}")),
-                }
+                Ok((run, inputs, comparable(outputs)?))
             });
             match sample {
                 Ok(sample) => samples.push(sample),

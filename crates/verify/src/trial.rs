@@ -12,7 +12,20 @@ use crate::replay::first_wrong_patch;
 use crate::run::{Detours, Run, Stop};
 use crate::{Rewrite, Verdict};
 
+const NO_NUMBERS: &str = "every output of the original is NaN, infinite or empty";
+
+/// The outputs of an original, or why nothing can be compared with them.
+pub(crate) fn comparable(outputs: Result<Vec<Datum>, Stop>) -> Result<Vec<Datum>, String> {
+    let outputs = outputs.map_err(not_run)?;
+    if outputs.iter().any(has_a_number) { Ok(outputs) } else { Err(NO_NUMBERS.to_owned()) }
+}
+
+fn not_run(stop: Stop) -> String {
+    format!("the original could not be run: {}", stop.cause())
+}
+
 /// A set of inputs on which the two sides agree.
+#[derive(Default)]
 pub(crate) struct Trial {
     pub(crate) largest_difference: f64,
     pub(crate) amplified: Option<String>,
@@ -69,9 +82,7 @@ impl Trial {
         original.detours = detours;
         let expected = budget.pay_for(&mut original, inputs).map_err(|stop| match stop {
             Stop::Refused(cause) => Verdict::OriginalFails(cause),
-            Stop::Unsupported(cause) | Stop::OverBudget(cause) => {
-                Verdict::NotVerified(format!("the original could not be run: {cause}"))
-            }
+            stop => Verdict::NotVerified(not_run(stop)),
         })?;
 
         let mut result = original.mirror(rewrite.result);
@@ -116,9 +127,7 @@ impl Trial {
             }
         }
         if !expected.iter().any(has_a_number) {
-            return Err(Verdict::NotVerified(
-                "every output of the original is NaN, infinite or empty".to_owned(),
-            ));
+            return Err(Verdict::NotVerified(NO_NUMBERS.to_owned()));
         }
         Ok(Trial {
             largest_difference,
