@@ -10,10 +10,10 @@ pub(super) static RULE: Rule = Rule {
     manual: "\
 The target or the opset has no Loop, Scan or SequenceMap.
 
-The fix is exact: the passes are written out one after another, up to 20,000 nodes in all. Their number
-must follow from constants and fixed sizes. If the data can end a Loop early, all passes run and the
-state of the last real one is kept, on the terms of [branch-on-data](#branch-on-data). A loop that
-draws random numbers is refused.",
+The fix is exact: the passes are written out one after another, up to the 20,000 nodes that
+`--max-unrolled-nodes` allows by default. Their number must follow from constants and fixed sizes. If the
+data can end a Loop early, all passes run and the state of the last real one is kept, on the terms of
+[branch-on-data](#branch-on-data). A loop that draws random numbers is refused.",
     elsewhere: &[("Horizon", "Only allow to append input for main graph")],
     find,
 };
