@@ -154,7 +154,10 @@ impl Diagnostic {
     ) -> Diagnostic {
         let node = &graph[id];
         let is_labelled = |value| {
-            labels.iter().any(|(place, _)| matches!(place, Place::Input(index) if node.input(*index) == Some(value)))
+            labels.iter().any(|(place, _)| match place {
+                Place::Input(index) => node.input(*index) == Some(value),
+                _ => false,
+            })
         };
         let quote = quote_node(graph, node, &|value| {
             (is_labelled(value) && facts[value].dtype.is_some()).then(|| facts[value].to_string())

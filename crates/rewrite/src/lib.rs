@@ -5,6 +5,7 @@ mod diagnostic;
 mod dispute;
 mod dissolve;
 mod driver;
+mod elementwise;
 mod masking;
 mod origin;
 mod patch;

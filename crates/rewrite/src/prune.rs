@@ -1,12 +1,16 @@
 //! Removes what no output depends on.
 
-use onnxsmith_graph::{BodyId, Graph, Origin, ValueId};
+use onnxsmith_graph::{BodyId, Graph, NodeId, Origin, ValueId};
+
+/// Gradient names what it differentiates in its attributes, so those values only seem unused.
+pub(crate) fn hides_uses(graph: &Graph, nodes: &[NodeId]) -> bool {
+    nodes.iter().any(|&node| graph[node].op_type == "Gradient")
+}
 
 /// Removes the nodes and weights that nothing uses. The nodes must be sorted.
 pub fn prune(graph: &mut Graph) {
     let nodes = graph.nodes_within(BodyId::MAIN);
-    // Gradient names what it differentiates in its attributes, so those values only seem unused.
-    if nodes.iter().any(|&node| graph[node].op_type == "Gradient") {
+    if hides_uses(graph, &nodes) {
         return;
     }
     for node in nodes.into_iter().rev() {

@@ -6,6 +6,7 @@ use onnxsmith_ops::{
     Builder, Call, Fact, Facts, Fault, FaultKind, Operands, Place, Reading, Result, Toolchain,
     Written, fault,
 };
+use onnxsmith_tensor::Tensor;
 
 use crate::patch::Edit;
 use crate::{FixKind, Goal, Severity};
@@ -55,6 +56,11 @@ impl Site<'_> {
         self.reading.call.as_ref().filter(|_| self.reading.fault.is_none())
     }
 
+    /// The outputs, if inference has computed them all.
+    pub(crate) fn constant_outputs(&self) -> Option<Vec<Tensor>> {
+        self.reading.outputs.iter().map(|fact| fact.tensor().cloned()).collect()
+    }
+
     /// The name of an input of the model that is a tensor without a fixed shape.
     pub(crate) fn open_input(&self) -> Option<&str> {
         let is_open = |fact: &Fact| fact.container.is_none() && fact.fixed_shape().is_none();
@@ -96,7 +102,6 @@ impl Site<'_> {
             let mut new = *built
                 .get(index)
                 .ok_or_else(|| fault!(Unsupported, "the replacement lacks output {index}"))?;
-
             let is_own = builder.is_computed_here(new)
                 && !outputs.iter().any(|&(_, earlier)| earlier == new);
             if self.is_known_by_name(old) && !is_own {
@@ -105,6 +110,19 @@ impl Site<'_> {
             outputs.push((old, new));
         }
         Ok(Edit::Replace { draft: builder.finish(), outputs })
+    }
+
+    /// An edit that writes the node in the cheapest form that the goal takes, and the name of the
+    /// expansion if it needs one.
+    pub(crate) fn respell(&self, call: &Call) -> (Result<Edit>, Option<&'static str>) {
+        let mut expansion = None;
+        let edit = self.replace(|b| {
+            let operands = b.operands(call);
+            let outputs;
+            (outputs, expansion) = b.search(&*call.operator, &operands)?;
+            Ok(outputs)
+        });
+        (edit, expansion)
     }
 
     /// An edit that has the node read at `opset` with other attributes, or its fault if read so.
@@ -127,6 +145,15 @@ impl Site<'_> {
         let mut node = self.node.clone();
         change(&mut builder, &mut node)?;
         Ok(Edit::Amend { draft: builder.finish(), node: Box::new(node) })
+    }
+
+    /// An edit that gives the node this attribute, in place of any of its name.
+    pub fn with_attribute(&self, attribute: Attribute) -> Result<Edit> {
+        self.amend(|_, node| {
+            node.attributes.retain(|other| other.name != attribute.name);
+            node.attributes.push(attribute);
+            Ok(())
+        })
     }
 
     /// The node's fault, if it makes the model invalid.
@@ -188,6 +215,20 @@ impl Finding {
         Finding { severity: Some(Severity::Warning), ..Finding::error(message) }
     }
 
+    /// Says why the fault cannot be mended.
+    pub fn unmendable(mut self, fault: &Fault) -> Finding {
+        let is_news = fault.message != self.message;
+        if is_news || fault.attempts.iter().all(|(_, cause)| *cause == fault.message) {
+            let cause =
+                if is_news { &fault.message } else { "onnxsmith knows no other way to write it" };
+            self.notes.push(format!("cannot be mended: {cause}"));
+        }
+        let attempts = fault.attempts.iter().filter(|(_, cause)| *cause != fault.message);
+        self.notes
+            .extend(attempts.map(|(name, cause)| format!("cannot be written as {name}: {cause}")));
+        self
+    }
+
     /// For a form of the fault that the tools which the rule quotes do not notice.
     pub fn unseen_elsewhere(self) -> Finding {
         Finding { is_seen_elsewhere: false, ..self }
@@ -220,20 +261,7 @@ impl Finding {
                 patch: Some(Patch { kind, description: description.into(), edit }),
                 ..self
             },
-            Err(fault) => self.without_patch(&fault),
+            Err(fault) => self.unmendable(&fault),
         }
-    }
-
-    fn without_patch(mut self, fault: &Fault) -> Finding {
-        let is_news = fault.message != self.message;
-        if is_news || fault.attempts.iter().all(|(_, cause)| *cause == fault.message) {
-            let cause =
-                if is_news { &fault.message } else { "onnxsmith knows no other way to write it" };
-            self.notes.push(format!("cannot be mended: {cause}"));
-        }
-        let attempts = fault.attempts.iter().filter(|(_, cause)| *cause != fault.message);
-        self.notes
-            .extend(attempts.map(|(name, cause)| format!("cannot be written as {name}: {cause}")));
-        self
     }
 }

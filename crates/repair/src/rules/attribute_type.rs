@@ -49,10 +49,7 @@ fn misshapen_fill_value(site: &Site) -> Option<Finding> {
     let value = site.node.attribute("value").filter(|_| site.node.is("ConstantOfShape"))?;
     let given = value.tensors().first()?.tensor().ok().filter(|tensor| tensor.rank() != 1)?;
     let list = Attribute::new("value", given.reshape(&[1]).ok()?);
-    let edit = site.amend(|_, node| {
-        node.attributes = [site.attributes_without(&["value"]), vec![list]].concat();
-        Ok(())
-    });
+    let edit = site.with_attribute(list);
     let finding = Finding::error("the `value` of ConstantOfShape must be a list of one element");
     let finding = finding.label(Place::Attribute("value".into()), "").unseen_elsewhere();
     Some(finding.patch(FixKind::Exact, "reshaped it", edit))

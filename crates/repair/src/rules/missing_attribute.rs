@@ -26,10 +26,7 @@ fn find(site: &Site) -> Option<Finding> {
     Signature::of(node)
         .ok()
         .filter(|it| it.has_attribute(name) && node.attribute(name).is_none())?;
-    let edit = site.amend(|_, node| {
-        node.attributes.push(Attribute::new(name, value));
-        Ok(())
-    });
+    let edit = site.with_attribute(Attribute::new(name, value));
     let finding = Finding::error(format!("this {} needs the attribute `{name}`", node.op_type));
     Some(finding.patch(FixKind::Exact, format!("set it to {value}"), edit))
 }

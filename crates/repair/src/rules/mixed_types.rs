@@ -61,7 +61,7 @@ fn find(site: &Site) -> Option<Finding> {
             group.cast(site, to),
         ),
         Err(fault) => finding
-            .patch(FixKind::Assumed, "", Err(fault))
+            .unmendable(&fault)
             .note("convert the operands to the type that is meant, and export again"),
     })
 }

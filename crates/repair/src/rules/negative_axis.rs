@@ -43,11 +43,7 @@ fn in_permutation(site: &Site) -> Option<Finding> {
     }
     let from_front: Vec<_> =
         order.iter().map(|&axis| if axis < 0 { axis + rank } else { axis }).collect();
-    let edit = site.amend(|_, node| {
-        node.attributes = site.attributes_without(&["perm"]);
-        node.attributes.push(Attribute::new("perm", from_front));
-        Ok(())
-    });
+    let edit = site.with_attribute(Attribute::new("perm", from_front));
     let finding = Finding::error("Transpose takes no negative axis")
         .label(Place::Attribute("perm".into()), "");
     Some(finding.patch(FixKind::Assumed, "it counts from the end", edit))

@@ -26,13 +26,7 @@ fn demand(site: &Site) -> Option<(Range<usize>, usize)> {
         "Range" => (0..3, 0),
         "Dropout" => (1..3, 0),
         "ConstantOfShape" => (0..1, 1),
-        "Clip"
-            if (1..3).any(|at| {
-                site.input(at).is_some_and(|it| it.rank().is_ok_and(|rank| rank > 1))
-            }) =>
-        {
-            (1..3, 0)
-        }
+        "Clip" if (1..3).any(|at| is_table(site, at)) => (1..3, 0),
         "Tile" if node.opset < Some(6) => return None,
         "Reshape" | "Expand" | "Tile" | "TopK" | "Pad" | "Squeeze" | "Split" => (1..2, 1),
         name if name.starts_with("Reduce") => (1..2, 1),
@@ -45,6 +39,10 @@ fn demand(site: &Site) -> Option<(Range<usize>, usize)> {
         "Concat" if (0..node.inputs.len()).any(is_list) => (0..node.inputs.len(), 1),
         _ => return None,
     })
+}
+
+fn is_table(site: &Site, index: usize) -> bool {
+    site.input(index).is_some_and(|fact| fact.rank().is_ok_and(|rank| rank > 1))
 }
 
 fn find(site: &Site) -> Option<Finding> {
@@ -73,13 +71,8 @@ fn find(site: &Site) -> Option<Finding> {
     };
     let Some(&first) = wrong.first() else {
         // Where the shape rule objects, it has better words.
-        let is_table =
-            |&at: &usize| site.input(at).is_some_and(|it| it.rank().is_ok_and(|rank| rank > 1));
-        return positions
-            .clone()
-            .find(is_table)
-            .filter(|_| site.invalidity().is_none())
-            .map(report);
+        let table = positions.clone().find(|&at| is_table(site, at));
+        return table.filter(|_| site.invalidity().is_none()).map(report);
     };
     let finding = report(first);
     let edit = site.amend(|b, node| {

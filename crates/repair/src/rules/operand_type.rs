@@ -3,6 +3,7 @@ use onnxsmith_rewrite::{Edit, Finding, FixKind, Rule, Scope, Site};
 use onnxsmith_tensor::DType;
 
 use super::types::{Group, Member, groups, holds, includes, is_plain};
+use crate::expectation::expected_type;
 
 pub(super) static RULE: Rule = Rule {
     name: "operand-type",
@@ -49,7 +50,7 @@ fn find(site: &Site) -> Option<Finding> {
     Some(match mend(site, group, wrong) {
         Ok((kind, description, edit)) => finding.patch(kind, description, edit),
         Err(fault) => finding
-            .patch(FixKind::Assumed, "", Err(fault))
+            .unmendable(&fault)
             .note("convert the operand to the type that is meant, and export again"),
     })
 }
@@ -113,7 +114,7 @@ fn as_condition(site: &Site, group: &Group) -> Result<Mend> {
     ensure!(
         !is_logic
             || !group.members.iter().any(may_be_bits)
-            || crate::expectation::expected_type(site.graph, outputs) == Some(DType::Bool),
+            || expected_type(site.graph, outputs) == Some(DType::Bool),
         Type,
         "it may be meant for truth values, or bit by bit"
     );

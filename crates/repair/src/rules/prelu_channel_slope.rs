@@ -20,15 +20,9 @@ normalisation, or if another PRelu of the model has the fault.",
 };
 
 /// For a model in which the rule has found something.
-pub(super) static FOR_SQUARE_INPUTS: Rule = Rule {
-    name: "prelu-channel-slope",
-    scope: Scope::Always,
-    manual: "",
-    elsewhere: &[],
-    find: |site| find(site, true),
-};
+pub(super) static FOR_SQUARE_INPUTS: Rule = Rule { find: |site| find(site, true), ..RULE };
 
-fn find(site: &Site, is_exporter_s_habit: bool) -> Option<Finding> {
+fn find(site: &Site, is_a_known_habit: bool) -> Option<Finding> {
     Some(site.node).filter(|node| node.is("PRelu") && node.opset >= Some(7))?;
     let (x, slope) = (site.input(0)?.dims().ok()?, site.input(1)?.dims().ok()?);
     let channels = x.get(1).filter(|&channels| *channels != Dim::ONE)?;
@@ -45,7 +39,7 @@ fn find(site: &Site, is_exporter_s_habit: bool) -> Option<Finding> {
         Some(met) if !met.differs(len) => {
             let warning = (slope.len() == 1).then(|| Finding::warning(message))?;
             let is_dynamic = met.number().is_none();
-            if !(is_exporter_s_habit || is_dynamic && follows_a_conv(site)) {
+            if !(is_a_known_habit || is_dynamic && follows_a_conv(site)) {
                 let doubt = warning.label(Place::Input(1), "").label(Place::Input(0), "");
                 return (is_dynamic && met.is_named()).then_some(doubt);
             }

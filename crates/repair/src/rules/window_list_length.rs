@@ -45,11 +45,7 @@ fn find(site: &Site) -> Option<Finding> {
             }
             _ => (without_leading_axes(name, given, axes)?, "the first two axes are not meant"),
         };
-        let edit = site.amend(|_, node| {
-            node.attributes = site.attributes_without(&[name]);
-            node.attributes.push(Attribute::new(name, meant));
-            Ok(())
-        });
+        let edit = site.with_attribute(Attribute::new(name, meant));
         let message = format!("`{name}` needs {needed} entries, and has {}", given.len());
         let finding = Finding::error(message).label(Place::Attribute(name.into()), "");
         Some(finding.patch(FixKind::Assumed, assumption, edit))

@@ -12,7 +12,6 @@ use onnxsmith_ambient::limits::UNROLLED_NODES;
 use onnxsmith_graph::{BodyId, Graph, Node, NodeId, ValueId};
 use onnxsmith_ops::operators::{Concat, If, Loop, Scan, SequenceMap, Unsqueeze};
 use onnxsmith_ops::{Builder, Call, Fact, Operands, Reading, Result, ensure, fault};
-
 use onnxsmith_tensor::{DType, Tensor};
 
 use crate::{Edit, Site};
@@ -110,7 +109,7 @@ impl Dissolver<'_, '_> {
         self.copies.get(&value).copied().unwrap_or(value)
     }
 
-    fn copy(&mut self, id: NodeId) -> Result<Vec<Option<ValueId>>> {
+    fn copy(&mut self, id: NodeId) -> Result<Slots> {
         let mut node = self.graph[id].clone();
         node.inputs.iter_mut().flatten().for_each(|input| *input = self.copy_of(*input));
         if node.bodies().next().is_some() {
@@ -126,7 +125,7 @@ impl Dissolver<'_, '_> {
         }
         let reading = Reading::of(&node, |value| self.b.fact(value));
         ensure!(
-            !onnxsmith_ops::Call::may_draw(&node),
+            !Call::may_draw(&node),
             Unsupported,
             "its {} would draw other numbers",
             node.op_type

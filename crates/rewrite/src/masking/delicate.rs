@@ -7,7 +7,7 @@ use onnxsmith_ops::operators::{Binary, Cast, Reduce};
 use onnxsmith_ops::{Call, Facts};
 use onnxsmith_tensor::DType;
 
-use super::regions::is_elementwise;
+use super::regions::keeps_places;
 
 /// Larger tensors are taken for features, and smaller ones for lists of boxes.
 const MOST_COORDINATES: usize = 256;
@@ -21,7 +21,7 @@ pub fn coordinate_nodes(graph: &Graph, facts: &Facts) -> Vec<NodeId> {
         inputs.filter(|&input| facts[input].tensor().is_none()).collect()
     };
     let is_small = |&it: &ValueId| facts[it].fixed_len().is_some_and(|len| len <= MOST_COORDINATES);
-    let is_plain = |call: &Call| is_elementwise(call) || !call.operator.moves().is_empty();
+    let is_plain = |call: &Call| keeps_places(call) || !call.operator.moves().is_empty();
     let compares = |id: NodeId| {
         ["Less", "Greater", "LessOrEqual", "GreaterOrEqual"].iter().any(|name| graph[id].is(name))
     };

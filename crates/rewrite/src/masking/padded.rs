@@ -14,7 +14,7 @@ use onnxsmith_ops::operators::{
 use onnxsmith_ops::{Builder, Call, Contents, Dim, Operand, Operands, Result, ensure, fault};
 use onnxsmith_tensor::{DType, Tensor};
 
-use super::regions::{Regions, is_elementwise};
+use super::regions::{Regions, keeps_places};
 
 /// The nodes between a slice and the end of its window are followed by recursion.
 const MOST_LEVELS: usize = 128;
@@ -127,7 +127,7 @@ impl<'r, 'a> Padded<'r, 'a> {
         } else if call.get::<CastLike>().is_some() {
             let x = self.padded(data)?;
             self.b.add(Cast::to(regions.fact(output).known_dtype()?), [x])
-        } else if is_elementwise(call) && !self.may_divide_by_zero(call, output) {
+        } else if keeps_places(call) && !self.may_divide_by_zero(call, output) {
             let operands = self.operands(call, |it, value| it.aligned(value, dims))?;
             self.repeat(call, &operands, 0)
         } else if call.get::<Transpose>().is_some() {

@@ -3,13 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use onnxsmith_graph::{Graph, NodeId, ValueId};
-use onnxsmith_ops::operators::{
-    Binary, Broadcast, Cast, CastLike, Clip, Expand, Flatten, Identity, Mean, PRelu, Reshape,
-    Squeeze, Unary, Unsqueeze, Variadic, Where,
-};
+use onnxsmith_ops::operators::{CastLike, Expand, Flatten, Identity, Reshape, Squeeze, Unsqueeze};
 use onnxsmith_ops::{Call, Contents, Dim, Fact, Facts, Operands, Reading};
 
 use super::window::{Bound, Extent, Window};
+use crate::elementwise::is_elementwise;
 
 /// A mask is made from tables of the axis's size, whose numbers a float must hold.
 const LONGEST_AXIS: usize = 1 << 22;
@@ -34,18 +32,9 @@ pub fn has_bounds_from_data(graph: &Graph, facts: &Facts, node: NodeId) -> bool 
     graph[node].is("Slice") && (1..3).filter_map(|index| graph[node].input(index)).any(is_data)
 }
 
-/// Whether each element of the output comes from those at the same place in the operands.
-pub(super) fn is_elementwise(call: &Call) -> bool {
-    call.get::<Binary>().is_some_and(|binary| binary.broadcast == Broadcast::Numpy)
-        || call.get::<Unary>().is_some()
-        || call.get::<Variadic>().is_some()
-        || call.get::<Mean>().is_some()
-        || call.get::<Where>().is_some()
-        || call.get::<Clip>().is_some()
-        || call.get::<PRelu>().is_some()
-        || call.get::<Cast>().is_some()
-        || call.get::<CastLike>().is_some()
-        || call.get::<Identity>().is_some()
+/// Whether each element stays at its place, so that a window passes through.
+pub(super) fn keeps_places(call: &Call) -> bool {
+    is_elementwise(call) || call.get::<CastLike>().is_some() || call.get::<Identity>().is_some()
 }
 
 impl<'a> Regions<'a> {
@@ -113,7 +102,7 @@ impl<'a> Regions<'a> {
             } else if call.get::<Expand>().is_some() {
                 let operands = [inputs[0].shape.clone(), inputs[1].sizes().ok()];
                 self.broadcast(operands.iter().flatten(), shape);
-            } else if is_elementwise(&call) && call.get::<CastLike>().is_none() {
+            } else if keeps_places(&call) && call.get::<CastLike>().is_none() {
                 self.broadcast(inputs.iter().filter_map(|fact| fact.shape.as_ref()), shape);
             } else if let Some(source) = self.reshaped_from(&call)
                 && let Some(regrouped) = self.regroup(&source, shape)

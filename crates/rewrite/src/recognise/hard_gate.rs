@@ -10,14 +10,14 @@ const SIXTH: f32 = 1.0 / 6.0;
 const HARD_SIGMOID: Unary = Unary::HardSigmoid { alpha: SIXTH, beta: 0.5 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HardGate {
+pub(crate) struct HardGate {
     pub input: ValueId,
     /// HardSigmoid or HardSwish.
     pub function: Unary,
 }
 
 impl HardGate {
-    pub fn ending_at(graph: &Graph, facts: &Facts, last: NodeId) -> Option<Found<HardGate>> {
+    pub(crate) fn ending_at(graph: &Graph, facts: &Facts, last: NodeId) -> Option<Found<HardGate>> {
         Trail::follow(graph, facts, last, |trail, result| {
             let gated = trail.either_way(result, Binary::MUL, |trail, x, gate| {
                 let (Unary::HardSigmoid { alpha, beta: 0.5 }, call) = trail.pass(gate)? else {

@@ -54,13 +54,13 @@ fn normalised(trail: &mut Trail, result: ValueId) -> Option<LayerNorm> {
 
 /// `x / sqrt(mean(x * x) + epsilon)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct RmsNorm {
+pub(crate) struct RmsNorm {
     pub input: ValueId,
     pub epsilon: f32,
 }
 
 impl RmsNorm {
-    pub fn ending_at(graph: &Graph, facts: &Facts, last: NodeId) -> Option<Found<RmsNorm>> {
+    pub(crate) fn ending_at(graph: &Graph, facts: &Facts, last: NodeId) -> Option<Found<RmsNorm>> {
         Trail::follow(graph, facts, last, Self::giving)
     }
 

@@ -11,6 +11,7 @@ mod trail;
 
 pub use attention::{Attention, RowSoftmax};
 pub use gelu::Gelu;
-pub use hard_gate::HardGate;
-pub use layer_norm::{LayerNorm, RmsNorm};
+pub(crate) use hard_gate::HardGate;
+pub use layer_norm::LayerNorm;
+pub(crate) use layer_norm::RmsNorm;
 pub use trail::Found;

@@ -71,6 +71,11 @@ impl Subject<'_> {
         self.sizes.of(self.call.value(operand)?)
     }
 
+    /// The sizes that were merged into these axes, outermost first.
+    fn factors(&self, shape: &[Size]) -> Vec<Size> {
+        shape.iter().flat_map(|size| self.sizes.factors(size)).collect()
+    }
+
     pub(super) fn is_data(&self, operand: usize) -> bool {
         self.call.value(operand).is_some_and(|value| self.sizes.data.contains(&value))
     }
@@ -123,7 +128,7 @@ impl Subject<'_> {
         if new.len() != target.len() || !target.iter().chain(&new).all(Dim::is_named) {
             return None;
         }
-        let factors: Vec<_> = own.iter().flat_map(|size| self.sizes.factors(size)).collect();
+        let factors = self.factors(&own);
         let free_axis = new.iter().position(|entry| entry.number() == Some(-1));
         let reading = |layout: Layout| {
             let mut entries = Vec::new();
@@ -162,7 +167,7 @@ impl Subject<'_> {
         let axis = if axis < 0 { axis + own.len() as i64 } else { axis };
         let (rows, columns) = own.split_at_checked(axis.try_into().ok()?)?;
         let factors = |sizes: &[Size]| {
-            let all = sizes.iter().flat_map(|size| self.sizes.factors(size));
+            let all = self.factors(sizes).into_iter();
             all.filter(|size| size.varies() || size.old != Dim::ONE).collect()
         };
         Some(only(Vec::new(), vec![factors(rows), factors(columns)]))
@@ -269,7 +274,7 @@ impl Subject<'_> {
         if !axes.iter().any(Size::varies) || !constants::enumerates(indices, axes) {
             return None;
         }
-        let factors: Vec<_> = own.iter().flat_map(|size| self.sizes.factors(size)).collect();
+        let factors = self.factors(&own);
         let regrouping =
             regroup(&factors, self.sizes.old[self.node.output(0)?].dims().ok()?, None)?;
         let reading = |layout: Layout| Reading {

@@ -67,16 +67,17 @@ impl<'a> Search<'a> {
             sizes.data.insert(port.value);
         }
         for id in graph.nodes(BodyId::MAIN) {
+            let reads = graph.reads(id);
             let is_sized = ["ConstantOfShape", "Expand", "Range", "Slice", "Tile"]
                 .iter()
                 .any(|it| graph[id].is(it));
             if is_sized
                 || !positional(graph, old, &graph[id]).is_empty()
-                || graph.reads(id).iter().any(|value| sizes.sized.contains(value))
+                || reads.iter().any(|value| sizes.sized.contains(value))
             {
                 sizes.sized.extend(graph[id].outputs.iter().flatten());
             }
-            let reads_data = graph.reads(id).iter().any(|value| sizes.data.contains(value));
+            let reads_data = reads.iter().any(|value| sizes.data.contains(value));
             if reads_data && !graph[id].is("Shape") && !graph[id].is("Size") {
                 sizes.data.extend(graph[id].outputs.iter().flatten());
             }

@@ -18,13 +18,7 @@ fn find(site: &Site) -> Option<Finding> {
     let doubt = site.goal.profile?.objection(Effect::Warn, &site.written())?;
     let call = site.valid_call()?;
     let strict = Site { goal: &Goal { refuses_doubts: true, ..*site.goal }, ..*site };
-    let mut expansion = None;
-    let edit = strict.replace(|b| {
-        let operands = b.operands(call);
-        let outputs;
-        (outputs, expansion) = b.search(&*call.operator, &operands)?;
-        Ok(outputs)
-    });
+    let (edit, expansion) = strict.respell(call);
     let finding = Finding { labels: doubt.labels, ..Finding::warning(doubt.message) };
     if edit.is_err() {
         return Some(finding.note("it stays, as onnxsmith knows no better way to write it"));

@@ -25,9 +25,7 @@ fn find(site: &Site) -> Option<Finding> {
     if gives_a_name && (call.get::<Identity>().is_some() || call.get::<Constant>().is_some()) {
         return None;
     }
-    let inferred: Option<Vec<_>> =
-        site.reading.outputs.iter().map(|fact| fact.tensor().cloned()).collect();
-    let tensors = match (inferred, call.get::<Identity>()) {
+    let tensors = match (site.constant_outputs(), call.get::<Identity>()) {
         (Some(_), Some(_)) => {
             return site
                 .replace(|_| Ok(call.value(0).into_iter().collect()))
@@ -37,9 +35,13 @@ fn find(site: &Site) -> Option<Finding> {
         (Some(tensors), None) => tensors,
         (None, _) => compute(site, call)?,
     };
-    site.replace(|b| Ok(tensors.into_iter().map(|tensor| b.constant(tensor)).collect()))
-        .ok()
-        .map(Finding::tidy)
+    as_weights(site, tensors)
+}
+
+/// Puts weights in the place of the node's outputs.
+pub(super) fn as_weights(site: &Site, tensors: Vec<Tensor>) -> Option<Finding> {
+    let edit = site.replace(|b| Ok(tensors.into_iter().map(|it| b.constant(it)).collect()));
+    edit.ok().map(Finding::tidy)
 }
 
 /// The results that were too large for inference to compute.

@@ -1,8 +1,9 @@
 use onnxsmith_graph::{BodyId, Node, NodeId, Origin, ValueId};
 use onnxsmith_ops::operators::{Constant, Identity};
-use onnxsmith_ops::{Call, Place, Result};
+use onnxsmith_ops::{Call, Fact, Place, Result};
 use onnxsmith_tensor::{DType, Tensor};
 
+use super::fold_constants::as_weights;
 use super::missing_integer_type::fits;
 use crate::{Edit, Finding, FixKind, Rule, Scope, Site};
 
@@ -25,33 +26,23 @@ const COMPARERS: &[&str] =
 
 fn find(site: &Site) -> Option<Finding> {
     let call = site.valid_call()?;
-    let is_cut = |value: ValueId| {
-        let fact = &site.facts[value];
-        fact.dtype == Some(DType::I64) && fits(fact, DType::I32) == Some(false)
-    };
+    let is_cut = |it: &Fact| it.dtype == Some(DType::I64) && fits(it, DType::I32) == Some(false);
     // A constant is judged where it is read.
     if call.get::<Constant>().is_some() || call.get::<Identity>().is_some() {
         site.node.output(0).filter(|&output| site.graph.is_output(output))?;
     }
-    let is_large = |&index: &usize| site.node.input(index).is_some_and(is_cut);
+    let is_large = |&index: &usize| site.input(index).is_some_and(is_cut);
     let large: Vec<_> = (0..site.node.inputs.len()).filter(is_large).collect();
-    let gives_large = site
-        .reading
-        .outputs
-        .iter()
-        .any(|fact| fact.dtype == Some(DType::I64) && fits(fact, DType::I32) == Some(false));
+    let gives_large = site.reading.outputs.iter().any(is_cut);
     if large.is_empty()
         && !(gives_large && site.node.output(0).is_some_and(|y| site.graph.is_output(y)))
     {
         return warn_of_input(site).or_else(|| warn_of_product(site));
     }
     // Bounds are often put together from constants, and then judged as a whole.
-    let known: Option<Vec<_>> =
-        site.reading.outputs.iter().map(|it| it.tensor().cloned()).collect();
     let is_inner = site.node.outputs.iter().flatten().all(|&y| !site.is_known_by_name(y));
-    if let Some(tensors) = known.filter(|_| is_inner) {
-        let edit = site.replace(|b| Ok(tensors.into_iter().map(|it| b.constant(it)).collect()));
-        return edit.ok().map(Finding::tidy);
+    if let Some(tensors) = site.constant_outputs().filter(|_| is_inner) {
+        return as_weights(site, tensors);
     }
     let is_bound =
         |&index: &usize| site.node.is("Slice") && index > 0 || site.node.is("Loop") && index == 0;

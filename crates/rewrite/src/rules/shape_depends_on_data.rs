@@ -1,4 +1,4 @@
-use onnxsmith_ops::{Contents, Place};
+use onnxsmith_ops::{Contents, Dim, Fact, Place};
 
 use crate::{Finding, Rule, Scope, Site};
 
@@ -20,7 +20,11 @@ fn find(site: &Site) -> Option<Finding> {
     let inputs =
         || (0..site.node.inputs.len()).filter_map(|index| Some((index, site.input(index)?)));
     // A size that was already open, or was computed from one, is reported where it arose.
-    let is_settled = inputs().all(|(_, fact)| fact.fixed_shape().is_some() && !matches!(&fact.contents, Contents::Sizes(sizes) if sizes.iter().all(|size| size.is_from_sizes())));
+    let holds_open_sizes = |fact: &Fact| match &fact.contents {
+        Contents::Sizes(sizes) => sizes.iter().all(Dim::is_from_sizes),
+        _ => false,
+    };
+    let is_settled = inputs().all(|(_, it)| it.fixed_shape().is_some() && !holds_open_sizes(it));
     let output =
         site.reading.outputs.iter().find(|fact| is_settled && fact.fixed_shape().is_none())?;
     let (culprit, _) = inputs().rfind(|(_, fact)| fact.tensor().is_none())?;

@@ -1,6 +1,6 @@
 use onnxsmith_graph::is_default_domain;
 use onnxsmith_ops::operators::is_implemented;
-use onnxsmith_ops::{Signature, Toolchain, fault};
+use onnxsmith_ops::{Signature, fault};
 
 use crate::patch::Edit;
 use crate::{Finding, FixKind, Rule, Scope, Site};
@@ -21,7 +21,7 @@ A node that only needs the form of another opset is rewritten without a diagnost
 
 fn find(site: &Site) -> Option<Finding> {
     let Site { node, goal, reading, .. } = site;
-    if reading.fault.as_ref().is_some_and(|fault| fault.is_invalid()) {
+    if site.invalidity().is_some() {
         return None;
     }
     let needs_conversion = is_default_domain(&node.domain) && node.opset != Some(goal.opset);
@@ -45,27 +45,24 @@ fn find(site: &Site) -> Option<Finding> {
             goal.opset
         )
     });
-    let refusal = disallowed.or_else(|| goal.price(&site.written()).err()).or(foreign);
+    let refusal = disallowed.or_else(|| site.refusal()).or(foreign);
     if refusal.is_none() && !needs_conversion {
         return None;
     }
 
-    let mut expansion = None;
-    let edit = site.replace(|b| {
-        let call = reading.call.as_ref().ok_or_else(|| {
-            reading.fault.clone().unwrap_or(fault!(Unsupported, "the node cannot be read"))
-        })?;
-        let operands = b.operands(call);
-        let outputs;
-        (outputs, expansion) = b.search(&*call.operator, &operands)?;
-        Ok(outputs)
-    });
+    let (edit, expansion) = match &reading.call {
+        Some(call) => site.respell(call),
+        None => {
+            let unread = fault!(Unsupported, "the node cannot be read");
+            (Err(reading.fault.clone().unwrap_or(unread)), None)
+        }
+    };
     let edit = match edit {
         Ok(edit) if expansion.is_none() && refusal.is_none() => return Some(Finding::tidy(edit)),
         edit => edit,
     };
     let mut finding = match refusal {
-        Some(refusal) => Finding { labels: refusal.labels, ..Finding::error(refusal.message) },
+        Some(refusal) => Finding::of(&refusal),
         None if Signature::at(node, goal.opset).is_err() => {
             Finding::error(format!("opset {} has no {}", goal.opset, node.op_type))
         }

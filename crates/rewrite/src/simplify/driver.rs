@@ -10,6 +10,7 @@ use onnxsmith_ops::{Dim, Fact, Facts, Reading};
 use super::seen::Seen;
 use super::{Kept, Simplification, Spot, Step, weights};
 use crate::dispute::dispute;
+use crate::prune::hides_uses;
 use crate::{Applied, Goal, Site, patch, prune};
 
 const MOST_SWEEPS: usize = 16;
@@ -31,7 +32,7 @@ pub fn simplify(
     kept: &Kept,
 ) -> Simplified {
     let nodes = graph.nodes_within(BodyId::MAIN);
-    if nodes.iter().any(|&node| graph[node].op_type == "Gradient") {
+    if hides_uses(graph, &nodes) {
         return Simplified::default();
     }
     let goal = &Goal { refuses_doubts: true, ..*goal };
@@ -89,11 +90,12 @@ impl Driver<'_> {
             self.seen.note_value(self.graph, &self.facts, port.value);
         }
         // A step may remove later nodes, so the sweep goes on from the last one that it left as it was.
-        let mut kept: Vec<NodeId> = Vec::new();
+        let mut passed: Vec<NodeId> = Vec::new();
         loop {
-            while kept.pop_if(|last| self.graph.is_removed(*last)).is_some() {}
-            let next =
-                kept.last().map_or(self.graph.first_node(body), |&last| self.graph.next_node(last));
+            while passed.pop_if(|last| self.graph.is_removed(*last)).is_some() {}
+            let next = passed
+                .last()
+                .map_or(self.graph.first_node(body), |&last| self.graph.next_node(last));
             let Some(id) = next else { break };
             let mut reading = self.facts.infer(self.graph, id);
             let call = reading.call.as_ref().filter(|_| reading.fault.is_none());
@@ -109,7 +111,7 @@ impl Driver<'_> {
             }
             self.facts.record(&self.graph[id], reading.outputs);
             self.seen.note_node(self.graph, &self.facts, id);
-            kept.push(id);
+            passed.push(id);
             for inner in self.graph[id].bodies().collect::<Vec<_>>() {
                 self.sweep(inner);
             }

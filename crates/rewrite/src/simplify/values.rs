@@ -1,28 +1,13 @@
 //! What can be said of a tensor's elements by looking a short way back.
 
 use onnxsmith_graph::{Node, ValueId};
-use onnxsmith_ops::operators::{
-    Binary, Broadcast, Cast, Clip, Mean, PRelu, Unary, Variadic, Where,
-};
 use onnxsmith_ops::{Call, Operands};
 use onnxsmith_tensor::Tensor;
 
 use super::Spot;
+use crate::elementwise::is_elementwise;
 
 const MOST_DEPTH: usize = 6;
-
-/// Whether each element of the result comes from those of the operands at the same place, by
-/// NumPy's broadcasting.
-pub(super) fn is_elementwise(call: &Call) -> bool {
-    call.get::<Binary>().is_some_and(|binary| binary.broadcast == Broadcast::Numpy)
-        || call.get::<Unary>().is_some()
-        || call.get::<Variadic>().is_some()
-        || call.get::<Mean>().is_some()
-        || call.get::<Cast>().is_some()
-        || call.get::<Clip>().is_some()
-        || call.get::<PRelu>().is_some()
-        || call.get::<Where>().is_some()
-}
 
 /// Whether every element of the result is one of the first operand.
 fn only_moves(node: &Node) -> bool {

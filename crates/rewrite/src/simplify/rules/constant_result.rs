@@ -7,9 +7,9 @@ pub(super) static RULE: Simplification = Simplification {
     name: "constant-result",
     manual: "\
 A node whose result does not depend on the inputs' values becomes a weight, and an If with a constant
-condition becomes its branch. The weights may grow by 16 KiB and 0.5% in all, so a large
-ConstantOfShape, the Cast of narrow weights and the Transpose of shared ones stay. So do
-DequantizeLinear, random operators, loops, and products of over 2^30 multiply-adds.",
+condition becomes its branch. The weights may grow by 16 KiB and 0.5% in all, and by 64 bytes for each
+node that goes, so a large ConstantOfShape, the Cast of narrow weights and the Transpose of shared ones
+stay. So do DequantizeLinear, random operators, loops, and products of over 2^30 multiply-adds.",
     fuses: false,
     find,
 };
@@ -22,8 +22,7 @@ fn find(spot: &Spot) -> Option<Step> {
     if let Some(branches) = spot.call.get::<If>() {
         return branches.decided(spot.input(0)?).map(|(taken, _)| Step::Hoist(taken));
     }
-    let inferred: Option<Vec<Tensor>> =
-        spot.reading.outputs.iter().map(|fact| fact.tensor().cloned()).collect();
+    let inferred = spot.constant_outputs();
     let operand = |value: ValueId| match spot.graph.sole_consumer(value) {
         Some(_) => spot.facts[value].tensor().map(Tensor::for_one_use),
         None => spot.facts[value].tensor().cloned(),

@@ -1,7 +1,7 @@
 use onnxsmith_ops::operators::{Expand, PRelu};
 
+use crate::elementwise::is_elementwise;
 use crate::simplify::rules::prelude::*;
-use crate::simplify::values::is_elementwise;
 
 pub(super) static RULE: Simplification = Simplification {
     name: "needless-expand",

@@ -134,7 +134,6 @@ fn attention(spot: &Spot) -> Option<Step> {
     let fits = |mask: ValueId| {
         let Some([lead @ .., own_rows, own_columns]) = spot.dims(mask) else { return false };
         let mut pairs = lead.iter().rev().zip([heads, batch]);
-
         (own_rows, own_columns) == (rows, columns)
             && lead.len() <= 2
             && pairs.all(|(own, size)| own == size || *own == Dim::ONE)

@@ -2,8 +2,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use onnxsmith_ops::operators::{Concat, Pad, Reduce, Transpose};
 
+use crate::elementwise::is_elementwise;
 use crate::simplify::rules::prelude::*;
-use crate::simplify::values::is_elementwise;
 
 pub(super) static RULE: Simplification = Simplification {
     name: "transposes",
