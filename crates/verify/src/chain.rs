@@ -17,6 +17,7 @@ use crate::{
 
 /// Tensors go from part to part by name, as they do between files.
 type Named = HashMap<String, Datum>;
+type Outputs = Vec<(String, Datum)>;
 
 /// A graph, and the clones of it that were cut down to its parts.
 #[derive(Clone, Copy)]
@@ -92,15 +93,16 @@ impl<'a> Chain<'a> {
         let mut fed = Vec::new();
         for &part in self.parts {
             let inputs = inputs_of(part.result, &tensors).map_err(differ)?;
-            let outputs = run_part(whole, part.result, inputs.clone()).map_err(differ)?;
-            if let Some(detail) = mismatch(&outputs, expected, trial) {
+            let (outputs, misfed) = run_part(whole, part.result, inputs.clone()).map_err(differ)?;
+            if let Some(detail) = mismatch(&outputs, expected, trial).or(misfed) {
                 // Rounding in one part can tip a choice in the next, such as which box is the best.
                 // So it is enough that the cut is right on the original's tensors, and the rewrite too.
                 let mut own = tensors.clone();
                 own.extend(expected.clone());
                 let own = inputs_of(part.original, &own).map_err(differ)?;
-                let as_cut = run_part(whole, part.original, own).map_err(differ)?;
-                if let Some(detail) = mismatch(&as_cut, expected, &mut Trial::default()) {
+                let (as_cut, misfed) = run_part(whole, part.original, own).map_err(differ)?;
+                if let Some(detail) = mismatch(&as_cut, expected, &mut Trial::default()).or(misfed)
+                {
                     return Err(differ(detail));
                 }
                 let stream = (whole.context.cpu, whole.context.seed);
@@ -134,14 +136,16 @@ fn inputs_of(part: &Graph, tensors: &Named) -> Result<Values, String> {
     Ok(inputs)
 }
 
+/// The outputs, and how the inputs of a node that cannot be run differed from the whole's.
 fn run_part<'a>(
     whole: &Run<'a>,
     part: &'a Graph,
     inputs: Values,
-) -> Result<Vec<(String, Datum)>, String> {
-    let outputs = whole.mirror(part).outputs(inputs);
+) -> Result<(Outputs, Option<String>), String> {
+    let mut run = whole.mirror(part);
+    let outputs = run.outputs(inputs);
     let outputs = outputs.map_err(|stop| format!("a part fails at {}", stop.cause()))?;
-    Ok(output_names(part).cloned().zip(outputs).collect())
+    Ok((output_names(part).cloned().zip(outputs).collect(), run.stand_ins.mismatch))
 }
 
 /// How the first output differs that does. Notes the largest difference.

@@ -2,6 +2,7 @@
 
 use onnxsmith_graph::{Graph, quote_name};
 use onnxsmith_kernels::Cpu;
+use onnxsmith_ops::Facts;
 use onnxsmith_ops::interpreter::{Values, look_up};
 use onnxsmith_tensor::{Datum, Tensor};
 
@@ -52,6 +53,10 @@ pub fn verify_program(
     cpu: &Cpu,
 ) -> Verdict {
     let generator = Generator::new(graph);
+    // Outputs that come out empty say nothing of the code, unless they always do or were asked for.
+    let facts = Facts::of(graph);
+    let is_fixed = graph.main().outputs.iter().all(|port| facts[port.value].fixed_len().is_some());
+    let mut shows_enough = is_fixed || given.is_some();
     let (mut trials, mut obstacles, mut operations) = (Vec::new(), Vec::new(), 0u64);
     for (seed, inputs) in (0..).zip(input_sets(given, &generator, None)) {
         if is_enough((trials.len(), MOST_INPUT_SETS), seed, operations, false) {
@@ -68,7 +73,11 @@ pub fn verify_program(
         });
         match outcome {
             Ok((expected, inputs, run)) => match trial(graph, program, &run, inputs, &expected) {
-                Ok(trial) => trials.push(trial),
+                Ok(trial) => {
+                    shows_enough |=
+                        expected.iter().flat_map(Datum::tensors).any(|it| !it.is_empty());
+                    trials.push(trial)
+                }
                 Err(verdict) => return verdict,
             },
             Err(obstacle) => obstacles.push(obstacle),
@@ -76,6 +85,7 @@ pub fn verify_program(
     }
     match trials.is_empty() {
         true => Verdict::NotVerified(obstacles.swap_remove(0)),
+        false if !shows_enough => Verdict::NotVerified("every output is empty".to_owned()),
         false => conclude(graph, &trials, obstacles.len()),
     }
 }

@@ -125,6 +125,27 @@ fn a_wrong_rule_is_caught_in_a_branch_that_no_input_takes() {
 }
 
 #[test]
+fn a_wrong_rule_is_noticed_in_a_branch_that_has_become_a_choice() {
+    let broken = rule("tanh-as-sigmoid", |site| {
+        let x = site.node.input(0).filter(|_| site.node.is("Tanh"))?;
+        site.replace(|b| b.add_all(Unary::Sigmoid, [x])).ok().map(Finding::tidy)
+    });
+    let body = "differs = Less (x, x) y = If (differs) <
+        then_branch = rare () => (float[1] a) { a = Tanh (x) },
+        else_branch = usual () => (float[1] b) { b = Neg (x) }>";
+    let folder = tempfile::tempdir().unwrap();
+    let (input, output) = (folder.path().join("in.onnxtxt"), folder.path().join("out.onnx"));
+    fs::write(&input, model("(float[1] x) => (float[1] y)", body)).unwrap();
+    let target = Some(crate::Target::named("horizon-x3").unwrap());
+    let options = Options { target, ..Options::default() };
+    for (extra, status) in [(vec![], Status::Verified), (vec![&broken], Status::NotVerified)] {
+        let rules = [extra, pipeline::rules_for(&options).unwrap()].concat();
+        let report = fix_file_by(&rules, &input, &output, &options).unwrap();
+        assert_eq!(report.verification.unwrap().status, status);
+    }
+}
+
+#[test]
 fn rounding_that_the_model_amplifies_is_verified_patch_by_patch() {
     let harmless = rule("there-and-back", |site| {
         swap(site, "Identity", |b, x| {
