@@ -127,3 +127,16 @@ fn every_code_is_explained() {
     codes.retain(|code| onnxsmith::explain(code).is_err());
     assert!(codes.is_empty(), "docs/diagnostics.md lacks {codes:?}");
 }
+
+#[test]
+fn a_rewrite_for_other_sizes_is_not_verified_unless_it_ran_at_the_old_ones() {
+    // An input of the old shape would take 240 GB.
+    let folder = with_model(
+        17,
+        "g (float[100000000,600] x) => (float[100000000,2,300] y)
+        <int64[3] shape = {100000000, 2, 300}> { y = Reshape (x, shape) }",
+    );
+    let fix = "fix m.onnxtxt --input-shape x=2x600 --dry-run --format json";
+    assert_eq!(folder.run(fix).json()["verification"]["status"], "not-verified");
+    assert_eq!(folder.run(&format!("{fix} --strict")).code, 1);
+}

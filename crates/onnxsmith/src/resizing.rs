@@ -71,15 +71,11 @@ impl Resizing {
         self.rewrite.is_some()
     }
 
-    /// How the rewritten graph differs from the original at the old sizes, if it does.
-    pub(crate) fn difference(&self) -> Result<Option<String>, Error> {
+    /// Compares the rewritten graph with the original at the old sizes. `None` if nothing was rewritten.
+    pub(crate) fn verify_at_old_sizes(&self) -> Result<Option<Verdict>, Error> {
         let Some([original, result]) = &self.rewrite else { return Ok(None) };
         let rewrite = Rewrite { original, result, patches: &[], changed_bodies: &[] };
-        Ok(match verify(rewrite, None, &session::cpu(0)?) {
-            Verdict::Differ { detail, .. } => Some(detail),
-            Verdict::Agree(agreement) => agreement.amplified,
-            _ => None,
-        })
+        Ok(Some(verify(rewrite, None, &session::cpu(0)?)))
     }
 
     /// The diagnostic for a batch whose items change each other's results. `graph` takes any size.

@@ -16,12 +16,22 @@ pub(crate) fn examine(
     let mut found = Vec::from_iter(found);
     let is_worthwhile = options.verify != Verify::Skip && !found.iter().any(Diagnostic::blocks);
     if let Some(Change { resizing, baseline, .. }) = change.filter(|_| is_worthwhile) {
-        match resizing.difference()? {
-            Some(detail) => {
+        match resizing.verify_at_old_sizes()? {
+            Some(Verdict::Differ { detail, .. })
+            | Some(Verdict::Agree(Agreement { amplified: Some(detail), .. })) => {
                 (verification.status, verification.largest_difference) = (Status::Differs, None);
                 found.push(results_differ("at the old input shape, the rewrite", &detail));
             }
-            None => found.extend(resizing.check_batch(baseline, options)?),
+            // The baseline holds the rewritten constants, so agreeing with it says nothing of them.
+            Some(Verdict::NotVerified(reason) | Verdict::OriginalFails(reason))
+                if verification.status != Status::NotVerified =>
+            {
+                (verification.status, verification.largest_difference) =
+                    (Status::NotVerified, None);
+                found.push(not_verified(&format!("at the old input shape, {reason}"), options));
+                found.extend(resizing.check_batch(baseline, options)?);
+            }
+            _ => found.extend(resizing.check_batch(baseline, options)?),
         }
     }
     found.retain(|found| !options.ignores(&found.code));
