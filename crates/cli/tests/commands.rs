@@ -7,7 +7,7 @@ use std::fs;
 use onnxsmith::{Model, Tensor};
 use onnxsmith_tensor::files::{read_npz, write_npz};
 use serde_json::json;
-use support::{Folder, repository};
+use support::{Folder, assert_fails, repository};
 
 /// `y = Relu(x * [[1, 2], [3, -4]])`, with a dynamic batch.
 const DENSE: &str = r#"<ir_version: 8, opset_import: ["" : 17]>
@@ -31,15 +31,6 @@ fn feed(folder: &Folder, arrays: &[(&str, Tensor)]) {
 
 fn row<T: onnxsmith::Element>(values: &[T]) -> Tensor {
     Tensor::new(&[1, values.len()], values.to_vec()).unwrap()
-}
-
-/// Runs a call that must fail with this code and these words, and change no file.
-fn assert_fails(folder: &Folder, arguments: &str, code: i32, words: &str) {
-    let before = folder.files();
-    let outcome = folder.run(arguments);
-    assert_eq!(outcome.code, code, "{arguments}: {outcome:?}");
-    assert!(outcome.stderr.contains(words), "{arguments}: {}", outcome.stderr);
-    assert!(folder.files() == before, "{arguments} changed a file");
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod support;
 use std::fs;
 
 use serde_json::json;
-use support::Folder;
+use support::{Folder, assert_fails};
 
 const FIXABLE: &str = "y = HardSwish (x)";
 const HOPELESS: &str = "y = Add (x, nowhere)";
@@ -15,13 +15,6 @@ fn with_model(body: &str) -> Folder {
     let header = r#"<ir_version: 8, opset_import: ["" : 14]> g (float[2] x) => (float[2] y)"#;
     folder.write("m.onnxtxt", format!("{header} {{ {body} }}"));
     folder
-}
-
-fn assert_changes_nothing(folder: &Folder, arguments: &str, code: i32, words: &str) {
-    let before = folder.files();
-    let outcome = folder.run(arguments);
-    assert!(outcome.code == code && outcome.stderr.contains(words), "{arguments}: {outcome:?}");
-    assert_eq!(folder.files(), before, "{arguments}");
 }
 
 #[test]
@@ -58,7 +51,7 @@ fn a_wrong_call_of_view_writes_nothing() {
         ("-o m.html --target nothing", "`onnxsmith targets` lists them"),
         ("-o m.html --input-shape z=2", "input"),
     ] {
-        assert_changes_nothing(&folder, &format!("view m.onnxtxt {flags}"), 2, words);
+        assert_fails(&folder, &format!("view m.onnxtxt {flags}"), 2, words);
     }
 }
 
@@ -90,7 +83,7 @@ fn a_refusal_writes_no_report_and_points_to_view() {
     let folder = with_model(HOPELESS);
     for command in ["fix", "simplify"] {
         let arguments = format!("{command} m.onnxtxt -o out.onnx --report r.html");
-        assert_changes_nothing(&folder, &arguments, 1, "`onnxsmith view`");
+        assert_fails(&folder, &arguments, 1, "`onnxsmith view`");
     }
 }
 
@@ -108,7 +101,7 @@ fn the_result_and_its_report_are_written_together_or_not_at_all() {
             ("-o out.onnx --report out.onnx.data", "must end in .html"),
         ] {
             let arguments = format!("{command} m.onnxtxt --opset 11 {flags}");
-            assert_changes_nothing(&folder, &arguments, 2, words);
+            assert_fails(&folder, &arguments, 2, words);
         }
     }
 }
@@ -120,12 +113,12 @@ fn a_report_is_not_written_through_a_link_onto_a_model() {
         let folder = with_model(FIXABLE);
         std::os::unix::fs::symlink(target, folder.path("r.html")).unwrap();
         let arguments = "fix m.onnxtxt -o out.onnx --report r.html";
-        assert_changes_nothing(&folder, arguments, 2, "would overwrite");
+        assert_fails(&folder, arguments, 2, "would overwrite");
     }
 }
 
 #[test]
 fn import_refuses_a_report() {
     let arguments = "import m.pt2 -o out.onnx --report r.html";
-    assert_changes_nothing(&Folder::new(), arguments, 2, "`onnxsmith view`");
+    assert_fails(&Folder::new(), arguments, 2, "`onnxsmith view`");
 }

@@ -72,3 +72,12 @@ impl Outcome {
         serde_json::from_str(&self.stdout).unwrap()
     }
 }
+
+/// Runs a call that must fail with this code and these words, and change no file.
+pub(crate) fn assert_fails(folder: &Folder, arguments: &str, code: i32, words: &str) {
+    let before = folder.files();
+    let outcome = folder.run(arguments);
+    assert_eq!(outcome.code, code, "{arguments}: {outcome:?}");
+    assert!(outcome.stderr.contains(words), "{arguments}: {}", outcome.stderr);
+    assert!(folder.files() == before, "{arguments} changed a file");
+}
