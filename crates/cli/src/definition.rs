@@ -47,7 +47,8 @@ fn join_spaced_shapes(mut words: Vec<OsString>) -> Vec<OsString> {
     let is_bare_shape =
         |word: &str| !word.contains(['=', ':']) && word.parse::<InputShape>().is_ok();
     let mut index = 0;
-    while index + 2 < words.len() {
+    // What follows `--` is another tool's command, for `reduce`.
+    while index + 2 < words.len() && words[index] != "--" {
         if words[index] == "--input-shape" && words[index + 2].to_str().is_some_and(is_bare_shape) {
             let shape = words.remove(index + 2);
             words[index + 1].extend(["=".into(), shape]);
@@ -60,6 +61,13 @@ fn join_spaced_shapes(mut words: Vec<OsString>) -> Vec<OsString> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_words_of_another_tool_are_left_as_they_are() {
+        let line = "onnxsmith reduce m.onnx -o s.onnx -- hb_mapper {} --input-shape data 1x3x8x8";
+        let words: Vec<_> = line.split(' ').map(OsString::from).collect();
+        assert_eq!(join_spaced_shapes(words.clone()), words);
+    }
 
     #[test]
     fn every_command_has_examples_that_it_takes() {
