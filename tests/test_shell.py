@@ -48,6 +48,14 @@ def test_a_closed_pipe_is_no_error(words):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="only Linux has it")
+@pytest.mark.parametrize("words", ["completions zsh", "targets --format json"])
+def test_a_full_disk_is_an_error(words):
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([BINARY, *words.split()], stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 2 and b"cannot write to standard output" in done.stderr
+
+
 def test_bash_completes_a_flag():
     script = """source <("$0" completions bash); COMP_WORDS=(onnxsmith fix --dry) COMP_CWORD=2
         _onnxsmith onnxsmith --dry fix; echo "${COMPREPLY[@]}" """

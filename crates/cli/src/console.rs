@@ -1,9 +1,11 @@
 //! Where output goes: results to standard output, diagnostics to standard error.
 
-use std::io::Write;
+use std::cell::Cell;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use onnxsmith::{Diagnostic, Error, ErrorKind, Report};
+use onnxsmith_tensor::files::describe_io;
 use serde::Serialize;
 use serde_json::json;
 
@@ -20,6 +22,8 @@ pub(crate) fn exit_code(error: &Error) -> u8 {
 
 pub(crate) struct Console {
     format: Format,
+    /// Why a result did not reach standard output.
+    loss: Cell<Option<io::Error>>,
 }
 
 /// Every JSON object says whether the exit code is 0.
@@ -30,16 +34,15 @@ struct Envelope<T> {
     body: T,
 }
 
-// A reader that has gone away, as `head` does, is no reason to fail, so write errors are ignored.
 impl Console {
     pub(crate) fn new(format: Format) -> Console {
-        Console { format }
+        Console { format, loss: Cell::new(None) }
     }
 
     /// A command's result, as JSON or as text.
     pub(crate) fn result(&self, body: impl Serialize, text: &str) {
         if !self.json(true, body) {
-            let _ = writeln!(anstream::stdout(), "{text}");
+            self.print(anstream::stdout(), text);
         }
     }
 
@@ -89,14 +92,33 @@ impl Console {
         exit_code(error).into()
     }
 
+    /// The command's exit code, unless its result was lost.
+    pub(crate) fn close(self, code: ExitCode) -> ExitCode {
+        let Some(error) = self.loss.take() else { return code };
+        self.remark(&render::error(&format!(
+            "cannot write to standard output: {}",
+            describe_io(error)
+        )));
+        WRONG_CALL.into()
+    }
+
     /// Prints the object if JSON is asked for, and says whether it is.
     fn json(&self, ok: bool, body: impl Serialize) -> bool {
         progress::clear();
-        if self.format == Format::Json {
+        if self.is_json() {
             let text = serde_json::to_string_pretty(&Envelope { ok, body })
                 .expect("reports have only text for keys");
-            let _ = writeln!(std::io::stdout(), "{text}");
+            self.print(io::stdout(), &text);
         }
-        self.format == Format::Json
+        self.is_json()
+    }
+
+    fn print(&self, mut stdout: impl Write, text: &str) {
+        // A reader that has gone away, as `head` does, is no reason to fail.
+        if let Err(error) = writeln!(stdout, "{text}").and_then(|()| stdout.flush())
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            self.loss.set(Some(error));
+        }
     }
 }

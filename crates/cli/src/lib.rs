@@ -51,5 +51,6 @@ pub fn main(words: Vec<OsString>) -> ExitCode {
         Command::Man(man) => commands::man(man, &console),
     };
     progress::clear();
-    outcome.unwrap_or_else(|error| console.fail(&error))
+    let code = outcome.unwrap_or_else(|error| console.fail(&error));
+    console.close(code)
 }
