@@ -9,6 +9,7 @@ mod definition;
 mod describe;
 mod doctor;
 mod drawing;
+mod files;
 mod messages;
 mod profile;
 mod progress;

@@ -1,16 +1,15 @@
 //! `bench --profile`: the steps of a run as a table, as JSON and as a trace.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
 
 use onnxsmith::{Error, Session};
-use onnxsmith_graph::quote_name;
+use onnxsmith_graph::{Staged, quote_name};
 use onnxsmith_runtime::StepTime;
-use onnxsmith_tensor::files::{AtomicFile, describe_io};
 use serde_json::{Value, json};
 
-use crate::tensors::{Named, file_error};
+use crate::files::file_error;
+use crate::tensors::Named;
 
 pub(crate) struct Profile {
     /// Each with its best time.
@@ -95,12 +94,7 @@ impl Profile {
             json!({ "name": step.operators, "ph": "X", "pid": 1, "tid": 1, "ts": start, "dur": length, "args": describe(step) })
         };
         let trace = json!({ "traceEvents": self.steps.iter().map(event).collect::<Value>() });
-        let write = |mut file: AtomicFile| {
-            file.write_all(trace.to_string().as_bytes()).and_then(|()| file.commit())
-        };
-        AtomicFile::create(path).and_then(write).map_err(|error| {
-            file_error(format!("cannot write {}: {}", path.display(), describe_io(error)))
-        })
+        Staged::text(path, &trace.to_string()).and_then(Staged::commit).map_err(file_error)
     }
 }
 

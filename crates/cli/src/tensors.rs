@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use onnxsmith::{DType, Datum, Error, ErrorKind, Model, Port, Tensor};
 use onnxsmith_graph::{DatumKind, encode_datum, quote_name, read_datum};
-use onnxsmith_tensor::files::{
-    AtomicFile, describe_io, read_npy, read_npz, read_safetensors, write_npz,
-};
+use onnxsmith_tensor::files::{AtomicFile, read_npy, read_npz, read_safetensors, write_npz};
 
 use crate::arguments::Inputs;
 use crate::console::Console;
+use crate::files::{cannot, file_error};
 use crate::render;
 
 pub(crate) type Named = Vec<(String, Datum)>;
@@ -24,10 +23,6 @@ fn kind_of(port: Option<&Port>) -> DatumKind {
         Some(_) => DatumKind::Optional,
         None => DatumKind::Tensor,
     }
-}
-
-pub(crate) fn file_error(error: impl ToString) -> Error {
-    Error::new(ErrorKind::File, error)
 }
 
 /// An archive, or a folder whose files are named `role` and the port's position.
@@ -54,9 +49,7 @@ pub fn read_dump(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
         return read_archive(path);
     }
     let files = path.read_dir().and_then(|it| it.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<_> = files.map_err(|error| {
-        file_error(format!("cannot read {}: {}", path.display(), describe_io(error)))
-    })?;
+    let mut files: Vec<_> = files.map_err(|error| cannot("read", path, error))?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "npy"));
     files.sort();
     let read = |file: &PathBuf| {
@@ -167,7 +160,5 @@ pub(crate) fn write_outputs(path: &Path, outputs: &Named, model: &Model) -> Resu
     // All are written before the first is renamed, so a full disk leaves the old ones together.
     let staged: std::io::Result<Vec<_>> = outputs.iter().enumerate().map(stage).collect();
     let committed = staged.and_then(|files| files.into_iter().try_for_each(AtomicFile::commit));
-    committed.map_err(|error| {
-        file_error(format!("cannot write into {}: {}", path.display(), describe_io(error)))
-    })
+    committed.map_err(|error| cannot("write into", path, error))
 }

@@ -1,15 +1,15 @@
 //! `extract`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use onnxsmith::{Error, ErrorKind, Model};
+use onnxsmith::Model;
 use onnxsmith_graph::quote_name;
-use onnxsmith_tensor::files::is_same_file;
 
 use super::Outcome;
 use crate::console::Console;
+use crate::files::spare_the_model;
 use crate::render::{self, count, plain};
 
 #[derive(Args)]
@@ -52,15 +52,4 @@ pub(crate) fn extract(arguments: &Extract, console: &Console) -> Outcome {
     }
     console.outcome(&extraction, &lines.join("\n"));
     Ok(ExitCode::SUCCESS)
-}
-
-/// Unlike a repaired model, a part is no replacement for the whole.
-pub(super) fn spare_the_model(model: &Path, output: &Path) -> Result<(), Error> {
-    match is_same_file(output, model) {
-        true => Err(Error::new(
-            ErrorKind::Usage,
-            format!("{} is the model itself, which would be lost", output.display()),
-        )),
-        false => Ok(()),
-    }
 }

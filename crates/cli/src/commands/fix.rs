@@ -10,7 +10,7 @@ use onnxsmith_viewer::Comparison;
 use super::Outcome;
 use crate::arguments::Fix;
 use crate::console::Console;
-use crate::tensors::file_error;
+use crate::files::file_error;
 use crate::{drawing, render, tensors, text};
 
 pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Error> {

@@ -6,14 +6,13 @@ use std::process::ExitCode;
 use clap::Args;
 use clap_complete::Shell;
 use onnxsmith_graph::Staged;
-use onnxsmith_tensor::files::describe_io;
 use serde_json::json;
 
 use super::Outcome;
 use crate::console::Console;
 use crate::definition::command;
+use crate::files::{cannot, file_error};
 use crate::render::{count, plain};
-use crate::tensors::file_error;
 
 #[derive(Args)]
 pub(crate) struct Completions {
@@ -50,9 +49,7 @@ pub(crate) fn man(arguments: &Man, console: &Console) -> Outcome {
     let mut program = command().disable_help_subcommand(true);
     program.build();
     let Some(folder) = &arguments.output else { return print(&page(&program).1, console) };
-    std::fs::create_dir_all(folder).map_err(|error| {
-        file_error(format!("cannot write {}: {}", folder.display(), describe_io(error)))
-    })?;
+    std::fs::create_dir_all(folder).map_err(|error| cannot("write", folder, error))?;
     let pages = program.get_subcommands().chain([&program]).map(page);
     let staged = pages.map(|(name, text)| Staged::text(&folder.join(name), &text));
     let staged: Vec<_> = staged.collect::<Result<_, _>>().map_err(file_error)?;

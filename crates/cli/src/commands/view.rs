@@ -13,8 +13,8 @@ use super::{Outcome, fix};
 use crate::arguments::Inspect;
 use crate::console::Console;
 use crate::drawing::{check_destination, has_extension, title};
+use crate::files::file_error;
 use crate::render;
-use crate::tensors::file_error;
 
 #[derive(Args)]
 pub(crate) struct View {

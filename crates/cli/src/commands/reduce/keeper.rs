@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use onnxsmith::{Error, Model};
-use onnxsmith_tensor::files::{AtomicFile, describe_io};
+use onnxsmith_tensor::files::AtomicFile;
 
-use crate::tensors::file_error;
+use crate::files::{cannot, file_error};
 
 pub(super) struct Keeper {
     pub(super) path: PathBuf,
@@ -20,11 +20,13 @@ pub(super) struct Keeper {
 impl Keeper {
     /// Fails now, and not after the search, if the file cannot be written.
     pub(super) fn new(path: &Path) -> Result<Keeper, Error> {
-        let cannot = |cause| file_error(format!("cannot write {}: {cause}", path.display()));
         if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return Err(cannot("it is no plain file".to_owned()));
+            return Err(file_error(format!(
+                "cannot write {}: it is no plain file",
+                path.display()
+            )));
         }
-        AtomicFile::create(path).map_err(|error| cannot(describe_io(error)))?;
+        AtomicFile::create(path).map_err(|error| cannot("write", path, error))?;
         Ok(Keeper { path: path.to_owned(), nodes: None, foreign_weights: weights_files(path) })
     }
 

@@ -18,10 +18,9 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::Outcome;
-use super::extract::spare_the_model;
 use crate::console::Console;
+use crate::files::{file_error, spare_the_model};
 use crate::render::{self, count, plain};
-use crate::tensors::file_error;
 use failure::Failure;
 use interrupt::Interrupts;
 use keeper::Keeper;
