@@ -261,6 +261,13 @@ fn wrong_inputs_and_options_are_named() {
 }
 
 #[test]
+fn a_model_is_not_overwritten_by_its_outputs_or_its_trace() {
+    for arguments in ["run m.onnx -o m.onnx", "bench m.onnx --trace ./m.onnx"] {
+        assert_fails(&with_model(DENSE), arguments, 2, "would be lost");
+    }
+}
+
+#[test]
 fn names_from_a_model_cannot_drive_the_terminal() {
     let folder = with_model(
         "<ir_version: 8, opset_import: [\"\" : 17]> g (float[2] \"x\u{1b}[2J\") => (float[2] y) { [\"n\u{1b}[31m\"] y = Add (\"x\u{1b}[2J\", \"\u{7}\") }",

@@ -12,6 +12,7 @@ use super::Outcome;
 use crate::arguments::{Bench, Execution, ProductPrecision, Run};
 use crate::console::Console;
 use crate::describe::{self, Spread};
+use crate::files::spare_the_model;
 use crate::profile::Profile;
 use crate::render;
 use crate::tensors::{self, Named};
@@ -65,6 +66,7 @@ fn prepare(arguments: &Execution, keep: &[String], console: &Console) -> Result<
 }
 
 pub(crate) fn run(arguments: &Run, console: &Console) -> Outcome {
+    arguments.output.iter().try_for_each(|it| spare_the_model(&arguments.execution.model, it))?;
     let Prepared { model, session, inputs, .. } =
         prepare(&arguments.execution, &arguments.keep, console)?;
     progress::begin("running");
@@ -131,6 +133,7 @@ impl Trace {
 }
 
 pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
+    arguments.trace.iter().try_for_each(|it| spare_the_model(&arguments.execution.model, it))?;
     let Prepared { model, session, inputs, load_ms } = prepare(&arguments.execution, &[], console)?;
     let timed_run = |done| {
         progress::advance("timing", done, arguments.runs.get());
