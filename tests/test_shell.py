@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import numpy as np
 import onnx
 import pytest
 from command import BINARY, REPOSITORY
@@ -54,6 +55,16 @@ def test_a_full_disk_is_an_error(words):
     with open("/dev/full", "wb") as full:
         done = subprocess.run([BINARY, *words.split()], stdout=full, stderr=subprocess.PIPE)
     assert done.returncode == 2 and b"cannot write to standard output" in done.stderr
+
+
+def test_a_model_from_a_pipe_is_verified_on_given_inputs(tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 14]> g (float[2] x) => (float[2] y) {y = HardSwish(x)}'
+    )
+    np.savez(tmp_path / "in.npz", x=np.float32([-1, 2]))
+    words = ["fix", "/dev/stdin", "--opset", "11", "--dry-run", "--inputs", tmp_path / "in.npz"]
+    done = subprocess.run([BINARY, *words], input=model.SerializeToString(), capture_output=True)
+    assert b"verified on the given inputs" in done.stderr
 
 
 def test_bash_completes_a_flag():

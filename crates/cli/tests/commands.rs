@@ -268,6 +268,20 @@ fn a_model_is_not_overwritten_by_its_outputs_or_its_trace() {
 }
 
 #[test]
+fn simplify_writes_all_that_fix_does() {
+    let folder = with_model(
+        r#"<ir_version: 6, opset_import: ["" : 11]> g (float[1,1] point, float[1,3] x) => (float[1,3] y)
+        <float half = {0.5}, float[1,3] places = {0, 1, 2}>
+        { cell = Mul (point, half) before = Less (cell, places) mask = Cast <to = 1> (before) y = Mul (x, mask) }"#,
+    );
+    for name in ["fix", "simplify"] {
+        let arguments = format!("{name} m.onnx --target horizon-x3 -o {name}.onnx --format json");
+        assert!(folder.run(&arguments).json()["next_command"].is_string(), "{name}");
+        assert!(folder.path(&format!("{name}.run_on_cpu.yaml")).exists(), "{name}");
+    }
+}
+
+#[test]
 fn names_from_a_model_cannot_drive_the_terminal() {
     let folder = with_model(
         "<ir_version: 8, opset_import: [\"\" : 17]> g (float[2] \"x\u{1b}[2J\") => (float[2] y) { [\"n\u{1b}[31m\"] y = Add (\"x\u{1b}[2J\", \"\u{7}\") }",

@@ -49,9 +49,11 @@ impl Model {
         let extension = output.extension().map_or("onnx".into(), |it| it.to_string_lossy());
         let mut staged = Vec::new();
         for (role, other) in others {
-            staged.push(other.stage(&beside(&format!("{role}.{extension}"))?)?);
+            staged.push(
+                other.0.stage(&beside(&format!("{role}.{extension}"))?).map_err(Error::file)?,
+            );
         }
-        let result = self.stage(output)?;
+        let result = self.0.stage(output).map_err(Error::file)?;
         if let Some(list) = list.filter(|_| !is_stream) {
             let (path, text) = (beside(&list.extension.0)?, list.text(&report.run_on_cpu));
             staged.push(Staged::text(&path, &text).map_err(Error::file)?);

@@ -69,10 +69,6 @@ impl Model {
         let mut inlined = shaped.clone();
         Ok(if functions::inline(&mut inlined).is_some() { shaped } else { inlined })
     }
-
-    pub fn stage(&self, path: &Path) -> Result<graph::Staged, Error> {
-        self.0.stage(path).map_err(Error::file)
-    }
 }
 
 /// An input or an output, as the model declares it.

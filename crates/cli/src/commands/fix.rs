@@ -13,16 +13,8 @@ use crate::console::Console;
 use crate::files::file_error;
 use crate::{drawing, render, tensors, text};
 
-pub(super) fn options(arguments: &Fix, console: &Console) -> Result<Options, Error> {
-    let mut options = options_without_inputs(arguments)?;
-    if arguments.inputs.are_given() {
-        let ports = Model::read(&arguments.check.subject.model)?.inputs();
-        options.inputs = tensors::read_inputs(&arguments.inputs, &ports, console)?;
-    }
-    Ok(options)
-}
-
-pub(super) fn options_without_inputs(arguments: &Fix) -> Result<Options, Error> {
+/// All but the inputs, which need the model.
+pub(super) fn options(arguments: &Fix) -> Result<Options, Error> {
     let mut options = arguments.check.options()?;
     options.verify = verification(arguments.no_verify, arguments.strict);
     (options.dtype, options.convert_io) = (arguments.dtype.map(Into::into), arguments.convert_io);
@@ -38,14 +30,13 @@ pub(super) fn verification(is_off: bool, is_strict: bool) -> Verify {
 }
 
 pub(crate) fn fix(arguments: &Fix, splits: bool, console: &Console) -> Outcome {
-    let job = Job::new(arguments, arguments.output.as_deref(), options(arguments, console)?)?;
-    let model = Model::read(job.input)?;
+    let job = Job::new(arguments, arguments.output.as_deref(), options(arguments)?, console)?;
     let outcome = match splits {
-        true => onnxsmith::split(&model, &job.options).map(|(parts, report)| {
+        true => onnxsmith::split(&job.model, &job.options).map(|(parts, report)| {
             let hosted = vec![(Role::Head, parts.head), (Role::Tail, parts.tail)];
             ((parts.accelerator, report, Vec::new()), hosted)
         }),
-        false => model.fix_with_history(&job.options).map(|fixed| (fixed, Vec::new())),
+        false => job.model.fix_with_history(&job.options).map(|fixed| (fixed, Vec::new())),
     };
     let ((result, mut report, history), hosted) = match outcome {
         Ok(fixed) => fixed,
@@ -53,18 +44,16 @@ pub(crate) fn fix(arguments: &Fix, splits: bool, console: &Console) -> Outcome {
     };
     let hosted: Vec<_> =
         hosted.iter().filter_map(|(role, part)| Some((role.name(), part.as_ref()?))).collect();
-    let stage =
-        |output| result.stage_delivery((job.input, output), &hosted, &job.options, &mut report);
-    let files = job.output.map(stage).transpose()?.unwrap_or_default();
-    job.finish([&model, &result], &history, &mut report, files)?;
+    job.deliver(&result, &hosted, &history, &mut report)?;
     let written = (&report.diagnostics[..], job.output.is_some());
     console.findings(true, &report, written, &closing(&report, job.output));
     Ok(ExitCode::SUCCESS)
 }
 
-/// What `fix` or `simplify` is to read and write.
+/// What `fix` or `simplify` has read, and is to write.
 pub(super) struct Job<'a> {
-    pub(super) input: &'a Path,
+    input: &'a Path,
+    pub(super) model: Model,
     /// `None` in a dry run.
     pub(super) output: Option<&'a Path>,
     page: Option<&'a Path>,
@@ -72,16 +61,20 @@ pub(super) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
+    /// Reads the model, and adds its inputs to the options.
     pub(super) fn new(
         arguments: &'a Fix,
         output: Option<&'a Path>,
-        options: Options,
+        mut options: Options,
+        console: &Console,
     ) -> Result<Job<'a>, Error> {
         let (input, page) = (&*arguments.check.subject.model, arguments.report.as_deref());
         if let Some(page) = page {
             drawing::check_destination(page, &["html"], output.into_iter().chain([input]))?;
         }
-        Ok(Job { input, output: output.filter(|_| !arguments.dry_run), page, options })
+        let model = Model::read(input)?;
+        options.inputs = tensors::read_inputs(&arguments.inputs, &model.inputs(), console)?;
+        Ok(Job { input, model, output: output.filter(|_| !arguments.dry_run), page, options })
     }
 
     pub(super) fn fail(&self, error: &Error, console: &Console) -> ExitCode {
@@ -95,20 +88,23 @@ impl<'a> Job<'a> {
         code
     }
 
-    /// Puts the files in place, once the page that was asked for is complete too.
-    pub(super) fn finish(
+    /// Writes the result with all that belongs beside it, once the page is complete too.
+    pub(super) fn deliver(
         &self,
-        [before, after]: [&Model; 2],
+        result: &Model,
+        hosted: &[(&str, &Model)],
         history: &[(&'static str, NodeName)],
         report: &mut Report,
-        mut files: Vec<Staged>,
     ) -> Result<(), Error> {
+        let stage =
+            |output| result.stage_delivery((self.input, output), hosted, &self.options, report);
+        let mut files = self.output.map(stage).transpose()?.unwrap_or_default();
         if let Some(page) = self.page {
             drawing::check_destination(page, &["html"], files.iter().map(Staged::path))?;
             let comparison = Comparison {
                 title: &drawing::title(self.input),
-                before,
-                after,
+                before: &self.model,
+                after: result,
                 options: &self.options,
                 report,
                 history,

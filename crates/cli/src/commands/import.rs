@@ -40,7 +40,7 @@ pub(crate) fn import(arguments: &Import, console: &Console) -> Outcome {
         let message = "--report compares two ONNX models, and an import starts from none; `onnxsmith view` draws the result";
         return Err(Error::new(ErrorKind::Usage, message));
     }
-    let mut options = fix::options_without_inputs(&arguments.fix)?;
+    let mut options = fix::options(&arguments.fix)?;
     let mut reading = SourceOptions::default();
     reading.params = arguments.params.clone();
     reading.input_names = arguments.input_names.clone();

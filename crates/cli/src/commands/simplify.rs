@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use onnxsmith::{InputShape, Model, Options, Report, Summary};
+use onnxsmith::{InputShape, Options, Report, Summary};
 use serde::Serialize;
 
 use super::{Outcome, fix};
@@ -58,19 +58,18 @@ struct Comparison<'a> {
 }
 
 pub(crate) fn simplify(arguments: &Simplify, console: &Console) -> Outcome {
-    let mut options = fix::options(&arguments.fix, console)?;
+    let mut options = fix::options(&arguments.fix)?;
     arguments.adjust(&mut options);
     let output = arguments.fix.output.as_deref().or(arguments.result.as_deref());
-    let job = fix::Job::new(&arguments.fix, output, options)?;
-    let (model, output) = (Model::read(job.input)?, job.output);
+    let job = fix::Job::new(&arguments.fix, output, options, console)?;
+    let (model, output) = (&job.model, job.output);
     let (result, mut report, history) = match model.fix_with_history(&job.options) {
         Ok(fixed) => fixed,
         Err(error) => return Ok(job.fail(&error, console)),
     };
-    let before = onnxsmith::inspect(&model, &job.options.input_shapes)?;
+    let before = onnxsmith::inspect(model, &job.options.input_shapes)?;
     let after = onnxsmith::inspect(&result, &[])?;
-    let file = output.map(|output| result.stage(output)).transpose()?;
-    job.finish([&model, &result], &history, &mut report, Vec::from_iter(file))?;
+    job.deliver(&result, &[], &history, &mut report)?;
     let closing = format!("{}\n\n{}", table(&before, &after), fix::closing(&report, output));
     let comparison = Comparison { report: &report, summary_before: &before, summary_after: &after };
     console.findings(true, comparison, (&report.diagnostics, output.is_some()), &closing);
