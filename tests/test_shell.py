@@ -1,6 +1,7 @@
 """The command among other programs: terminals, pipes, completion, `man` and CI."""
 
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -33,6 +34,22 @@ def test_a_terminal_gets_colours_and_progress_unless_told():
     assert "\x1b[1m" not in plain and "\x1b[3" not in plain
     # The line of progress is wiped before the report.
     assert shown.rindex("\x1b[2K") < shown.index("batchnorm-spatial")
+
+
+def test_the_bar_of_reduce_fills_as_the_model_shrinks(tmp_path):
+    nodes = " ".join(f"t{at + 1} = {'Neg' if at else 'Cosh'} (t{at})" for at in range(16))
+    text = f'<ir_version: 8, opset_import: ["" : 14]> g (float[2] t0) => (float[2] t16) {{{nodes}}}'
+    (tmp_path / "m.onnxtxt").write_text(text)
+    # A try must last until the line is drawn again.
+    command = ["sh", "-c", 'sleep 0.3; ! grep -q Cosh "$0"', "{}"]
+    words = ["reduce", tmp_path / "m.onnxtxt", "-o", tmp_path / "small.onnx", "--", *command]
+    shown = on_a_terminal(words, PATH=os.environ["PATH"])
+    lines = re.findall(r"\[([=> ]{24})\] try (\d+), with (\d+) node", shown)
+    filled = [bar.count("=") for bar, _, _ in lines]
+    assert lines[0][1:] == ("1", "16") and filled[0] == 0
+    # The first try on one node comes after three of the four halvings.
+    assert filled == sorted(filled) and filled[-1] >= 18
+    assert shown.rindex("\x1b[2K") < shown.index("16 → 1 node")
 
 
 def test_a_pipe_gets_neither():
