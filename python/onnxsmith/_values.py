@@ -74,18 +74,26 @@ def _tensor(value: Any, element: str) -> Plain:
             raise TypeError(f"it is {type(value).__name__}, and holds neither numbers nor strings")
         return "string", array.shape, [_bytes(item) for item in array.flat]
     if not is_typed and element not in ("", "undefined"):
-        wanted = _numpy_type(element)
-        if array.size and array.dtype.kind not in {"b": "b", "i": "biu", "u": "biu"}.get(
-            wanted.kind, "biufc"
-        ):
-            raise TypeError(f"it holds {array.dtype} numbers")
-        array = np.array(value, dtype=wanted)
+        array = _converted(array, element)
     if array.dtype.name in ONNX_NAMES:
         bits = array.reshape(-1).copy().view(f"i{array.itemsize}" if array.itemsize > 1 else "u1")
         return ONNX_NAMES[array.dtype.name], array.shape, bits
     if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
         raise TypeError(f"ONNX has no {array.dtype} elements")
     return np.asarray(array, dtype=array.dtype.newbyteorder("="), order="C")
+
+
+def _converted(array: np.ndarray[Any, Any], element: str) -> np.ndarray[Any, Any]:
+    """Only rounding is allowed. NumPy would also wrap an integer, or drop an imaginary part."""
+    wanted, is_integer = _numpy_type(element), "int" in element
+    kinds = "biu" if is_integer else {"b": "b", "c": "biufc"}.get(wanted.kind, "biuf")
+    if array.size and array.dtype.kind not in kinds:
+        raise TypeError(f"it holds {array.dtype} numbers")
+    converted = array.astype(wanted)
+    for place in (array.argmin(), array.argmax()) if is_integer and array.size else ():
+        if int(converted.flat[place]) != int(array.flat[place]):
+            raise OverflowError(f"{array.flat[place]} is out of its range")
+    return converted
 
 
 def _bytes(item: str | bytes) -> bytes:
