@@ -47,7 +47,7 @@ def test_the_bar_of_reduce_fills_as_the_model_shrinks(tmp_path):
     lines = re.findall(r"\[([=> ]{24})\] try (\d+), with (\d+) node", shown)
     filled = [bar.count("=") for bar, _, _ in lines]
     assert lines[0][1:] == ("1", "16") and filled[0] == 0
-    # The first try on one node comes after three of the four halvings.
+    # The last halving may be the last try, after which nothing is drawn.
     assert filled == sorted(filled) and filled[-1] >= 18
     assert shown.rindex("\x1b[2K") < shown.index("16 → 1 node")
 
