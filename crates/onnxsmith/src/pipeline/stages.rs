@@ -1,149 +1,24 @@
-//! The stages that `check` and `fix` share: from a model as given to one that its goal takes.
-//!
-//! `check` runs them too, on a copy, since a fault often hides those after it until it is mended.
+//! One pass of a model through the stages, in their order.
 
 use std::collections::HashSet;
 
-use onnxsmith_ambient::progress;
-use onnxsmith_graph::{BodyId, Graph, Model, Node, NodeId, is_default_domain, quote_name};
+use onnxsmith_graph::{BodyId, Graph, Model, Node, NodeId, is_default_domain};
 use onnxsmith_ops::{Facts, NEWEST_OPSET, OLDEST_WRITTEN_OPSET, Signature};
 use onnxsmith_repair::{
     annotations, check_functions, check_imports, check_structure, first_writable_opset,
     rests_on_shapes, second_reading, settle_readings,
 };
-use onnxsmith_rewrite::simplify::{Kept, SIMPLIFICATIONS, Simplification, simplify};
 use onnxsmith_rewrite::{
-    Applied, Diagnostic, FixKind, Goal, Pass, Profile, Rule, Scope, Severity, disputed_nodes,
-    prune, settle,
+    Diagnostic, FixKind, Goal, Pass, Rule, Severity, disputed_nodes, prune, settle,
 };
 
-use onnxsmith_verify::Rewrite;
-
+use super::{Change, Outcome, freeze_weights, has_fixed_shapes, open_goal};
 use crate::input_shapes::{Reshaping, apply_shapes};
 use crate::resizing::{Resizing, name_output_axes};
 use crate::{Error, Options, functions, versions};
 
-pub(crate) struct Outcome {
-    pub(crate) diagnostics: Vec<Diagnostic>,
-    /// `None` if the model needs no change, or an error stands in the way.
-    pub(crate) change: Option<Change>,
-}
-
-#[derive(Default)]
-pub(crate) struct Change {
-    /// What verification compares with: the model after its assumed repairs.
-    pub(crate) baseline: Graph,
-    pub(crate) result: Model,
-    pub(crate) patches: Vec<Applied>,
-    pub(crate) reshaping: Reshaping,
-    pub(crate) resizing: Resizing,
-    pub(crate) has_assumed_repairs: bool,
-    /// Whether a node of the result is another, or is read at another opset, than in the baseline.
-    pub(crate) is_rewritten: bool,
-    pub(crate) changed_bodies: Vec<BodyId>,
-    /// Nodes were written anew for another opset or for a target.
-    is_lowered: bool,
-}
-
-impl Change {
-    pub(crate) fn rewrite(&self) -> Rewrite<'_> {
-        Rewrite {
-            original: &self.baseline,
-            result: &self.result.graph,
-            patches: &self.patches,
-            changed_bodies: &self.changed_bodies,
-        }
-    }
-
-    /// Simplifies the result if that is asked for, and tidies one that was lowered.
-    pub(crate) fn tidy(&mut self, options: &Options) -> Result<(), Error> {
-        if !options.simplify && !options.is_import && !self.is_lowered {
-            return Ok(());
-        }
-        let is_wanted = |rule: &&Simplification| {
-            (options.simplify || !rule.fuses) && !options.ignores(rule.name)
-        };
-        let rules: Vec<_> = SIMPLIFICATIONS.iter().copied().filter(is_wanted).collect();
-        let goal =
-            Goal { opset: self.result.opset().unwrap_or(NEWEST_OPSET), ..open_goal(options)? };
-        let kept = match options.is_import && !options.simplify {
-            true => Kept::floats_of(&self.result.graph),
-            false => options.kept.clone(),
-        };
-        progress::begin("simplifying");
-        let simplified = simplify(&mut self.result.graph, &rules, &goal, &kept);
-        self.is_rewritten |= simplified.is_changed;
-        self.patches.extend(simplified.applied);
-        self.changed_bodies.extend(simplified.changed_bodies);
-        if self.result.graph.initializers(BodyId::MAIN).next().is_some()
-            || !self.changed_bodies.is_empty()
-        {
-            self.result.ir_version =
-                self.result.ir_version.max(Some(versions::IR_WITH_CONSTANT_WEIGHTS));
-        }
-        Ok(())
-    }
-}
-
-/// The goal, before its opset is known.
-fn open_goal(options: &Options) -> Result<Goal<'_>, Error> {
-    Ok(Goal {
-        opset: NEWEST_OPSET,
-        profile: options.validated_profile()?,
-        // A target says for itself which other operators it takes.
-        standard_only: options.opset.is_some() && options.target.is_none(),
-        ignored: &options.ignore,
-        refuses_doubts: false,
-    })
-}
-
-/// The rules that the options call for, in the order in which they see a node.
-pub(crate) fn rules_for(options: &Options) -> Result<Vec<&'static Rule>, Error> {
-    let profile = options.validated_profile()?;
-    let listed = profile.map_or(&[][..], |profile| &profile.rules);
-    let applies = |rule: &&Rule| match rule.scope {
-        Scope::Always => true,
-        Scope::FixedShapes if has_fixed_shapes(options, profile) => true,
-        Scope::FixedShapes | Scope::Profile => listed.iter().any(|name| name == rule.name),
-    };
-    Ok(onnxsmith_repair::RULES
-        .iter()
-        .chain(onnxsmith_rewrite::RULES)
-        .copied()
-        .filter(applies)
-        .collect())
-}
-
-fn has_fixed_shapes(options: &Options, profile: Option<&Profile>) -> bool {
-    !options.input_shapes.is_empty() || profile.is_some_and(|profile| profile.fixed_shapes)
-}
-
-pub(crate) fn run(given: &Model, options: &Options, rules: &[&Rule]) -> Result<Outcome, Error> {
-    progress::begin("checking the nodes");
-    let outcome = attempt(given, options, rules, Vec::new())?;
-    let blockers = || outcome.diagnostics.iter().filter(|found| found.blocks());
-    // With these, a node that seems idle may be meant, or be the evidence.
-    let is_doubt =
-        |found: &Diagnostic| matches!(&*found.code, "duplicate-name" | "ambiguous-opset");
-    if blockers().next().is_none() || blockers().any(is_doubt) {
-        return Ok(outcome);
-    }
-    // A fault in what no output depends on is no reason to refuse a model.
-    let mut pruned = given.clone();
-    prune(&mut pruned.graph);
-    if pruned.graph.values().count() == given.graph.values().count()
-        && pruned.graph.nodes(BodyId::MAIN).count() == given.graph.nodes(BodyId::MAIN).count()
-    {
-        return Ok(outcome);
-    }
-    let removed = blockers()
-        .cloned()
-        .map(|it| it.fixed(FixKind::Exact, "removed it, as no output depends on it"));
-    let second = attempt(&pruned, options, rules, removed.collect())?;
-    Ok(if second.change.is_some() { second } else { outcome })
-}
-
-fn attempt(
+/// Runs each stage once. `diagnostics` has what was found before.
+pub(super) fn attempt(
     given: &Model,
     options: &Options,
     rules: &[&Rule],
@@ -248,24 +123,8 @@ impl Stages<'_> {
             let doubts = [&before, after].map(|graph| second_reading(graph, self.stamp, facts));
             self.diagnostics.extend(doubts.into_iter().flatten().next());
         }
-        if change.has_assumed_repairs || assumed.changed || self.options.dtype.is_some() {
-            self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
-        }
-        if self.options.opset.is_none() && self.goal.profile.is_none() {
-            // Repairs move an old model on anyway.
-            let is_news =
-                self.goal.opset == self.stamp && !self.diagnostics.iter().any(Diagnostic::blocks);
-            let warning = versions::check_age(after, self.stamp).filter(|_| is_news);
-            if assumed.changed || warning.is_some() {
-                let least = versions::runnable_opset(self.stamp);
-                self.goal.opset =
-                    first_writable_opset(after, facts, least).unwrap_or(self.goal.opset);
-            }
-            self.diagnostics.extend(warning.map(|warning| match self.goal.opset {
-                opset if opset == self.stamp => warning,
-                opset => warning.fixed(FixKind::Exact, format!("converted to opset {opset}")),
-            }));
-        }
+        self.choose_opset(assumed.changed, facts);
+        let change = &mut self.change;
         change.baseline = change.result.graph.clone();
         prune(&mut change.baseline);
         let baseline = &change.baseline;
@@ -279,6 +138,29 @@ impl Stages<'_> {
                 && output.is_some_and(|it| inner.contains(it))
         };
         assumed.remaining.into_iter().filter(is_inner_mismatch).collect()
+    }
+
+    /// Moves the goal on from an opset at which a repair cannot be written, or that no runtime takes.
+    fn choose_opset(&mut self, is_repaired: bool, facts: &Facts) {
+        let graph = &self.change.result.graph;
+        if self.change.has_assumed_repairs || is_repaired || self.options.dtype.is_some() {
+            self.goal.opset = self.goal.opset.max(OLDEST_WRITTEN_OPSET);
+        }
+        if self.options.opset.is_none() && self.goal.profile.is_none() {
+            // Repairs move an old model on anyway.
+            let is_news =
+                self.goal.opset == self.stamp && !self.diagnostics.iter().any(Diagnostic::blocks);
+            let warning = versions::check_age(graph, self.stamp).filter(|_| is_news);
+            if is_repaired || warning.is_some() {
+                let least = versions::runnable_opset(self.stamp);
+                self.goal.opset =
+                    first_writable_opset(graph, facts, least).unwrap_or(self.goal.opset);
+            }
+            self.diagnostics.extend(warning.map(|warning| match self.goal.opset {
+                opset if opset == self.stamp => warning,
+                opset => warning.fixed(FixKind::Exact, format!("converted to opset {opset}")),
+            }));
+        }
     }
 
     fn add_unreported(&mut self, found: Vec<Diagnostic>) {
@@ -372,16 +254,10 @@ impl Stages<'_> {
 
     fn outcome(self) -> Outcome {
         let Stages { given, nodes, mut diagnostics, change, .. } = self;
-        let outputs = |model: &Model| {
-            model
-                .graph
-                .main()
-                .outputs
-                .iter()
-                .map(|port| port.annotation.clone())
-                .collect::<Vec<_>>()
+        let stated = |model: &Model| {
+            let outputs = model.graph.main().outputs.iter().map(|port| port.annotation.clone());
+            (model.opset(), Vec::from_iter(outputs))
         };
-        let shape = |model: &Model| (model.opset(), outputs(model));
         let is_asked_for =
             self.options.simplify || self.options.is_import || self.options.dtype.is_some();
         // A target gets no functions, since few toolchains take them.
@@ -391,7 +267,7 @@ impl Stages<'_> {
             || change.has_assumed_repairs
             || change.reshaping != Reshaping::None
             || diagnostics.iter().any(|diagnostic| diagnostic.fix.is_some())
-            || shape(given) != shape(&change.result)
+            || stated(given) != stated(&change.result)
             || nodes != change.result.graph.nodes_within(BodyId::MAIN);
         diagnostics.retain(|found| found.blocks() || !self.options.ignores(&found.code));
         let is_blocked = diagnostics.iter().any(Diagnostic::blocks);
@@ -422,22 +298,4 @@ fn unconverted(model: &Model, opset: i64, facts: &Facts) -> Option<Diagnostic> {
 
 fn is_assumed(diagnostic: &Diagnostic) -> bool {
     diagnostic.fix.as_ref().is_some_and(|fix| fix.kind == FixKind::Assumed)
-}
-
-/// Makes constants of the weights that are listed as inputs, if they are that or need to be.
-pub(crate) fn freeze_weights(model: &mut Model, is_needed: bool) -> Option<Diagnostic> {
-    let can_be_overridden = model.ir_version >= Some(versions::IR_WITH_CONSTANT_WEIGHTS);
-    if can_be_overridden && !is_needed {
-        return None;
-    }
-    let frozen = model.graph.freeze_weights();
-    let first = quote_name(&model.graph[*frozen.first().filter(|_| can_be_overridden)?].name);
-    let message = match frozen.len() - 1 {
-        0 => format!("the weight {first} is listed as an input, so a caller could override it"),
-        more => format!(
-            "{first} and {more} more weights are listed as inputs, so a caller could override them"
-        ),
-    };
-    let assumption = "no caller does, so the weights are constants now";
-    Some(Diagnostic::warning("weights-as-inputs", message).fixed(FixKind::Assumed, assumption))
 }
