@@ -58,7 +58,7 @@ impl Error {
     }
 
     pub(crate) fn refused(report: Report) -> Error {
-        let is_blocked = report.errors().any(Diagnostic::blocks);
+        let is_blocked = report.is_blocked();
         let describe = |diagnostic: &Diagnostic| match &diagnostic.node {
             Some(node) => format!("node {}: {}", node.id, diagnostic.message),
             None => diagnostic.message.clone(),

@@ -8,10 +8,8 @@ use onnxsmith_ops::interpreter::describe_node;
 use serde::Serialize;
 
 use crate::carve::{Types, carve, drop_idle, is_complete};
+use crate::wording::listed;
 use crate::{Error, Model, Port};
-
-/// A message names so many tensors at most.
-const MOST_NAMED: usize = 8;
 
 /// What [`extract`] cut out.
 #[derive(Clone, Debug, Serialize)]
@@ -146,15 +144,6 @@ fn unknown(graph: &Graph, known: &HashMap<&str, ValueId>, name: &str) -> Error {
     near.sort_unstable();
     let offered = listed(graph, near.iter().take(MOST_OFFERED).map(|it| it.1));
     Error::usage(format!("the model has no tensor {quoted}; the nearest are {offered}"))
-}
-
-fn listed(graph: &Graph, values: impl Iterator<Item = ValueId>) -> String {
-    let mut names: Vec<_> = values.map(|value| quote_name(&graph[value].name)).collect();
-    if names.len() > MOST_NAMED {
-        let more = names.drain(MOST_NAMED..).len();
-        names.push(format!("and {more} more"));
-    }
-    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
 /// What the outputs depend on, up to the inputs.

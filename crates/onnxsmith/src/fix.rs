@@ -9,8 +9,8 @@ use crate::fallback::cpu_fallbacks;
 use crate::pipeline::{self, Change, Outcome};
 use crate::verification::examine;
 use crate::{
-    Diagnostic, Error, Model, NodeName, Options, Outline, Report, cpu_list, input_shapes, inputs,
-    precision, split,
+    Error, Model, NodeName, Options, Outline, Report, cpu_list, input_shapes, inputs, precision,
+    split,
 };
 
 /// Finds every fault of a model, and every obstacle for the target if there is one.
@@ -22,7 +22,7 @@ pub fn check(model: &Model, options: &Options) -> Result<Report, Error> {
     let mut report = Report::new(&model.0, diagnostics);
     split::advise(model, options, &mut report.diagnostics)?;
     if let Some(profile) = accelerator(options)
-        && !report.diagnostics.iter().any(Diagnostic::blocks)
+        && !report.is_blocked()
     {
         change.as_mut().map(|change| change.tidy(options)).transpose()?;
         let result = change.as_ref().map_or(&model.0, |change| &change.result);
@@ -117,19 +117,17 @@ fn attempt(
         inputs::bind(&graph, &options.inputs)?;
     }
     let mut report = Report::new(&model.0, diagnostics);
-    if !report.diagnostics.iter().any(Diagnostic::blocks) {
+    if !report.is_blocked() {
         let (verification, diagnostic) = examine(change.as_ref(), options)?;
         report.verification = Some(verification);
         report.diagnostics.extend(diagnostic);
     }
     let history = change.as_ref().map(history).unwrap_or_default();
     let mut fixed = change.map_or_else(|| model.clone(), |change| Model(change.result));
-    if let Some(dtype) =
-        options.dtype.filter(|_| !report.diagnostics.iter().any(Diagnostic::blocks))
-    {
+    if let Some(dtype) = options.dtype.filter(|_| !report.is_blocked()) {
         precision::convert(&mut fixed.0, dtype, options, &mut report)?;
     }
-    if report.diagnostics.iter().any(Diagnostic::blocks) {
+    if report.is_blocked() {
         return Err(Error::refused(report));
     }
     describe_result(&mut fixed, options, &mut report)?;

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use onnxsmith_graph::{Annotation, BodyId, DeclaredSize, Graph, NodeId, Port, ValueId, quote_name};
+use onnxsmith_graph::{BodyId, DeclaredSize, Graph, NodeId, Port, ValueId, quote_name};
 use onnxsmith_ops::{Container, Dim, Fact, Facts, FaultKind, Place, Reading};
 use onnxsmith_repair::{annotations, check_structure};
 use onnxsmith_rewrite::merge_repeats;
 use serde::Serialize;
 
+use crate::declaring::{declared_size, set_type};
 use crate::input_shapes::{Reshaping, apply_shapes};
 use crate::{Diagnostic, Error, InputShape, Model, Options, check, functions, versions};
 
@@ -159,18 +160,14 @@ fn declare(graph: &mut Graph, facts: &Facts) -> Vec<ValueId> {
         (std::iter::once(BodyId::MAIN).chain(inner).collect(), Vec::new());
     let mut unknowns = BTreeMap::new();
     for body in bodies {
-        let mut size = |dim: &Dim| match dim.number() {
-            Some(size) => DeclaredSize::Fixed(size),
-            None if dim.is_named() => DeclaredSize::Named(dim.to_string()),
-            // In a subgraph such a size may change from pass to pass.
-            None if body != BodyId::MAIN => DeclaredSize::Unknown,
-            None => {
+        let mut size = |dim: &Dim| match declared_size(dim) {
+            // In a subgraph such a size may change from pass to pass, so it gets no name there.
+            DeclaredSize::Unknown if body == BodyId::MAIN => {
                 let next = unknowns.len();
-                DeclaredSize::Named(format!(
-                    "unknown_size_{}",
-                    unknowns.entry(dim.clone()).or_insert(next)
-                ))
+                let number = unknowns.entry(dim.clone()).or_insert(next);
+                DeclaredSize::Named(format!("unknown_size_{number}"))
             }
+            size => size,
         };
         let old = std::mem::take(graph.value_info_mut(body));
         let mut old: HashMap<_, _> =
@@ -196,10 +193,4 @@ fn declare(graph: &mut Graph, facts: &Facts) -> Vec<ValueId> {
         all.extend(values);
     }
     all
-}
-
-fn set_type(annotation: &mut Annotation, fact: &Fact, size: &mut dyn FnMut(&Dim) -> DeclaredSize) {
-    if let Some(inferred) = fact.to_type(size) {
-        annotation.declared.get_or_insert_default().kind = inferred.kind;
-    }
 }

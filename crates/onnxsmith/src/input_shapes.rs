@@ -5,10 +5,10 @@ use std::str::FromStr;
 
 use onnxsmith_graph::{BodyId, DeclaredSize, Graph, TensorType, ValueId, quote_name};
 use onnxsmith_ops::{Fact, show_shape};
-use onnxsmith_repair::annotations;
 use onnxsmith_tensor::element_count;
 
 use crate::Error;
+use crate::declaring::bind_names;
 use crate::inputs::{listed_inputs, position};
 
 /// A shape for one input.
@@ -188,13 +188,7 @@ pub(crate) fn apply_shapes(graph: &mut Graph, shapes: &[InputShape]) -> Result<R
         }
     }
     if reshaping == Reshaping::Bound {
-        annotations::for_each_size(graph, |size| {
-            if let DeclaredSize::Named(name) = size
-                && let Some(&number) = bound.get(name)
-            {
-                *size = DeclaredSize::Fixed(number);
-            }
-        });
+        bind_names(graph, &bound);
     }
     Ok(reshaping)
 }

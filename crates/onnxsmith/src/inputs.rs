@@ -70,6 +70,14 @@ pub(crate) fn bind(graph: &Graph, given: &[(String, Datum)]) -> Result<Values, E
     }
 }
 
+/// Like [`bind`], where no data mean that some are to be generated.
+pub(crate) fn bind_if_given(
+    graph: &Graph,
+    given: &[(String, Datum)],
+) -> Result<Option<Values>, Error> {
+    (!given.is_empty()).then(|| bind(graph, given)).transpose()
+}
+
 /// What is wrong with a datum, and the part of it that is.
 fn misfit(declared: &Fact, datum: &Datum) -> Option<(&'static str, String)> {
     match (declared.container.as_deref(), datum) {

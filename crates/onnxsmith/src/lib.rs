@@ -25,6 +25,7 @@
 mod carve;
 mod compile;
 mod cpu_list;
+mod declaring;
 mod definitions;
 mod deliver;
 mod diff;
@@ -53,6 +54,7 @@ mod split;
 mod target;
 mod verification;
 mod versions;
+mod wording;
 
 pub use compile::{Backend, Compilation, CompileOptions, compile};
 pub use definitions::Definitions;

@@ -35,6 +35,11 @@ impl Report {
         self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error)
     }
 
+    /// Whether an error has no fix, so that there can be no result.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::blocks)
+    }
+
     pub(crate) fn new(model: &Model, diagnostics: Vec<Diagnostic>) -> Report {
         let diagnostics = onnxsmith_rewrite::merge_repeats(diagnostics);
         Report {

@@ -1,7 +1,6 @@
 //! Takes a model from the fixed input sizes that it declares to others, and verifies that.
 
-use onnxsmith_graph::{BodyId, DeclaredSize, Graph};
-use onnxsmith_ops::{Dim, Facts};
+use onnxsmith_graph::{DeclaredSize, Graph};
 use onnxsmith_rewrite::resize::{self, ChangedAxis, Followed};
 use onnxsmith_verify::{Rewrite, Verdict, batch_interaction, verify};
 
@@ -108,20 +107,5 @@ fn declare_multiple(graph: &mut Graph, axes: &[ChangedAxis], times: usize) {
     for axis in axes {
         let size = DeclaredSize::Fixed((axis.old as i64).saturating_mul(times as i64));
         declare_size(graph, axis.input, axis.axis, size);
-    }
-}
-
-/// Declares each open size of an output by its formula over the axes of the inputs.
-pub(crate) fn name_output_axes(graph: &mut Graph, facts: &Facts) {
-    for index in 0..graph.main().outputs.len() {
-        let port = &graph.main().outputs[index];
-        let dims = facts[port.value].dims().unwrap_or_default();
-        let Some(mut declared) = port.annotation.tensor_type().cloned() else { continue };
-        for (axis, dim) in declared.shape.iter_mut().flatten().zip(dims) {
-            if Dim::number(dim).is_none() && dim.is_named() {
-                axis.size = DeclaredSize::Named(dim.to_string());
-            }
-        }
-        graph.output_annotation_mut(BodyId::MAIN, index).declare(declared);
     }
 }

@@ -74,9 +74,7 @@ fn compare(
         return bare(Status::Runs, None);
     }
 
-    let given = (!options.inputs.is_empty())
-        .then(|| inputs::bind(&change.baseline, &options.inputs))
-        .transpose()?;
+    let given = inputs::bind_if_given(&change.baseline, &options.inputs)?;
     let not_verified = |reason: &str| {
         let doubt = "a fixed size was overridden, and the model may depend on it";
         let mut diagnostic = not_verified(reason, options);

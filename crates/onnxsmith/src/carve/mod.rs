@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use onnxsmith_graph::{BodyId, Graph, Model, NodeId, Origin, Port, StoredTensor, ValueId};
 
-pub(crate) use types::{Types, declared_size, is_complete};
+pub(crate) use types::{Types, is_complete};
 
 use crate::versions::IR_WITH_CONSTANT_WEIGHTS;
 

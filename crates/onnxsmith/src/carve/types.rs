@@ -2,25 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{Annotation, BodyId, DeclaredSize, Graph, Model, Port, ValueId};
+use onnxsmith_graph::{Annotation, BodyId, Graph, Model, Port, ValueId};
 use onnxsmith_ops::{Dim, Fact, Facts};
 use onnxsmith_repair::check_structure;
 use onnxsmith_rewrite::prune;
 use onnxsmith_verify::{Generator, run_once};
 
+use crate::declaring::{declared_size, set_type};
 use crate::versions::IR_WITH_CONSTANT_WEIGHTS;
 use crate::{functions, session};
 
 /// The sets of inputs that are tried to learn a rank.
 const MOST_TRIALS: usize = 12;
-
-pub(crate) fn declared_size(dim: &Dim) -> DeclaredSize {
-    match dim.number() {
-        Some(number) => DeclaredSize::Fixed(number),
-        None if dim.is_named() => DeclaredSize::Named(dim.to_string()),
-        None => DeclaredSize::Unknown,
-    }
-}
 
 /// Whether it says all that ONNX asks of an input or an output.
 pub(crate) fn is_complete(fact: &Fact) -> bool {
@@ -129,9 +122,7 @@ impl Types {
     /// The value with what is known of its type, and with the model's doc string for it.
     pub(crate) fn port(&self, value: ValueId) -> Port {
         let mut annotation = self.declared.get(&value).cloned().unwrap_or_default();
-        if let Some(inferred) = self.facts[value].to_type(&mut declared_size) {
-            annotation.declared.get_or_insert_default().kind = inferred.kind;
-        }
+        set_type(&mut annotation, &self.facts[value], &mut declared_size);
         Port { value, annotation }
     }
 }

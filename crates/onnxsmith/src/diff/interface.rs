@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use onnxsmith_graph::{self as graph, BodyId, DeclaredSize, Graph, ValueId, quote_name};
 use onnxsmith_ops::Fact;
 use onnxsmith_ops::interpreter::Values;
-use onnxsmith_repair::annotations::for_each_size;
 use onnxsmith_rewrite::prune;
 use serde::Serialize;
 
 use crate::Port;
+use crate::declaring::bind_names;
 
 /// An input or an output that has another name, type or position, or that only one model has.
 #[derive(Clone, Debug, Serialize)]
@@ -174,24 +174,18 @@ impl Interface {
             };
             own.shape = own.shape.or(other.shape.clone());
             for (own, other) in own.shape.iter_mut().flatten().zip(other.shape.iter().flatten()) {
-                if let DeclaredSize::Fixed(0..) = other.size
+                if let DeclaredSize::Fixed(number @ 0..) = other.size
                     && let DeclaredSize::Named(name) =
                         std::mem::replace(&mut own.size, other.size.clone())
                 {
-                    fixed.insert(name, other.size.clone());
+                    fixed.insert(name, number);
                 }
             }
             a.input_annotation_mut(BodyId::MAIN, index).declare(own);
         }
         // A placeholder such as `?` is no name that axes share.
         fixed.retain(|name, _| name.starts_with(char::is_alphabetic) && name != "None");
-        for_each_size(a, |size| {
-            if let DeclaredSize::Named(name) = size
-                && let Some(number) = fixed.get(name)
-            {
-                *size = number.clone();
-            }
-        });
+        bind_names(a, &fixed);
         Ok(())
     }
 }

@@ -21,6 +21,7 @@ pub use dump::{DumpDiff, Layer, diff_dump};
 pub use interface::PortChange;
 pub use weights::WeightChange;
 
+use crate::input_shapes::apply_shapes;
 use crate::inspect::{count_operators, opsets};
 use crate::{Datum, Error, InputShape, Model, inputs, session};
 use classes::Classes;
@@ -175,9 +176,8 @@ pub fn diff(a: &Model, b: &Model, options: &DiffOptions) -> Result<Diff, Error> 
         largest_difference: None,
         first_difference: None,
     };
-    crate::input_shapes::apply_shapes(&mut first.graph, &options.input_shapes)?;
-    let given = (!options.inputs.is_empty()).then(|| inputs::bind(&first.graph, &options.inputs));
-    let given = given.transpose()?;
+    apply_shapes(&mut first.graph, &options.input_shapes)?;
+    let given = inputs::bind_if_given(&first.graph, &options.inputs)?;
 
     let aligned = interface.align(&mut first.graph, &mut second.graph, given.as_ref());
     let mut outputs = first.graph.main().outputs.iter().zip(&second.graph.main().outputs);

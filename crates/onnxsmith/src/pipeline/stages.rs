@@ -13,8 +13,9 @@ use onnxsmith_rewrite::{
 };
 
 use super::{Change, Outcome, freeze_weights, has_fixed_shapes, open_goal};
+use crate::declaring::name_output_axes;
 use crate::input_shapes::{Reshaping, apply_shapes};
-use crate::resizing::{Resizing, name_output_axes};
+use crate::resizing::Resizing;
 use crate::{Error, Options, functions, versions};
 
 /// Runs each stage once. `diagnostics` has what was found before.

@@ -7,7 +7,7 @@ use onnxsmith_ops::{Call, Dim, Fact, Facts, Operands};
 use onnxsmith_rewrite::prune;
 
 use super::Role;
-use crate::carve::declared_size;
+use crate::declaring::declared_size;
 
 pub(super) struct Cutter<'a> {
     model: &'a Model,

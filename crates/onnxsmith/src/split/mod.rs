@@ -148,7 +148,7 @@ fn carry_out(given: &Model, plan: Plan, options: &Options) -> Result<(Parts, Rep
         || lowered.is_some_and(|it| it.has_assumed_repairs);
     report.verification = Some(verification);
     report.diagnostics.extend(onnxsmith_rewrite::merge_repeats(shortfalls));
-    if report.diagnostics.iter().any(Diagnostic::blocks) {
+    if report.is_blocked() {
         return Err(Error::refused(report));
     }
 
@@ -186,7 +186,7 @@ fn run_chain(
                 changed_bodies: &[],
             },
         });
-    let given = (!options.inputs.is_empty()).then(|| inputs::bind(&whole.graph, &options.inputs));
+    let given = inputs::bind_if_given(&whole.graph, &options.inputs)?;
     let chain = Chain { whole: &whole.graph, parts: &links.collect::<Vec<_>>() };
-    Ok(verify_chain(chain, given.transpose()?, &session::cpu(0)?))
+    Ok(verify_chain(chain, given, &session::cpu(0)?))
 }

@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
-use onnxsmith_graph::{BodyId, Graph, Model, NodeId, quote_name};
+use onnxsmith_graph::{BodyId, Graph, Model, NodeId};
 use onnxsmith_rewrite::prune;
 
 use super::Role;
 use super::cut::Cutter;
 use crate::pipeline::{self, Change, Outcome};
+use crate::wording::listed;
 use crate::{Diagnostic, Error, Options, functions, versions};
 
 /// A cut can bring out further obstacles, which then go to the host too.
 const MOST_ROUNDS: usize = 8;
-const MOST_NAMES_SHOWN: usize = 8;
 
 pub(super) struct Plan {
     /// The model with its repairs, which is what is cut.
@@ -104,16 +104,11 @@ impl Plan {
                     continue;
                 }
             };
-            let inner = ports.iter().filter(|port| graph.producer(port.value).is_some());
-            let mut names: Vec<_> =
-                inner.map(|port| quote_name(&graph[port.value].name).to_string()).collect();
-            if names.len() > MOST_NAMES_SHOWN {
-                let more = format!("and {} more", names.len() - MOST_NAMES_SHOWN);
-                names.splice(MOST_NAMES_SHOWN.., [more]);
-            }
-            cuts.push(match names.is_empty() {
-                true => "the nodes that read only inputs".to_owned(),
-                false => format!("what comes {side} {}", names.join(", ")),
+            let values = ports.iter().map(|port| port.value);
+            let mut inner = values.filter(|&value| graph.producer(value).is_some()).peekable();
+            cuts.push(match inner.peek() {
+                None => "the nodes that read only inputs".to_owned(),
+                Some(_) => format!("what comes {side} {}", listed(graph, inner)),
             });
         }
         format!(
