@@ -28,6 +28,36 @@ impl InputShape {
         let fixed = |&size: &usize| DeclaredSize::Fixed(size.try_into().unwrap_or(i64::MAX));
         InputShape { name: Some(name.to_owned()), sizes: sizes.iter().map(fixed).collect() }
     }
+
+    /// The position and the declared type of the input that it is for, if that can take it.
+    fn input_in(&self, graph: &Graph) -> Result<(usize, TensorType), Error> {
+        let shown = show_sizes(&self.sizes);
+        let required: Vec<_> = graph.required_inputs().map(|it| &graph[it.value].name).collect();
+        let ((Some(name), _) | (None, &[name])) = (&self.name, required.as_slice()) else {
+            let inputs = listed_inputs(graph);
+            let message = format!("the shape {shown} needs the name of an input; {inputs}");
+            return Err(Error::usage(message));
+        };
+        let (index, name) = (position(graph, name)?, quote_name(name));
+        let port = &graph.main().inputs[index];
+        let is_weight = graph[port.value].initializer.is_some();
+        let Some(declared) = port.annotation.tensor_type().filter(|_| !is_weight) else {
+            return Err(Error::usage(format!(
+                "{name} is a weight or not a tensor, so it cannot be given a shape"
+            )));
+        };
+        if declared.shape.as_ref().is_some_and(|shape| shape.len() != self.sizes.len()) {
+            let has_words = self.sizes.iter().any(|size| matches!(size, DeclaredSize::Named(_)));
+            let hint =
+                has_words.then_some("; if a name has an x in it, put commas between the sizes");
+            return Err(Error::usage(format!(
+                "the input {name} is {}, so the shape {shown} has the wrong rank{}",
+                Fact::declared(declared),
+                hint.unwrap_or_default()
+            )));
+        }
+        Ok((index, declared.clone()))
+    }
 }
 
 impl FromStr for InputShape {
@@ -112,44 +142,10 @@ pub(crate) enum Reshaping {
 /// Declares the inputs with the given shapes.
 pub(crate) fn apply_shapes(graph: &mut Graph, shapes: &[InputShape]) -> Result<Reshaping, Error> {
     let (mut reshaping, mut seen, mut bound) = (Reshaping::None, Vec::new(), HashMap::new());
-    for InputShape { name, sizes } in shapes {
-        let required: Vec<_> =
-            graph.required_inputs().map(|port| &graph[port.value].name).collect();
-        let name = match (name, required.as_slice()) {
-            (Some(name), _) | (None, &[name]) => name,
-            (None, _) => {
-                return Err(Error::usage(format!(
-                    "the shape {} needs the name of an input; {}",
-                    show_sizes(sizes),
-                    listed_inputs(graph)
-                )));
-            }
-        };
-        let (index, name) = (position(graph, name)?, quote_name(name));
-        let port = &graph.main().inputs[index];
-        let declared =
-            port.annotation.tensor_type().filter(|_| graph[port.value].initializer.is_none());
-        let declared = declared
-            .ok_or_else(|| {
-                Error::usage(format!(
-                    "{name} is a weight or not a tensor, so it cannot be given a shape"
-                ))
-            })?
-            .clone();
-        if declared.shape.as_ref().is_some_and(|shape| shape.len() != sizes.len()) {
-            let has_words = sizes.iter().any(|size| matches!(size, DeclaredSize::Named(_)));
-            return Err(Error::usage(format!(
-                "the input {name} is {}, so the shape {} has the wrong rank{}",
-                Fact::declared(&declared),
-                show_sizes(sizes),
-                if has_words {
-                    "; if a name has an x in it, put commas between the sizes"
-                } else {
-                    ""
-                }
-            )));
-        }
+    for shape in shapes {
+        let ((index, declared), sizes) = (shape.input_in(graph)?, &shape.sizes);
         if seen.contains(&index) {
+            let name = quote_name(&graph[graph.main().inputs[index].value].name);
             return Err(Error::usage(format!("the input {name} is given two shapes")));
         }
         seen.push(index);
@@ -175,16 +171,10 @@ pub(crate) fn apply_shapes(graph: &mut Graph, shapes: &[InputShape]) -> Result<R
             .declare(TensorType { shape: Some(axes), ..declared });
     }
     // A name that another input still has stays open everywhere.
-    for port in &graph.main().inputs {
-        for axis in port
-            .annotation
-            .tensor_type()
-            .into_iter()
-            .flat_map(|declared| declared.shape.iter().flatten())
-        {
-            if let DeclaredSize::Named(name) = &axis.size {
-                bound.remove(name);
-            }
+    let declared = graph.main().inputs.iter().filter_map(|port| port.annotation.tensor_type());
+    for axis in declared.flat_map(|it| it.shape.iter().flatten()) {
+        if let DeclaredSize::Named(name) = &axis.size {
+            bound.remove(name);
         }
     }
     if reshaping == Reshaping::Bound {

@@ -6,6 +6,7 @@ use onnxsmith_ops::{Container, Fact};
 
 use crate::{Datum, Error, Port};
 
+/// Completes a message with the inputs that a caller must give.
 pub(crate) fn listed_inputs(graph: &Graph) -> String {
     let listed: Vec<_> = graph
         .required_inputs()

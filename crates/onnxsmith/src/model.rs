@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use onnxsmith_graph::{self as graph, DeclaredSize};
+use onnxsmith_graph::{self as graph, BodyId, DeclaredSize};
 use onnxsmith_ops::Fact;
 use serde::{Serialize, Serializer};
 
@@ -62,6 +62,12 @@ impl Model {
 /// For onnxsmith's own crates.
 #[doc(hidden)]
 impl Model {
+    /// The number of nodes, with those of subgraphs and functions.
+    pub fn node_count(&self) -> usize {
+        let graphs = self.0.functions.iter().map(|function| &function.graph).chain([&self.0.graph]);
+        graphs.map(|graph| graph.nodes_within(BodyId::MAIN).len()).sum()
+    }
+
     /// The model with these input shapes, and with its functions inlined if they can be.
     pub fn inlined(&self, input_shapes: &[InputShape]) -> Result<graph::Model, Error> {
         let mut shaped = self.0.clone();

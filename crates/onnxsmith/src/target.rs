@@ -29,7 +29,7 @@ impl Target {
     /// Reads a profile from a TOML file. The error for a mistake in it names the file and the line.
     pub fn load(path: impl AsRef<Path>) -> Result<Target, Error> {
         let profile = Profile::from_file(path.as_ref(), &read_profile);
-        Ok(Target(Arc::new(profile.map_err(|error| Error::usage(error.to_string()))?)))
+        profile.map(Target::of).map_err(Error::usage)
     }
 
     pub(crate) fn of(profile: Profile) -> Target {
@@ -58,7 +58,7 @@ impl FromStr for Target {
         }
         let profile = Profile::built_in(name)
             .map_err(|error| Error::usage(format!("{error} (`onnxsmith targets` lists them)")))?;
-        Ok(Target(Arc::new(profile)))
+        Ok(Target::of(profile))
     }
 }
 

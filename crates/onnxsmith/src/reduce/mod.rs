@@ -18,15 +18,6 @@ use crate::{Error, Model, functions};
 /// Says whether a model fails in the way that is looked for. An error ends the search.
 type Judge<'a> = &'a mut dyn FnMut(&Model) -> Result<bool, Error>;
 
-impl Model {
-    /// The number of nodes, with those of subgraphs and functions.
-    #[doc(hidden)]
-    pub fn node_count(&self) -> usize {
-        let graphs = self.0.functions.iter().map(|function| &function.graph).chain([&self.0.graph]);
-        graphs.map(|graph| graph.nodes_within(BodyId::MAIN).len()).sum()
-    }
-}
-
 /// Cuts down a model that fails. The result is the last model of which `fails` said so.
 pub fn reduce(model: &Model, fails: Judge) -> Result<Model, Error> {
     let mut search = Search { best: model.0.clone(), fails, tried: HashSet::new(), gains: 0 };
