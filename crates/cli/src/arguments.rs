@@ -1,13 +1,11 @@
-//! The commands, and the flags that several of them share or that are few.
+//! The commands, and the flags that several of them share.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use onnxsmith::{DType, Error, InputShape, Options};
 
 use crate::commands;
-use crate::doctor::{Gpu, Version};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -55,11 +53,11 @@ pub(crate) enum Command {
     /// Write a model as standalone C or as a PyTorch module, and verify the code
     Compile(commands::Compile),
     /// Store the type and shape of every tensor in a model
-    Infer(Infer),
+    Infer(commands::Infer),
     /// Compute a model's outputs
-    Run(Run),
+    Run(commands::Run),
     /// Time a model
-    Bench(Bench),
+    Bench(commands::Bench),
     /// Show a model's inputs, outputs, operators, parameters and FLOPs
     Inspect(Inspect),
     /// Draw a model as a page that works offline, or as a picture
@@ -71,13 +69,13 @@ pub(crate) enum Command {
     /// Find the smallest model on which another tool's command still fails
     Reduce(commands::Reduce),
     /// List the operators, or show the versions and the signature of one
-    Ops(Ops),
+    Ops(commands::Ops),
     /// List the toolchains that --target knows, or show what one takes
-    Targets(Targets),
+    Targets(commands::Targets),
     /// Explain another tool's error message, or one of onnxsmith's rules and diagnostic codes
-    Explain(Explain),
+    Explain(commands::Explain),
     /// Check that the installed TensorRT, CUDA, cuDNN, GPU, ONNX Runtime, MNN and NumPy go together
-    Doctor(Doctor),
+    Doctor(commands::Doctor),
     /// Print the script that completes these commands in a shell
     Completions(commands::Completions),
     /// Print the manual page, or write those of all commands
@@ -91,76 +89,6 @@ pub(crate) struct FixOrSplit {
     /// Leave a head or a tail that the target cannot take to the host, in a file beside the result
     #[arg(long, requires = "target", conflicts_with = "dtype")]
     pub(crate) split: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct Explain {
-    /// A pasted message, - to read one from standard input, or a code such as mixed-index-types [default: list the codes]
-    #[arg(value_name = "MESSAGE")]
-    pub(crate) words: Vec<String>,
-}
-
-#[derive(Args)]
-pub(crate) struct Targets {
-    /// A built-in target, or a .toml profile
-    pub(crate) name: Option<String>,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Another machine (with any of these, nothing is read from this one)")]
-pub(crate) struct Doctor {
-    /// The Python whose packages are looked at [default: python3]
-    #[arg(long, value_name = "PROGRAM", help_heading = "Options", conflicts_with = "described")]
-    pub(crate) python: Option<PathBuf>,
-    #[command(flatten)]
-    pub(crate) described: Described,
-}
-
-#[derive(Args)]
-#[group(id = "described")]
-pub(crate) struct Described {
-    /// A GPU's name or compute capability, as in "RTX 4090" or 8.9 (repeatable)
-    #[arg(long)]
-    pub(crate) gpu: Vec<Gpu>,
-    /// The "CUDA Version" that nvidia-smi shows
-    #[arg(long, value_name = "VERSION")]
-    pub(crate) driver_cuda: Option<Version>,
-    /// The version of CUDA
-    #[arg(long, value_name = "VERSION")]
-    pub(crate) cuda: Option<Version>,
-    /// The version of cuDNN
-    #[arg(long, value_name = "VERSION")]
-    pub(crate) cudnn: Option<Version>,
-    /// The version of TensorRT
-    #[arg(long, value_name = "VERSION")]
-    pub(crate) tensorrt: Option<Version>,
-    /// The version of ONNX Runtime
-    #[arg(long, value_name = "VERSION")]
-    pub(crate) onnxruntime: Option<Version>,
-    /// The version of MNN
-    #[arg(long, value_name = "VERSION")]
-    pub(crate) mnn: Option<Version>,
-    /// The version of NumPy
-    #[arg(long, value_name = "VERSION")]
-    pub(crate) numpy: Option<Version>,
-}
-
-#[derive(Args)]
-pub(crate) struct Ops {
-    /// An operator, as in Resize, com.microsoft.Attention or aten::mv
-    pub(crate) name: Option<String>,
-    /// Show the signature at this opset [default: the newest]
-    #[arg(long, value_name = "N", requires = "name")]
-    pub(crate) opset: Option<i64>,
-}
-
-#[derive(Args)]
-pub(crate) struct Infer {
-    #[command(flatten)]
-    pub(crate) subject: Inspect,
-    /// Where the result goes; it may be the model itself
-    #[arg(short, long, value_name = "FILE")]
-    pub(crate) output: PathBuf,
 }
 
 #[derive(Args)]
@@ -267,61 +195,4 @@ impl Inputs {
     pub(crate) fn are_given(&self) -> bool {
         self.inputs.is_some() || !self.input.is_empty()
     }
-}
-
-#[derive(Args)]
-pub(crate) struct Execution {
-    /// An .onnx file, or one as text: .onnxtxt, .json or .txtpb
-    pub(crate) model: PathBuf,
-    #[command(flatten)]
-    pub(crate) inputs: Inputs,
-    /// The shape of an input that is generated, as in image=1x3x224x224 (repeatable)
-    #[arg(long = "input-shape", value_name = "NAME=SHAPE", conflicts_with_all = ["inputs", "input"])]
-    pub(crate) input_shapes: Vec<InputShape>,
-    /// The number of threads [default: one for each core]
-    #[arg(long, value_name = "N")]
-    pub(crate) threads: Option<NonZeroUsize>,
-    /// What linear layers and convolutions multiply in
-    #[arg(long, default_value = "fp32")]
-    pub(crate) precision: ProductPrecision,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum ProductPrecision {
-    /// The model's own types
-    #[value(alias = "float32")]
-    Fp32,
-    /// Faster and less exact, where the processor has it
-    #[value(alias = "bfloat16")]
-    Bf16,
-}
-
-#[derive(Args)]
-pub(crate) struct Run {
-    #[command(flatten)]
-    pub(crate) execution: Execution,
-    /// An .npz file, or an existing folder for output_N.pb files
-    #[arg(short, long, value_name = "PATH")]
-    pub(crate) output: Option<PathBuf>,
-    /// Return this inner tensor too (repeatable)
-    #[arg(long, value_name = "NAME")]
-    pub(crate) keep: Vec<String>,
-    /// Show the shapes and the range of values that each node gives, and mark the first NaN
-    #[arg(short, long, conflicts_with = "precision")]
-    pub(crate) verbose: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct Bench {
-    #[command(flatten)]
-    pub(crate) execution: Execution,
-    /// The number of timed runs
-    #[arg(long, value_name = "N", default_value = "20")]
-    pub(crate) runs: NonZeroUsize,
-    /// Also show the time, the GFLOP/s and the share of the processor's peak of each step
-    #[arg(long)]
-    pub(crate) profile: bool,
-    /// Write the profile as a trace that Perfetto opens
-    #[arg(long, value_name = "FILE")]
-    pub(crate) trace: Option<PathBuf>,
 }

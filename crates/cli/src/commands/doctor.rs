@@ -1,15 +1,55 @@
 //! `doctor`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::Args;
 use onnxsmith::{Diagnostic, Error, ErrorKind};
 use serde::Serialize;
 
 use super::Outcome;
-use crate::arguments::{Described, Doctor};
 use crate::console::{Console, MODEL_HAS_ERRORS};
-use crate::doctor::{Component, Machine};
+use crate::doctor::{Component, Gpu, Machine, Version};
 use crate::render::{self, plain};
+
+#[derive(Args)]
+#[command(next_help_heading = "Another machine (with any of these, nothing is read from this one)")]
+pub(crate) struct Doctor {
+    /// The Python whose packages are looked at [default: python3]
+    #[arg(long, value_name = "PROGRAM", help_heading = "Options", conflicts_with = "described")]
+    python: Option<PathBuf>,
+    #[command(flatten)]
+    described: Described,
+}
+
+#[derive(Args)]
+#[group(id = "described")]
+struct Described {
+    /// A GPU's name or compute capability, as in "RTX 4090" or 8.9 (repeatable)
+    #[arg(long)]
+    gpu: Vec<Gpu>,
+    /// The "CUDA Version" that nvidia-smi shows
+    #[arg(long, value_name = "VERSION")]
+    driver_cuda: Option<Version>,
+    /// The version of CUDA
+    #[arg(long, value_name = "VERSION")]
+    cuda: Option<Version>,
+    /// The version of cuDNN
+    #[arg(long, value_name = "VERSION")]
+    cudnn: Option<Version>,
+    /// The version of TensorRT
+    #[arg(long, value_name = "VERSION")]
+    tensorrt: Option<Version>,
+    /// The version of ONNX Runtime
+    #[arg(long, value_name = "VERSION")]
+    onnxruntime: Option<Version>,
+    /// The version of MNN
+    #[arg(long, value_name = "VERSION")]
+    mnn: Option<Version>,
+    /// The version of NumPy
+    #[arg(long, value_name = "VERSION")]
+    numpy: Option<Version>,
+}
 
 #[derive(Serialize)]
 struct Findings<'a> {

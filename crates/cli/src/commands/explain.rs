@@ -3,14 +3,21 @@
 use std::io::{self, Read};
 use std::process::ExitCode;
 
+use clap::Args;
 use onnxsmith::{Error, ErrorKind};
 use serde_json::json;
 
 use super::Outcome;
-use crate::arguments::Explain;
 use crate::console::Console;
 use crate::messages::{Explanation, recognise};
 use crate::render::{plain, wrapped};
+
+#[derive(Args)]
+pub(crate) struct Explain {
+    /// A pasted message, - to read one from standard input, or a code such as mixed-index-types [default: list the codes]
+    #[arg(value_name = "MESSAGE")]
+    words: Vec<String>,
+}
 
 pub(crate) fn explain(arguments: &Explain, console: &Console) -> Outcome {
     let pasted = match arguments.words.join(" ") {

@@ -1,6 +1,7 @@
-//! One function for each command.
+//! One module for each command, with the flags that are its own.
 
 mod aten;
+mod bench;
 mod check;
 mod compile;
 mod diff;
@@ -19,22 +20,23 @@ mod simplify;
 mod targets;
 mod view;
 
+pub(crate) use bench::{Bench, bench};
 pub(crate) use check::{CheckAll, check};
 pub(crate) use compile::{Compile, compile};
 pub(crate) use diff::{Diff, diff};
-pub(crate) use doctor::doctor;
-pub(crate) use explain::explain;
+pub(crate) use doctor::{Doctor, doctor};
+pub(crate) use explain::{Explain, explain};
 pub(crate) use extract::{Extract, extract};
 pub(crate) use fix::fix;
 pub(crate) use import::{Import, import};
-pub(crate) use infer::infer;
+pub(crate) use infer::{Infer, infer};
 pub(crate) use inspect::inspect;
-pub(crate) use ops::ops;
+pub(crate) use ops::{Ops, ops};
 pub(crate) use reduce::{Reduce, reduce};
-pub(crate) use run::{bench, run};
+pub(crate) use run::{Run, run};
 pub(crate) use shell::{Completions, Man, completions, man};
 pub(crate) use simplify::{Simplify, simplify};
-pub(crate) use targets::targets;
+pub(crate) use targets::{Targets, targets};
 pub(crate) use view::{View, view};
 
 type Outcome = Result<std::process::ExitCode, onnxsmith::Error>;

@@ -2,16 +2,25 @@
 
 use std::process::ExitCode;
 
+use clap::Args;
 use onnxsmith::{Error, ErrorKind};
 use onnxsmith_ops::operators::is_implemented;
 use onnxsmith_ops::{Parameter, Signature, Standing};
 use serde_json::{Value, json};
 
 use super::Outcome;
-use crate::arguments::Ops;
 use crate::console::Console;
 
 const DEFAULT_DOMAIN: &str = "ai.onnx";
+
+#[derive(Args)]
+pub(crate) struct Ops {
+    /// An operator, as in Resize, com.microsoft.Attention or aten::mv
+    name: Option<String>,
+    /// Show the signature at this opset [default: the newest]
+    #[arg(long, value_name = "N", requires = "name")]
+    opset: Option<i64>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Known {

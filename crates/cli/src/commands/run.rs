@@ -1,39 +1,87 @@
-//! `run` and `bench`.
+//! `run`, and what `bench` shares with it.
 
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use onnxsmith::{Error, Model, Session, SessionOptions, Traced};
+use clap::{Args, ValueEnum};
+use onnxsmith::{Error, InputShape, Model, Session, SessionOptions, Traced};
 use onnxsmith_ambient::progress;
 use onnxsmith_graph::quote_name;
 use serde_json::{Value, json};
 
 use super::Outcome;
-use crate::arguments::{Bench, Execution, ProductPrecision, Run};
+use crate::arguments::Inputs;
 use crate::console::Console;
 use crate::describe::{self, Spread};
 use crate::files::spare_the_model;
-use crate::profile::Profile;
 use crate::render;
 use crate::tensors::{self, Named};
 
-fn milliseconds_since(start: Instant) -> f64 {
+#[derive(Args)]
+pub(super) struct Execution {
+    /// An .onnx file, or one as text: .onnxtxt, .json or .txtpb
+    pub(super) model: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// The shape of an input that is generated, as in image=1x3x224x224 (repeatable)
+    #[arg(long = "input-shape", value_name = "NAME=SHAPE", conflicts_with_all = ["inputs", "input"])]
+    input_shapes: Vec<InputShape>,
+    /// The number of threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// What linear layers and convolutions multiply in
+    #[arg(long, default_value = "fp32")]
+    precision: ProductPrecision,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ProductPrecision {
+    /// The model's own types
+    #[value(alias = "float32")]
+    Fp32,
+    /// Faster and less exact, where the processor has it
+    #[value(alias = "bfloat16")]
+    Bf16,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    execution: Execution,
+    /// An .npz file, or an existing folder for output_N.pb files
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Return this inner tensor too (repeatable)
+    #[arg(long, value_name = "NAME")]
+    keep: Vec<String>,
+    /// Show the shapes and the range of values that each node gives, and mark the first NaN
+    #[arg(short, long, conflicts_with = "precision")]
+    verbose: bool,
+}
+
+pub(super) fn milliseconds_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-fn precision(session: &Session) -> &'static str {
+pub(super) fn precision(session: &Session) -> &'static str {
     if session.uses_bfloat16() { "bf16" } else { "fp32" }
 }
 
-struct Prepared {
-    model: Model,
-    session: Session,
-    inputs: Named,
+pub(super) struct Prepared {
+    pub(super) model: Model,
+    pub(super) session: Session,
+    pub(super) inputs: Named,
     /// What reading and planning the model took.
-    load_ms: f64,
+    pub(super) load_ms: f64,
 }
 
-fn prepare(arguments: &Execution, keep: &[String], console: &Console) -> Result<Prepared, Error> {
+pub(super) fn prepare(
+    arguments: &Execution,
+    keep: &[String],
+    console: &Console,
+) -> Result<Prepared, Error> {
     progress::begin("loading");
     let start = Instant::now();
     let model = Model::read(&arguments.model)?;
@@ -130,61 +178,4 @@ impl Trace {
             ("  ".repeat(node.depth), format!("{} ({})", node.op_type, inputs.join(", ")));
         console.remark(&render::plain(&format!("{indent}{call} -> {}{mark}", texts.join("; "))));
     }
-}
-
-pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
-    arguments.trace.iter().try_for_each(|it| spare_the_model(&arguments.execution.model, it))?;
-    let Prepared { model, session, inputs, load_ms } = prepare(&arguments.execution, &[], console)?;
-    let timed_run = |done| {
-        progress::advance("timing", done, arguments.runs.get());
-        let start = Instant::now();
-        session.run_data(&inputs).map(|_| milliseconds_since(start))
-    };
-    // The first run fills the caches and allocates the buffers that later ones reuse.
-    let start = Instant::now();
-    let first_outputs = session.run_data(&inputs)?;
-    let first_ms = milliseconds_since(start);
-    // Random operators draw the same numbers in the first run of each session.
-    let rounded = session.uses_bfloat16().then_some(first_outputs);
-    let mut times = (0..arguments.runs.get()).map(timed_run).collect::<Result<Vec<_>, _>>()?;
-    times.sort_by(f64::total_cmp);
-    let (runs, threads, isa) = (times.len(), session.threads(), session.instruction_set());
-    let (min_ms, median_ms, max_ms) =
-        (times[0], times[(runs - 1) / 2].midpoint(times[runs / 2]), times[runs - 1]);
-    let mut text = format!(
-        "load {load_ms:.1} ms, first run {first_ms:.2} ms\n{} on {} with {isa}: min {min_ms:.2} ms, median {median_ms:.2} ms, max {max_ms:.2} ms",
-        render::count(runs, "run"),
-        render::count(threads, "thread"),
-    );
-    let mut figures = json!({
-        "load_ms": load_ms, "first_ms": first_ms, "min_ms": min_ms, "median_ms": median_ms, "max_ms": max_ms,
-        "runs": runs, "threads": threads, "instruction_set": isa, "precision": precision(&session),
-    });
-    if arguments.profile || arguments.trace.is_some() {
-        let profile = Profile::measure(&session, &inputs, runs)?;
-        if let Some(path) = &arguments.trace {
-            profile.write_trace(path)?;
-        }
-        if arguments.profile {
-            profile.add_to(&mut figures);
-            text = profile.text() + &text;
-        }
-    }
-    if let Some(rounded) = rounded {
-        drop(session);
-        let exact = Session::new(&model, &SessionOptions::default())?.run_data(&inputs)?;
-        let mut listed = Vec::new();
-        for ((name, rounded), (_, exact)) in rounded.iter().zip(&exact) {
-            let error = onnxsmith_verify::relative_error(exact, rounded);
-            let extent = match error {
-                Some(share) => format!("by {share:.1e} of its largest value"),
-                None => "in its shape, or in elements that are not finite floats".to_owned(),
-            };
-            text += &format!("\nin bf16, {} differs from fp32 {extent}", quote_name(name));
-            listed.push(json!({ "name": name, "error": error }));
-        }
-        figures["errors"] = Value::Array(listed);
-    }
-    console.result(figures, &text);
-    Ok(ExitCode::SUCCESS)
 }

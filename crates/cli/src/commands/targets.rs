@@ -3,15 +3,21 @@
 use std::collections::BTreeSet;
 use std::process::ExitCode;
 
+use clap::Args;
 use onnxsmith::Target;
 use onnxsmith_ops::{Signature, Standing};
 use onnxsmith_rewrite::{Effect, Evidence, Limit, Profile, Support};
 use serde_json::{Value, json};
 
 use super::Outcome;
-use crate::arguments::Targets;
 use crate::console::Console;
 use crate::render::{plain, wrapped};
+
+#[derive(Args)]
+pub(crate) struct Targets {
+    /// A built-in target, or a .toml profile
+    name: Option<String>,
+}
 
 pub(crate) fn targets(arguments: &Targets, console: &Console) -> Outcome {
     if let Some(name) = &arguments.name {
