@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use onnxsmith::{Diagnostic, Error, ErrorKind, Report};
+use onnxsmith::{Diagnostic, Error, ErrorKind};
 use onnxsmith_tensor::files::describe_io;
 use serde::Serialize;
 use serde_json::json;
@@ -44,11 +44,6 @@ impl Console {
         if !self.json(true, body) {
             self.print(anstream::stdout(), text);
         }
-    }
-
-    /// A report, as JSON or as its diagnostics and a closing text.
-    pub(crate) fn report(&self, ok: bool, report: &Report, closing: &str) {
-        self.findings(ok, report, (&report.diagnostics, report.after.is_some()), closing);
     }
 
     /// Any result that has diagnostics. `is_written` says whether their fixes have been made.

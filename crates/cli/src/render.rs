@@ -2,8 +2,10 @@
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 use onnxsmith::{
-    CpuFallback, Diagnostic, Excerpt, FixKind, NodeName, Report, Severity, Status, Verification,
+    CpuFallback, Diagnostic, Excerpt, FixKind, NodeName, Port, Report, Severity, Status,
+    Verification,
 };
+use onnxsmith_graph::quote_name;
 
 /// Text from a model, with nothing left in it that a terminal would act on.
 pub fn plain(text: &str) -> String {
@@ -16,6 +18,11 @@ pub fn plain(text: &str) -> String {
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Its name and its type.
+pub(crate) fn port(port: &Port) -> String {
+    format!("{}: {}", quote_name(&port.name), port.type_text())
 }
 
 /// Indented lines of a terminal's width. Those after the first of a list's entry hang.

@@ -44,8 +44,9 @@ pub(crate) fn check(arguments: &CheckAll, console: &Console) -> Outcome {
     let (first, options) = (&arguments.first.subject.model, arguments.first.options()?);
     if arguments.more.is_empty() {
         let report = examine(first, &options)?;
-        console.report(code_of(&report) == 0, &report, &text::totals(&report));
-        return Ok(code_of(&report).into());
+        let code = code_of(&report);
+        console.findings(code == 0, &report, (&report.diagnostics, false), &text::totals(&report));
+        return Ok(code.into());
     }
     let (mut entries, mut worst) = (Vec::new(), 0);
     for path in [first].into_iter().chain(&arguments.more) {

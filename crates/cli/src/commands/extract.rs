@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use clap::Args;
 use onnxsmith::Model;
-use onnxsmith_graph::quote_name;
 
 use super::Outcome;
 use crate::console::Console;
@@ -44,11 +43,7 @@ pub(crate) fn extract(arguments: &Extract, console: &Console) -> Outcome {
         count(extraction.nodes, "node")
     )));
     for (role, ports) in [("input", &extraction.inputs), ("output", &extraction.outputs)] {
-        lines.extend(
-            ports.iter().map(|it| {
-                plain(&format!("  {role:<8}{}: {}", quote_name(&it.name), it.type_text()))
-            }),
-        );
+        lines.extend(ports.iter().map(|it| plain(&format!("  {role:<8}{}", render::port(it)))));
     }
     console.outcome(&extraction, &lines.join("\n"));
     Ok(ExitCode::SUCCESS)

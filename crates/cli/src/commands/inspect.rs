@@ -4,12 +4,11 @@ use std::cmp::Reverse;
 use std::process::ExitCode;
 
 use onnxsmith::{Model, Port, Summary};
-use onnxsmith_graph::quote_name;
 
 use super::Outcome;
 use crate::arguments::Inspect;
 use crate::console::Console;
-use crate::render::plain;
+use crate::render::{self, plain};
 use crate::text::abbreviated;
 
 pub(crate) fn inspect(arguments: &Inspect, console: &Console) -> Outcome {
@@ -19,12 +18,7 @@ pub(crate) fn inspect(arguments: &Inspect, console: &Console) -> Outcome {
 }
 
 fn table(summary: &Summary) -> String {
-    let ports = |ports: &[Port]| {
-        ports
-            .iter()
-            .map(|port| format!("{}: {}", quote_name(&port.name), port.type_text()))
-            .collect()
-    };
+    let ports = |ports: &[Port]| ports.iter().map(render::port).collect();
     let mut operators: Vec<_> = summary.operators.iter().collect();
     operators.sort_by_key(|&(_, count)| Reverse(count));
     let flops = match (summary.flops, &summary.flops_formula) {

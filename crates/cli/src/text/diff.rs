@@ -1,11 +1,9 @@
 //! What `diff` says.
 
-use onnxsmith::{
-    CountChange, Diff, DumpDiff, Layer, Parting, Port, PortChange, Sameness, WeightChange,
-};
+use onnxsmith::{CountChange, Diff, DumpDiff, Layer, Parting, PortChange, Sameness, WeightChange};
 use onnxsmith_graph::quote_name;
 
-use crate::render::{count, difference, plain};
+use crate::render::{count, difference, plain, port};
 
 /// A list in the text ends after so many entries. JSON has them all.
 const MOST_LISTED: usize = 20;
@@ -79,8 +77,7 @@ fn transition(a: Option<String>, b: Option<String>) -> String {
 }
 
 fn port_change(change: &PortChange) -> String {
-    let show = |port: &Port| format!("{}: {}", quote_name(&port.name), port.type_text());
-    let text = transition(change.a.as_ref().map(show), change.b.as_ref().map(show));
+    let text = transition(change.a.as_ref().map(port), change.b.as_ref().map(port));
     text + if change.moved { ", at another position" } else { "" }
 }
 
