@@ -2,9 +2,8 @@
 
 import numpy as np
 import onnx
-import pytest
-
 import onnxsmith
+import pytest
 
 
 def passed_through(element, values):
