@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use onnxsmith_graph::Staged;
+use onnxsmith_tensor::files::is_same_file;
 
 use crate::{Error, Model, Options, Report};
 
@@ -39,9 +40,7 @@ impl Model {
         }
         let beside = |extension: &str| -> Result<PathBuf, Error> {
             let path = output.with_extension(extension);
-            let real = path.canonicalize().ok();
-            match [input, output].iter().any(|it| real.is_some() && it.canonicalize().ok() == real)
-            {
+            match is_same_file(&path, input) || is_same_file(&path, output) {
                 true => Err(Error::usage(format!("{} would be overwritten", path.display()))),
                 false => Ok(path),
             }
