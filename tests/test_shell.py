@@ -1,8 +1,10 @@
 """The command among other programs: terminals, pipes, completion, `man` and CI."""
 
 import os
+import re
 import subprocess
 
+import numpy as np
 import onnx
 import pytest
 from command import BINARY, REPOSITORY
@@ -34,6 +36,22 @@ def test_a_terminal_gets_colours_and_progress_unless_told():
     assert shown.rindex("\x1b[2K") < shown.index("batchnorm-spatial")
 
 
+def test_the_bar_of_reduce_fills_as_the_model_shrinks(tmp_path):
+    nodes = " ".join(f"t{at + 1} = {'Neg' if at else 'Cosh'} (t{at})" for at in range(16))
+    text = f'<ir_version: 8, opset_import: ["" : 14]> g (float[2] t0) => (float[2] t16) {{{nodes}}}'
+    (tmp_path / "m.onnxtxt").write_text(text)
+    # A try must last until the line is drawn again.
+    command = ["sh", "-c", 'sleep 0.3; ! grep -q Cosh "$0"', "{}"]
+    words = ["reduce", tmp_path / "m.onnxtxt", "-o", tmp_path / "small.onnx", "--", *command]
+    shown = on_a_terminal(words, PATH=os.environ["PATH"])
+    lines = re.findall(r"\[([=> ]{24})\] try (\d+), with (\d+) node", shown)
+    filled = [bar.count("=") for bar, _, _ in lines]
+    assert lines[0][1:] == ("1", "16") and filled[0] == 0
+    # The last halving may be the last try, after which nothing is drawn.
+    assert filled == sorted(filled) and filled[-1] >= 18
+    assert shown.rindex("\x1b[2K") < shown.index("16 → 1 node")
+
+
 def test_a_pipe_gets_neither():
     said = subprocess.run([BINARY, *FIX], capture_output=True, text=True, check=True).stderr
     assert "\x1b" not in said and "verifying" not in said
@@ -46,6 +64,24 @@ def test_a_closed_pipe_is_no_error(words):
     done = subprocess.run([BINARY, *words.split()], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="only Linux has it")
+@pytest.mark.parametrize("words", ["completions zsh", "targets --format json"])
+def test_a_full_disk_is_an_error(words):
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([BINARY, *words.split()], stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 2 and b"cannot write to standard output" in done.stderr
+
+
+def test_a_model_from_a_pipe_is_verified_on_given_inputs(tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 14]> g (float[2] x) => (float[2] y) {y = HardSwish(x)}'
+    )
+    np.savez(tmp_path / "in.npz", x=np.float32([-1, 2]))
+    words = ["fix", "/dev/stdin", "--opset", "11", "--dry-run", "--inputs", tmp_path / "in.npz"]
+    done = subprocess.run([BINARY, *words], input=model.SerializeToString(), capture_output=True)
+    assert b"verified on the given inputs" in done.stderr
 
 
 def test_bash_completes_a_flag():

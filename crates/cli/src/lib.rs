@@ -9,6 +9,7 @@ mod definition;
 mod describe;
 mod doctor;
 mod drawing;
+mod files;
 mod messages;
 mod profile;
 mod progress;
@@ -51,5 +52,6 @@ pub fn main(words: Vec<OsString>) -> ExitCode {
         Command::Man(man) => commands::man(man, &console),
     };
     progress::clear();
-    outcome.unwrap_or_else(|error| console.fail(&error))
+    let code = outcome.unwrap_or_else(|error| console.fail(&error));
+    console.close(code)
 }

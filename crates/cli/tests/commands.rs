@@ -7,7 +7,7 @@ use std::fs;
 use onnxsmith::{Model, Tensor};
 use onnxsmith_tensor::files::{read_npz, write_npz};
 use serde_json::json;
-use support::{Folder, repository};
+use support::{Folder, assert_fails, repository};
 
 /// `y = Relu(x * [[1, 2], [3, -4]])`, with a dynamic batch.
 const DENSE: &str = r#"<ir_version: 8, opset_import: ["" : 17]>
@@ -31,15 +31,6 @@ fn feed(folder: &Folder, arrays: &[(&str, Tensor)]) {
 
 fn row<T: onnxsmith::Element>(values: &[T]) -> Tensor {
     Tensor::new(&[1, values.len()], values.to_vec()).unwrap()
-}
-
-/// Runs a call that must fail with this code and these words, and change no file.
-fn assert_fails(folder: &Folder, arguments: &str, code: i32, words: &str) {
-    let before = folder.files();
-    let outcome = folder.run(arguments);
-    assert_eq!(outcome.code, code, "{arguments}: {outcome:?}");
-    assert!(outcome.stderr.contains(words), "{arguments}: {}", outcome.stderr);
-    assert!(folder.files() == before, "{arguments} changed a file");
 }
 
 #[test]
@@ -267,6 +258,27 @@ fn wrong_inputs_and_options_are_named() {
         assert_fails(&folder, &format!("fix m.onnx -o out.onnx {flags}"), 2, words);
     }
     assert_fails(&folder, "fix m.onnx -o absent/out.onnx", 2, "absent/out.onnx");
+}
+
+#[test]
+fn a_model_is_not_overwritten_by_its_outputs_or_its_trace() {
+    for arguments in ["run m.onnx -o m.onnx", "bench m.onnx --trace ./m.onnx"] {
+        assert_fails(&with_model(DENSE), arguments, 2, "would be lost");
+    }
+}
+
+#[test]
+fn simplify_writes_all_that_fix_does() {
+    let folder = with_model(
+        r#"<ir_version: 6, opset_import: ["" : 11]> g (float[1,1] point, float[1,3] x) => (float[1,3] y)
+        <float half = {0.5}, float[1,3] places = {0, 1, 2}>
+        { cell = Mul (point, half) before = Less (cell, places) mask = Cast <to = 1> (before) y = Mul (x, mask) }"#,
+    );
+    for name in ["fix", "simplify"] {
+        let arguments = format!("{name} m.onnx --target horizon-x3 -o {name}.onnx --format json");
+        assert!(folder.run(&arguments).json()["next_command"].is_string(), "{name}");
+        assert!(folder.path(&format!("{name}.run_on_cpu.yaml")).exists(), "{name}");
+    }
 }
 
 #[test]

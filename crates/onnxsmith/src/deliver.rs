@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use onnxsmith_graph::Staged;
+use onnxsmith_tensor::files::is_same_file;
 
 use crate::{Error, Model, Options, Report};
 
@@ -39,9 +40,7 @@ impl Model {
         }
         let beside = |extension: &str| -> Result<PathBuf, Error> {
             let path = output.with_extension(extension);
-            let real = path.canonicalize().ok();
-            match [input, output].iter().any(|it| real.is_some() && it.canonicalize().ok() == real)
-            {
+            match is_same_file(&path, input) || is_same_file(&path, output) {
                 true => Err(Error::usage(format!("{} would be overwritten", path.display()))),
                 false => Ok(path),
             }
@@ -49,9 +48,11 @@ impl Model {
         let extension = output.extension().map_or("onnx".into(), |it| it.to_string_lossy());
         let mut staged = Vec::new();
         for (role, other) in others {
-            staged.push(other.stage(&beside(&format!("{role}.{extension}"))?)?);
+            staged.push(
+                other.0.stage(&beside(&format!("{role}.{extension}"))?).map_err(Error::file)?,
+            );
         }
-        let result = self.stage(output)?;
+        let result = self.0.stage(output).map_err(Error::file)?;
         if let Some(list) = list.filter(|_| !is_stream) {
             let (path, text) = (beside(&list.extension.0)?, list.text(&report.run_on_cpu));
             staged.push(Staged::text(&path, &text).map_err(Error::file)?);

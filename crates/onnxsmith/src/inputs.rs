@@ -6,6 +6,7 @@ use onnxsmith_ops::{Container, Fact};
 
 use crate::{Datum, Error, Port};
 
+/// Completes a message with the inputs that a caller must give.
 pub(crate) fn listed_inputs(graph: &Graph) -> String {
     let listed: Vec<_> = graph
         .required_inputs()
@@ -68,6 +69,14 @@ pub(crate) fn bind(graph: &Graph, given: &[(String, Datum)]) -> Result<Values, E
         ))),
         None => Ok(values),
     }
+}
+
+/// Like [`bind`], where no data mean that some are to be generated.
+pub(crate) fn bind_if_given(
+    graph: &Graph,
+    given: &[(String, Datum)],
+) -> Result<Option<Values>, Error> {
+    (!given.is_empty()).then(|| bind(graph, given)).transpose()
 }
 
 /// What is wrong with a datum, and the part of it that is.

@@ -1,15 +1,14 @@
 //! `extract`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use onnxsmith::{Error, ErrorKind, Model};
-use onnxsmith_graph::quote_name;
-use onnxsmith_tensor::files::is_same_file;
+use onnxsmith::Model;
 
 use super::Outcome;
 use crate::console::Console;
+use crate::files::spare_the_model;
 use crate::render::{self, count, plain};
 
 #[derive(Args)]
@@ -44,23 +43,8 @@ pub(crate) fn extract(arguments: &Extract, console: &Console) -> Outcome {
         count(extraction.nodes, "node")
     )));
     for (role, ports) in [("input", &extraction.inputs), ("output", &extraction.outputs)] {
-        lines.extend(
-            ports.iter().map(|it| {
-                plain(&format!("  {role:<8}{}: {}", quote_name(&it.name), it.type_text()))
-            }),
-        );
+        lines.extend(ports.iter().map(|it| plain(&format!("  {role:<8}{}", render::port(it)))));
     }
     console.outcome(&extraction, &lines.join("\n"));
     Ok(ExitCode::SUCCESS)
-}
-
-/// Unlike a repaired model, a part is no replacement for the whole.
-pub(super) fn spare_the_model(model: &Path, output: &Path) -> Result<(), Error> {
-    match is_same_file(output, model) {
-        true => Err(Error::new(
-            ErrorKind::Usage,
-            format!("{} is the model itself, which would be lost", output.display()),
-        )),
-        false => Ok(()),
-    }
 }
