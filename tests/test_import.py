@@ -300,6 +300,7 @@ def test_mxnet_mistakes_are_explained():
     assert "--input-shape data=" in said(face(), 2)
     assert "operator Correlation" in said(face("Correlation"), 1, shape)
     assert "`novelty` is not supported" in said(face(novelty="1"), 1, shape)
+    assert "would be lost" in call("import", face(), shape, "-o", "m-0007.params", code=2)
     assert "name the -symbol.json" in said("m-0007.params", 2)
     for contents, words in (params({"a": VECTOR})[:-3], "truncated"), (params({}), "bn_gamma"):
         assert words in said(face(), 2, shape, "--params", write("other.params", contents))

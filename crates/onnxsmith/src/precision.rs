@@ -22,9 +22,7 @@ pub(crate) fn convert(
     report: &mut Report,
 ) -> Result<(), Error> {
     let (original, cpu) = (model.graph.clone(), session::cpu(0)?);
-    let given = (!options.inputs.is_empty())
-        .then(|| inputs::bind(&original, &options.inputs))
-        .transpose()?;
+    let given = inputs::bind_if_given(&original, &options.inputs)?;
     let survey = (options.verify != Verify::Skip).then(|| Survey::of(&original, given, &cpu));
     let opset = model.opset().unwrap_or(OLDEST_WRITTEN_OPSET);
     let mut found = Vec::new();

@@ -118,13 +118,13 @@ fn verify_code(
     let verdict = match program {
         None => None,
         Some(Ok(mut program)) => {
-            let given = (!options.inputs.is_empty()).then(|| inputs::bind(graph, &options.inputs));
-            Some(verify_program(graph, &mut *program, given.transpose()?, &session::cpu(0)?))
+            let given = inputs::bind_if_given(graph, &options.inputs)?;
+            Some(verify_program(graph, &mut *program, given, &session::cpu(0)?))
         }
         Some(Err(failure)) => Some(failure.into()),
     };
     let code_verification = verification::of_program(verdict, &mut report.diagnostics, options);
-    if report.diagnostics.iter().any(Diagnostic::blocks) {
+    if report.is_blocked() {
         return Err(Error::refused(Report { after: None, ..report.clone() }));
     }
     Ok(code_verification)

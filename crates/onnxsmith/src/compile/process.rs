@@ -51,10 +51,7 @@ impl Bench {
             match child.0.try_wait().map_err(untried)? {
                 Some(status) => break status,
                 None if started.elapsed() < PATIENCE => thread::sleep(Duration::from_millis(1)),
-                None => {
-                    let seconds = PATIENCE.as_secs();
-                    return Err(Failure::Untried(format!("{program} took over {seconds} s")));
-                }
+                None => return Err(too_slow(&program)),
             }
         };
         if status.success() {
@@ -70,6 +67,10 @@ impl Bench {
 
 fn name_of(command: &Command) -> String {
     Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn too_slow(program: &str) -> Failure {
+    Failure::Untried(format!("{program} took over {} s", PATIENCE.as_secs()))
 }
 
 fn not_run(program: &str, error: io::Error) -> Failure {
@@ -103,16 +104,18 @@ impl Conversation {
     }
 
     pub(super) fn reply(&self) -> Result<String, Failure> {
-        self.replies.recv_timeout(PATIENCE).map_err(|error| {
-            Failure::Untried(match error {
-                RecvTimeoutError::Timeout => {
-                    format!("{} took over {} s", self.program, PATIENCE.as_secs())
+        let (program, started) = (&self.program, Instant::now());
+        loop {
+            checkpoint();
+            match self.replies.recv_timeout(Duration::from_millis(20)) {
+                Ok(reply) => return Ok(reply),
+                Err(RecvTimeoutError::Timeout) if started.elapsed() < PATIENCE => {}
+                Err(RecvTimeoutError::Timeout) => return Err(too_slow(program)),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Failure::Untried(format!("{program} ended without an answer")));
                 }
-                RecvTimeoutError::Disconnected => {
-                    format!("{} ended without an answer", self.program)
-                }
-            })
-        })
+            }
+        }
     }
 
     pub(super) fn ask(&mut self, line: &str) -> Result<String, Failure> {

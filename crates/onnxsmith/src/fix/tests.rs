@@ -136,7 +136,7 @@ fn a_wrong_rule_is_noticed_in_a_branch_that_has_become_a_choice() {
     let folder = tempfile::tempdir().unwrap();
     let (input, output) = (folder.path().join("in.onnxtxt"), folder.path().join("out.onnx"));
     fs::write(&input, model("(float[1] x) => (float[1] y)", body)).unwrap();
-    let target = Some(crate::Target::named("horizon-x3").unwrap());
+    let target = Some("horizon-x3".parse().unwrap());
     let options = Options { target, ..Options::default() };
     for (extra, status) in [(vec![], Status::Verified), (vec![&broken], Status::NotVerified)] {
         let rules = [extra, pipeline::rules_for(&options).unwrap()].concat();

@@ -11,7 +11,7 @@ use onnxsmith_tensor::files::is_same_file;
 
 use crate::deliver::deliver;
 use crate::embedding::Sample;
-use crate::{Diagnostic, Error, FixKind, Model, Options, Report, fix};
+use crate::{Error, FixKind, Model, Options, Report, fix};
 pub use source::{Source, SourceOptions};
 
 /// Without an opset or a target, it is the first from this one on that can hold the model.
@@ -62,7 +62,7 @@ pub fn import(source: &Source, options: &Options) -> Result<(Model, Report), Err
             Err(found) => report.diagnostics.push(found),
         }
     }
-    match report.diagnostics.iter().any(Diagnostic::blocks) {
+    match report.is_blocked() {
         true => Err(Error::refused(Report { after: None, ..report })),
         false => Ok((result, report)),
     }
@@ -75,7 +75,7 @@ pub fn import_file(
     options: &Options,
 ) -> Result<Report, Error> {
     let output = output.as_ref();
-    if is_same_file(output, &source.path) {
+    if source.params.iter().chain([&source.path]).any(|read| is_same_file(output, read)) {
         return Err(Error::usage(format!(
             "{} is the model that is imported, and would be lost",
             output.display()

@@ -6,6 +6,7 @@ use onnxsmith_graph::{DeclaredSize, Graph, Port as GraphPort, ValueId, quote_nam
 use onnxsmith_import::{Failure, Imported};
 use onnxsmith_ops::Dim;
 use onnxsmith_repair::annotations::for_each_size;
+use onnxsmith_tensor::files::AtomicFile;
 
 use crate::{Diagnostic, Error, Model, Options, Port, Tensor, inputs};
 
@@ -31,6 +32,8 @@ pub struct SourceOptions {
 #[derive(Clone, Debug)]
 pub struct Source {
     pub(super) path: PathBuf,
+    /// The second file of an MXNet model.
+    pub(super) params: Option<PathBuf>,
     pub(super) model: Model,
     pub(super) diagnostics: Vec<Diagnostic>,
     pub(super) sample: Option<Vec<Tensor>>,
@@ -50,10 +53,12 @@ impl Source {
         let (path, definitions) = (path.as_ref(), &options.definitions.0);
         let is_mxnet = path.extension().is_some_and(|it| it == "json" || it == "params")
             || source.params.is_some();
-        let imported = if is_mxnet {
-            let params = source.params.clone().map_or_else(|| params_beside(path), Ok)?;
+        let params =
+            is_mxnet.then(|| source.params.clone().map_or_else(|| params_beside(path), Ok));
+        let params = params.transpose()?;
+        let imported = if let Some(params) = &params {
             let shape_of = |name: &str, count: usize| given_shape(name, count, source, options);
-            onnxsmith_import::read_mxnet(path, &params, &shape_of, definitions)
+            onnxsmith_import::read_mxnet(path, params, &shape_of, definitions)
         } else {
             onnxsmith_import::read_pt2(path, definitions, source.assume_no_nan)
         };
@@ -66,7 +71,7 @@ impl Source {
             rename_ports(&mut model.graph, source)?;
             source.axis_names.iter().try_for_each(|it| name_axis(&mut model.graph, it, source))?;
         }
-        Ok(Source { path: path.to_owned(), model: Model(model), diagnostics, sample })
+        Ok(Source { path: path.to_owned(), params, model: Model(model), diagnostics, sample })
     }
 
     /// The inputs that its import will have.
@@ -99,7 +104,7 @@ fn params_beside(symbol: &Path) -> Result<PathBuf, Error> {
     };
     let is_epoch =
         |rest: &str| rest.strip_suffix(".params").is_some_and(|it| it.parse::<u32>().is_ok());
-    let folder = symbol.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = AtomicFile::folder_of(symbol);
     let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
     let found: Vec<_> = names
         .filter(|it| it.to_string_lossy().strip_prefix(prefix).is_some_and(is_epoch))
