@@ -74,6 +74,7 @@ pub trait Operator: Any + Debug + Send + Sync + Sized {
 
     /// The corner that the node is in, if ONNX Runtime departs from the standard there, or the
     /// standard leaves the result open. It completes "runtimes disagree on …".
+    /// It is asked of invalid nodes too.
     fn dispute(&self, _inputs: &Operands<&Fact>) -> Option<&'static str> {
         None
     }

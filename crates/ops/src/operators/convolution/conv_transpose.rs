@@ -198,7 +198,9 @@ impl Operator for ConvTranspose {
     }
 
     fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
-        let window = self.forward.window.with_kernel_of(inputs[1]).ok()?;
+        // The shape rule checks the length of `output_padding`.
+        self.infer(inputs).ok()?;
+        let window = self.window(inputs[1]).ok()?;
         let mut sizes = window.spatial(inputs[0]).ok()?.iter().enumerate();
         let is_padded_by_rule = window.is_same() && self.output_shape.is_none();
         (is_padded_by_rule && sizes.any(|(axis, size)| self.cut(&window, axis, size).is_none()))

@@ -239,4 +239,12 @@ impl Operator for Resize {
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         Ok(vec![self.resample(&inputs[0], &self.lines(job.inputs)?, job)?])
     }
+
+    /// ONNX Runtime copies the input whenever the shape stays, whatever the scales are.
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        let lines = self.lines(inputs).ok().filter(|_| self.coordinates != Coordinates::Crop)?;
+        let keeps_shape = lines.iter().all(|line| line.input == line.output);
+        (keeps_shape && lines.iter().any(|line| self.moves_pixels(line)))
+            .then_some("scales that change no size")
+    }
 }

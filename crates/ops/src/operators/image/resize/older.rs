@@ -3,6 +3,7 @@
 use onnxsmith_graph::AttributeValue;
 
 use super::sizes::scaled;
+use super::taps::MOST_COMPARED;
 use super::{Aspect, Coordinates, Interpolation, ROI, Resize, Rounding, SCALES, SIZES};
 use crate::formula::{Term, Terms};
 use crate::operators::prelude::*;
@@ -37,7 +38,7 @@ impl Resize {
             return None;
         };
         let lines = self.lines(inputs).ok()?;
-        lines.iter().all(|line| line.input > 0 && line.output <= 1 << 20).then(|| {
+        lines.iter().all(|line| line.input > 0 && line.output <= MOST_COMPARED).then(|| {
             lines.iter().all(|line| self.nearest(line, own) == other.nearest(line, others))
         })
     }

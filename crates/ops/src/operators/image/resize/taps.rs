@@ -9,6 +9,9 @@ use crate::operators::prelude::*;
 /// A position this near to the middle between two pixels missed it only by rounding.
 pub(super) const TIE: f32 = 1e-6;
 
+/// The pixels of a longer axis are not compared one by one.
+pub(super) const MOST_COMPARED: usize = 1 << 20;
+
 /// An axis that is resampled.
 pub(super) struct Line {
     pub(super) axis: usize,
@@ -63,6 +66,16 @@ impl Resize {
             Coordinates::Crop => {
                 start * (input - 1.0) + index * (end - start) * (input - 1.0) / (output - 1.0)
             }
+        }
+    }
+
+    /// Whether an axis that keeps its size may change all the same.
+    pub(super) fn moves_pixels(&self, line: &Line) -> bool {
+        let mut pixels = 0..line.output;
+        match self.interpolation {
+            _ if line.output > MOST_COMPARED => true,
+            Interpolation::Nearest(rounding) => !pixels.eq(self.nearest(line, rounding)),
+            _ => line.output > 1 && pixels.any(|at| self.position(line, at) != at as f32),
         }
     }
 
