@@ -9,6 +9,7 @@ mod call;
 mod container;
 mod derive;
 mod dim;
+mod evaluate;
 mod fact;
 mod facts;
 mod fault;
@@ -20,10 +21,11 @@ mod operator;
 pub mod operators;
 mod reader;
 mod signature;
+mod toolchain;
 mod walk;
 pub mod widen;
 
-pub use builder::{AnyToolchain, Builder, Draft, DraftValue, Toolchain, Written};
+pub use builder::{Builder, Draft, DraftValue};
 pub use call::{Call, Operand};
 pub use container::Container;
 pub use dim::{Dim, show_shape};
@@ -33,6 +35,7 @@ pub use fault::{Fault, FaultKind, Place, Result};
 pub use operands::Operands;
 pub use operator::{AnyOperator, BodyFacts, Context, Operator, Scope};
 pub use signature::{NEWEST_OPSET, Parameter, Signature, Standing};
+pub use toolchain::{AnyToolchain, Toolchain, Written};
 
 /// The oldest opset that a [`Builder`] writes. Older arithmetic runs in no current runtime.
 pub const OLDEST_WRITTEN_OPSET: i64 = 7;

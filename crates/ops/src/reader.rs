@@ -78,6 +78,21 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// An attribute that counts something, bounded so that no product of two overflows.
+    pub(crate) fn count(&self, name: &str, least: i64) -> Result<Option<i64>> {
+        match self.int(name) {
+            Some(value) if !(least..1 << 30).contains(&value) => {
+                Err(fault!(Operands, "`{name}` cannot be {value}").at_attribute(name, ""))
+            }
+            value => Ok(value),
+        }
+    }
+
+    /// A positive attribute that the signature requires.
+    pub(crate) fn required_count(&self, name: &str) -> Result<i64> {
+        self.count(name, 1)?.ok_or_else(|| fault!(Form, "{} needs `{name}`", self.op_type()))
+    }
+
     pub(crate) fn flag(&self, name: &str) -> Option<bool> {
         self.int(name).map(|value| value != 0)
     }

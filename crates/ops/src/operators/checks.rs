@@ -79,18 +79,45 @@ pub(crate) fn check_output_size(
     Ok(())
 }
 
-/// The sizes of the operand at `index`, which must have this rank.
+/// The sizes of the operand at `index`, which must have this rank if it is present.
 pub(crate) fn dims_of_rank(
     inputs: &Operands<&Fact>,
     index: usize,
     rank: usize,
 ) -> Result<Vec<Dim>> {
-    let dims = inputs[index].shape.clone().unwrap_or_else(|| unknown_shape(rank));
+    let dims = inputs.get(index).and_then(|fact| fact.shape.clone());
+    let dims = dims.unwrap_or_else(|| unknown_shape(rank));
     if dims.len() != rank {
         return Err(fault!(Operands, "this operand must have rank {rank}")
             .at_input(index, format!("has rank {}", dims.len())));
     }
     Ok(dims)
+}
+
+/// The sizes of an operand that must have `N` axes.
+pub(crate) fn axes_of<const N: usize>(inputs: &Operands<&Fact>, index: usize) -> Result<[Dim; N]> {
+    Ok(dims_of_rank(inputs, index, N)?.try_into().expect("it has that rank"))
+}
+
+/// Checks the shape of an operand, if it is present.
+pub(crate) fn expect_shape(inputs: &Operands<&Fact>, index: usize, wanted: &[&Dim]) -> Result<()> {
+    let wanted: Vec<Dim> = wanted.iter().copied().cloned().collect();
+    match inputs.get(index).and_then(|fact| fact.dims().ok()) {
+        Some(dims) if shapes_differ(dims, &wanted) => {
+            Err(fault!(Operands, "this operand must have the shape {}", show_shape(&wanted))
+                .at_input(index, format!("has {}", show_shape(dims))))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The size of each of `parts` equal parts of an axis of the operand at `index`.
+pub(crate) fn equal_part(size: &Dim, parts: i64, index: usize) -> Result<Dim> {
+    if size.number().is_some_and(|size| size % parts != 0) {
+        return Err(fault!(Operands, "an axis of size {size} does not split into {parts} parts")
+            .at_input(index, ""));
+    }
+    Ok(size.floor_div(&parts.into()))
 }
 
 /// Checks one size of the operand at `index`.

@@ -53,7 +53,7 @@ pub(crate) fn stack(parts: &[Tensor], axis: i64, context: &Context) -> Result<Te
 /// A shape with one more axis, whose position counts in the result.
 pub(crate) fn with_axis<T: Clone>(shape: &[T], axis: i64, size: T) -> Result<Vec<T>> {
     let mut shape = shape.to_vec();
-    shape.insert(crate::fact::normalize_axis(axis, shape.len() + 1)?, size);
+    shape.insert(normalize_axis(axis, shape.len() + 1)?, size);
     Ok(shape)
 }
 

@@ -26,7 +26,10 @@ macro_rules! registry {
 }
 
 pub(crate) mod checks;
+mod compose;
 mod data;
+mod ranks;
+mod steps;
 
 mod attention;
 mod container;
@@ -79,6 +82,7 @@ mod prelude {
     pub(super) use onnxsmith_tensor::{DType, Datum, Tensor, dispatch};
 
     pub(super) use super::checks::*;
+    pub(super) use crate::fact::{chosen_axes, normalize_axis, shapes_differ};
     pub(super) use crate::operator::{Expansion, Job};
     pub(super) use crate::reader::{Reader, word_for};
     pub(super) use crate::{

@@ -1,8 +1,7 @@
 //! CausalConvWithState, which exists from opset 27, and has a dilation from 29.
 
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, count, expect_shape};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Binary, Conv, Unary, Window};
 
 const PAST: usize = 3;
@@ -54,7 +53,7 @@ impl Operator for CausalConvWithState {
 
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(CausalConvWithState {
-            dilation: count(node, "dilation", 1)?.unwrap_or(1),
+            dilation: node.count("dilation", 1)?.unwrap_or(1),
             silu: node.choice("activation", ACTIVATIONS)?,
         })
     }

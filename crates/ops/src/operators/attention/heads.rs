@@ -1,8 +1,7 @@
 //! The steps that all forms of attention share. Values have the axes batch, head, token, feature.
 
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, equal_part};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Arithmetic, Binary, Gather, MatMul, Softmax, Unary};
 
 pub(crate) const OVER_KEYS: Softmax = Softmax { axis: -1, flatten: false };

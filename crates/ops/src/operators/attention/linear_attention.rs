@@ -4,11 +4,10 @@
 use onnxsmith_kernels::Cpu;
 
 use super::heads::{merge_heads, repeat_heads, scale_factor, split_heads};
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::*;
 use crate::operators::linear::product::Accumulator;
 use crate::operators::prelude::*;
 use crate::operators::recurrent::unroll::steps_to_unroll;
+use crate::operators::steps::*;
 use crate::operators::{Binary, MatMul, Unary};
 
 const PAST: usize = 3;
@@ -151,8 +150,8 @@ impl Operator for LinearAttention {
             );
         }
         let (query_heads, key_heads) =
-            (required_count(node, "q_num_heads")?, required_count(node, "kv_num_heads")?);
-        let value_heads = count(node, "v_num_heads", 0)?.filter(|&heads| heads > 0);
+            (node.required_count("q_num_heads")?, node.required_count("kv_num_heads")?);
+        let value_heads = node.count("v_num_heads", 0)?.filter(|&heads| heads > 0);
         let fits = match value_heads {
             Some(heads) => query_heads == key_heads && heads % key_heads == 0,
             None => query_heads % key_heads == 0,

@@ -2,9 +2,8 @@
 
 use super::heads::{head_axes, pack, unpack};
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, count, equal_part, expect_shape};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Binary, Gather};
 
 const POSITIONS: usize = 3;
@@ -75,8 +74,8 @@ impl Operator for RotaryEmbedding {
 
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(RotaryEmbedding {
-            heads: count(node, "num_heads", 0)?.filter(|&heads| heads > 0),
-            rotated: count(node, "rotary_embedding_dim", 0)?.filter(|&rotated| rotated > 0),
+            heads: node.count("num_heads", 0)?.filter(|&heads| heads > 0),
+            rotated: node.count("rotary_embedding_dim", 0)?.filter(|&rotated| rotated > 0),
             interleaved: node.flag("interleaved").unwrap_or(false),
         })
     }

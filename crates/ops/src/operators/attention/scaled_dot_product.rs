@@ -5,9 +5,8 @@
 
 use super::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, count, expect_shape};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Arithmetic, Binary, Reduce, Reduction, Where};
 
 const MASK: usize = 3;
@@ -192,8 +191,8 @@ impl Operator for Attention {
         ensure!(has(PAST_KEY) == has(PAST_VALUE), Form, "past keys and past values go together");
         ensure!(!has(PAST_KEY) || !has(LENGTHS), Form, "past keys cannot go with padded keys");
         Ok(Attention {
-            query_heads: count(node, "q_num_heads", 0)?.filter(|&heads| heads > 0),
-            key_heads: count(node, "kv_num_heads", 0)?.filter(|&heads| heads > 0),
+            query_heads: node.count("q_num_heads", 0)?.filter(|&heads| heads > 0),
+            key_heads: node.count("kv_num_heads", 0)?.filter(|&heads| heads > 0),
             scale: node.float("scale"),
             softcap: node.float("softcap").unwrap_or(0.0),
             is_causal: node.flag("is_causal").unwrap_or(false),
@@ -261,7 +260,7 @@ impl Operator for Attention {
             .at_input(1, "")
             .at_input(0, ""));
         }
-        if crate::fact::shapes_differ(&key[..3], &value[..3]) {
+        if shapes_differ(&key[..3], &value[..3]) {
             return Err(fault!(
                 Operands,
                 "the values {} do not fit the keys {}",

@@ -107,7 +107,7 @@ impl Scan {
         let mut gathered = Gathered::new(self.gathered.len());
         for pass in 0..passes {
             for (whole, sweep) in scanned.iter().zip(&self.scanned) {
-                let axis = crate::fact::normalize_axis(sweep.axis, whole.rank())?;
+                let axis = normalize_axis(sweep.axis, whole.rank())?;
                 let index = if sweep.is_reversed { passes - 1 - pass } else { pass };
                 state.push(data::part(whole, axis, index, &scope.context())?.into());
             }

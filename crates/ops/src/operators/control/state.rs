@@ -124,6 +124,6 @@ pub(super) fn stacked_nothing(part: &Fact, axis: i64) -> Result<Datum> {
     let sizes: Vec<_> = part.shape.iter().flatten().map(|dim| dim.size().unwrap_or(0)).collect();
     let shape = data::with_axis(&sizes, if part.shape.is_some() { axis } else { 0 }, 0)?;
     let fact = Fact::new(part.dtype, shape.into_iter().map(Dim::from).collect::<Vec<_>>());
-    let empty = crate::call::empty_tensor(&fact).map(Datum::from);
+    let empty = crate::evaluate::empty_tensor(&fact).map(Datum::from);
     empty.ok_or_else(|| fault!(Unsupported, "it makes no pass, and an output's type is not known"))
 }

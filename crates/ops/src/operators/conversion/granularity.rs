@@ -2,9 +2,8 @@
 //! 13, or for each block along an axis from 21.
 
 use crate::builder::NodeBuilder;
-use crate::fact::shapes_differ;
-use crate::operators::linear::compose;
 use crate::operators::prelude::*;
+use crate::operators::steps;
 use crate::operators::{Binary, Gather, Reshape};
 
 /// A scale of one element serves the whole tensor, whatever this says.
@@ -101,7 +100,7 @@ impl Granularity {
                 return Ok(());
             }
         };
-        let (_, size, inner) = walk::around(shape, crate::fact::normalize_axis(axis, shape.len())?);
+        let (_, size, inner) = walk::around(shape, normalize_axis(axis, shape.len())?);
         for (outer, values) in values.chunks_exact_mut(size * inner).enumerate() {
             let Some(block) = block else {
                 values.chunks_exact_mut(inner).zip(parameters).for_each(|(run, &p)| each(run, p));
@@ -135,8 +134,8 @@ impl Granularity {
                 b.append_axes(parameter, later_axes)
             }
             Granularity::Blocks { axis, size } => {
-                let count = compose::size(b, x, axis)?;
-                let positions = compose::indices(b, count)?;
+                let count = steps::size(b, x, axis)?;
+                let positions = steps::indices(b, count)?;
                 let blocks = b.with_scalar(Binary::DIV, positions, size as f64)?;
                 b.add(Gather { axis }, [parameter, blocks])
             }

@@ -6,8 +6,8 @@
 use super::regroup::Regrouping;
 use crate::builder::NodeBuilder;
 use crate::operators::Binary;
-use crate::operators::linear::compose::{size, unsqueeze};
 use crate::operators::prelude::*;
+use crate::operators::steps::{size, unsqueeze};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Packing {

@@ -1,7 +1,7 @@
 //! Cuts a row of integers into digits and joins them in another way, in plain arithmetic.
 
-use crate::operators::linear::compose;
 use crate::operators::prelude::*;
+use crate::operators::steps;
 use crate::operators::{Binary, Gather, Reduce, Reduction};
 
 /// `input[offset] / divisor % modulus * factor`
@@ -85,7 +85,7 @@ impl Regrouping {
         let later_axes = b.fact(x).rank()? - 1 - axis;
         let terms = self.outputs.iter().map(Vec::len).max().unwrap_or(1);
         let (outputs, length) =
-            (compose::indices(b, new_size)?, b.constant(Tensor::scalar(period as i64)));
+            (steps::indices(b, new_size)?, b.constant(Tensor::scalar(period as i64)));
         let phases = remainder(b, outputs, length)?;
         // A field of each term of each output, unless it never differs from that of `WHOLE`.
         let table = |b: &mut Builder, field: fn(&Term) -> i64| -> Result<Option<ValueId>> {

@@ -1,6 +1,6 @@
 //! Conv, over any number of spatial axes.
 
-use super::respell::on_one_row;
+use super::one_row::on_one_row;
 use crate::formula::{Term, Terms, formula};
 use crate::operators::Window;
 use crate::operators::linear::product::{Accumulator, accumulating};
@@ -44,7 +44,7 @@ impl Conv {
                 .at_input(1, format!("expects {expected}")));
         }
         if let Some(Ok(bias)) = inputs.get(2).map(|bias| bias.dims())
-            && crate::fact::shapes_differ(bias, std::slice::from_ref(&produced))
+            && shapes_differ(bias, std::slice::from_ref(&produced))
         {
             return Err(
                 fault!(Operands, "the bias must have the shape [{produced}]").at_input(2, "")

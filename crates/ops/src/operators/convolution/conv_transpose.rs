@@ -3,8 +3,8 @@
 //! The texts of opsets 1 and 11 put an odd pad on opposite sides. Runtimes follow 11 for both.
 
 use super::conv::biased;
-use super::respell::on_one_row;
-use crate::operators::layout::compose;
+use super::one_row::on_one_row;
+use crate::operators::compose;
 use crate::operators::linear::product::{Accumulator, accumulating};
 use crate::operators::prelude::*;
 use crate::operators::{Conv, Geometry, Transpose, Window};

@@ -5,10 +5,9 @@ mod conv_transpose;
 mod deform_conv;
 mod lp_pool;
 mod max_unpool;
+mod one_row;
 mod pool;
-mod respell;
 mod window;
-mod window_sum;
 
 pub use pool::Pooling;
 pub use window::{Geometry, Window};

@@ -3,7 +3,7 @@
 //! Only opset 22 says that no window begins in the end padding. Runtimes never let one, but ONNX's
 //! inference does before 22. What overhangs the padding does not count in an average.
 
-use super::respell::on_one_row;
+use super::one_row::on_one_row;
 use crate::formula::{Term, Terms, formula};
 use crate::operators::prelude::*;
 use crate::operators::{Reduction, Window};

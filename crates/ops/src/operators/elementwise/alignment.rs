@@ -1,8 +1,8 @@
 //! Broadcasting spelled out, for toolchains that get some kinds of it wrong.
 
 use crate::AnyOperator;
-use crate::operators::layout::ranks::{raise, reshape_as, result_shape};
 use crate::operators::prelude::*;
+use crate::operators::ranks::{raise, reshape_as, result_shape};
 use crate::operators::{Expand, Shape};
 
 /// The operands get the result's rank, which is 2 at least. Beside a matrix a scalar stays.

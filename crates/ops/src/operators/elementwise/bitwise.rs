@@ -1,6 +1,6 @@
 //! BitwiseAnd, BitwiseOr and BitwiseXor by arithmetic, for opsets before 18.
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Binary, BitShift, MatMul};
 

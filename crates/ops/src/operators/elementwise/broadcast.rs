@@ -1,6 +1,5 @@
 //! How operands of different shapes are lined up.
 
-use crate::fact::shapes_differ;
 use crate::operators::prelude::*;
 
 /// The rule by which two operands meet. Opsets before 7 had two of their own.

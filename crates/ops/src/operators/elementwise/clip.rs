@@ -2,7 +2,7 @@
 
 use onnxsmith_tensor::Number;
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Variadic};
 

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_2_PI, SQRT_2};
 use super::clip::finite_limit;
 use super::unary::GELU_CUBIC;
 use crate::operators::Unary::{self, *};
-use crate::operators::layout::compose::in_single_precision;
+use crate::operators::compose::in_single_precision;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Clip, Variadic, Where};
 

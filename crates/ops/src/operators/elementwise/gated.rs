@@ -2,7 +2,7 @@
 
 use super::broadcast::equal_shape;
 use super::unary::GELU_FORMS;
-use crate::operators::layout::compose::in_single_precision;
+use crate::operators::compose::in_single_precision;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Unary};
 

@@ -1,7 +1,7 @@
 //! Pow for opsets before 12, where both operands are floats of one type.
 
 use super::binary::ONE_RANK;
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Split, Where};
 

@@ -5,7 +5,7 @@ use onnxsmith_tensor::Element;
 use super::alignment::{of_one_rank, of_one_shape};
 use super::broadcast::common_shape;
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Concat, Expand, Gather, GatherElements};
 

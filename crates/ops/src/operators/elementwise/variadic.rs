@@ -2,7 +2,7 @@
 
 use super::alignment::of_one_rank;
 use super::broadcast::{common_shape, equal_shape};
-use crate::operators::layout::compose::{choose, in_single_precision};
+use crate::operators::compose::{choose, in_single_precision};
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Binary};
 

@@ -125,9 +125,8 @@ impl Operator for RoiAlign {
     }
 
     fn read(node: &mut Reader) -> Result<Self> {
-        let count = |name: &str, least: i64| match node.int(name).unwrap_or(least) {
-            count if (least..1 << 30).contains(&count) => Ok(count as usize),
-            count => Err(fault!(Operands, "`{name}` cannot be {count}").at_attribute(name, "")),
+        let count = |name: &str, least: i64| {
+            node.count(name, least).map(|count| count.unwrap_or(least) as usize)
         };
         Ok(RoiAlign {
             reduction: node.choice("mode", MODES)?,

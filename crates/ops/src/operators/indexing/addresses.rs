@@ -1,6 +1,6 @@
 //! Indices into several axes, turned into indices into one.
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Flatten, Gather};
 

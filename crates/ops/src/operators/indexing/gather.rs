@@ -2,8 +2,8 @@
 
 use super::addresses::Addresses;
 use crate::operators::Shape;
-use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
+use crate::operators::{compose, ranks};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Gather {
@@ -78,8 +78,7 @@ impl GatherElements {
 
     /// Where each selected element is in the data.
     pub(super) fn offsets(&self, data: &[usize], indices: &Tensor) -> Result<Vec<usize>> {
-        let (axis, mut strides) =
-            (crate::fact::normalize_axis(self.axis, data.len())?, walk::strides(data));
+        let (axis, mut strides) = (normalize_axis(self.axis, data.len())?, walk::strides(data));
         let step = std::mem::take(&mut strides[axis]) as usize;
         let locate = |(base, index)| Ok(base + position(index, data[axis])? * step);
         walk::offsets(indices.shape(), &strides)

@@ -1,7 +1,6 @@
 //! OneHot. From opset 11 a negative index counts from the end; before, it sets nothing.
 
-use crate::fact::normalize_axis;
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Gather};
 
@@ -62,7 +61,7 @@ impl Operator for OneHot {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         check_single(inputs, 1..2)?;
-        if inputs[2].dims().is_ok_and(|dims| crate::fact::shapes_differ(dims, &[2.into()])) {
+        if inputs[2].dims().is_ok_and(|dims| shapes_differ(dims, &[2.into()])) {
             return Err(
                 fault!(Operands, "the values must be a pair, for off and on").at_input(2, "")
             );

@@ -1,6 +1,6 @@
 //! A scatter to constant places, as a Gather from the data and the updates side by side.
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Concat, Gather};
 

@@ -2,8 +2,7 @@
 
 use super::addresses::Addresses;
 use super::overwrite;
-use crate::fact::shapes_differ;
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Expand, Flatten, GatherElements, GatherND, Shape, Update};
 

@@ -1,6 +1,6 @@
 //! TensorScatter, which writes a run of steps into a cache, at a place of its own for each sample.
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Expand, ScatterElements, Shape};
 

@@ -1,6 +1,6 @@
 //! How the scattering operators combine an element with its updates.
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Gather, Reduction, Shape, TopK, Unique, Variadic, Where};
 

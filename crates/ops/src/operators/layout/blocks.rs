@@ -1,6 +1,6 @@
 //! DepthToSpace and SpaceToDepth. The order `CRD` came at opset 11 for one, and at 28 for the other.
 
-use super::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Transpose};
 

@@ -1,6 +1,6 @@
 //! CenterCropPad. An odd element is cut from the end, or added to it.
 
-use super::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Pad};
 

@@ -2,8 +2,8 @@
 
 use onnxsmith_tensor::Element;
 
-use super::ranks::on_one_row;
 use crate::operators::prelude::*;
+use crate::operators::ranks::on_one_row;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Concat {

@@ -1,7 +1,7 @@
 //! Expand, which broadcasts the data and a shape against each other.
 
-use super::compose;
 use crate::operators::Tile;
+use crate::operators::compose;
 use crate::operators::elementwise::broadcast::merge;
 use crate::operators::prelude::*;
 

@@ -2,12 +2,10 @@
 
 mod blocks;
 mod center_crop_pad;
-pub(crate) mod compose;
 mod concat;
 mod expand;
 mod identity;
 mod pad;
-pub(crate) mod ranks;
 mod reshape;
 mod reverse_sequence;
 mod shape;

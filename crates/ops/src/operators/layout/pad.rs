@@ -3,7 +3,7 @@
 //! The amounts are the attribute `paddings` at opset 1, `pads` until 10, and an input from 11.
 //! `axes` came at 18, and the mode `wrap` at 19.
 
-use super::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Concat, Expand, Gather, MatMul, Slice, Variadic};
 

@@ -3,8 +3,8 @@
 //! Reshape's target is an attribute before opset 5. A 0 in it copies the input's size, unless
 //! `allowzero` (from 14) is set. Inference takes the data not to be empty where a size is symbolic.
 
-use super::ranks;
 use crate::operators::prelude::*;
+use crate::operators::ranks;
 use crate::operators::{Binary, Expand, Reduce, Reduction, Size, Slice};
 
 /// The operands are the data and the target shape.

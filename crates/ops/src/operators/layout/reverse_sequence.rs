@@ -1,6 +1,6 @@
 //! ReverseSequence, which reverses the first so many steps of each sequence in a batch.
 
-use super::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Expand, GatherElements, Shape, Where};
 

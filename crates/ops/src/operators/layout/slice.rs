@@ -1,9 +1,9 @@
 //! Slice. Before opset 10 its bounds and axes are attributes, and it has no steps.
 
-use super::compose::LONGEST_STORED;
-use super::ranks::on_one_row;
 use crate::operators::Gather;
+use crate::operators::compose::LONGEST_STORED;
 use crate::operators::prelude::*;
+use crate::operators::ranks::on_one_row;
 
 /// The operands are the data, the starts, the ends and, optionally, the axes and the steps.
 #[derive(Clone, Copy, Debug)]

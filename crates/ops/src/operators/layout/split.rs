@@ -3,7 +3,7 @@
 //! The sizes are an attribute from opset 2 to 12, and an input otherwise. Without sizes the parts
 //! must be equal; from 18, `num_outputs` lets the last one be smaller.
 
-use super::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Slice};
 

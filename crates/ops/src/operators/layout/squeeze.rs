@@ -1,9 +1,8 @@
 //! Squeeze and Unsqueeze. Their axes are an attribute before opset 13.
 
-use super::{compose, ranks};
-use crate::fact::{chosen_axes, normalize_axis};
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Compress, CumSum, Gather, Reshape, Shape, Unary};
+use crate::operators::{compose, ranks};
 
 /// The operands are the data and the axes. Without axes, every axis of size 1 goes.
 #[derive(Clone, Copy, Debug)]

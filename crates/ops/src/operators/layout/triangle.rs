@@ -1,6 +1,6 @@
 //! Trilu and EyeLike, which both count diagonals upwards from the main one.
 
-use super::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Unary};
 

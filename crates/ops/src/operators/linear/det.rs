@@ -1,7 +1,7 @@
 //! Det, which exists from opset 11.
 
-use super::compose::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Binary, Gather, Reduction};
 
 #[derive(Clone, Copy, Debug)]

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::compose::*;
 use super::equation::{Equation, Label, Labels};
 use crate::operators::elementwise::broadcast::merge;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Binary, Expand, Gather, MatMul, Reduce, Reduction, Squeeze};
 
 #[derive(Clone, Debug)]

@@ -121,7 +121,7 @@ impl Operator for Gemm {
         shape[last] = b[1].clone();
         if let Some(Ok(addend)) = inputs.get(2).map(|addend| addend.dims()) {
             check_stretches(2, addend, &shape)?;
-            if self.broadcast == Broadcast::Off && crate::fact::shapes_differ(addend, &shape) {
+            if self.broadcast == Broadcast::Off && shapes_differ(addend, &shape) {
                 return Err(fault!(Operands, "C must have the shape {}", show_shape(&shape))
                     .at_input(2, ""));
             }

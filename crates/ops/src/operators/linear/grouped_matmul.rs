@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::compose::*;
-use super::layouts::{axes_of, expect_shape};
 use super::product::{check_depth, stacked_product};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Arithmetic, Binary, Gather, MatMul, Transpose};
 
 /// The operands are the rows, the matrices, the selections and, optionally, a bias for each matrix.

@@ -1,12 +1,10 @@
 //! Matrix products and linear algebra.
 
-pub(crate) mod compose;
 mod det;
 mod einsum;
 mod equation;
 mod gemm;
 mod grouped_matmul;
-pub(crate) mod layouts;
 mod matmul;
 pub(crate) mod product;
 

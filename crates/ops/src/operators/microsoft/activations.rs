@@ -1,8 +1,7 @@
 //! Activations, with the bias that comes before them.
 
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, equal_part, expect_shape};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Binary, Unary};
 
 /// The data's Fact, once the second operand has an element for each of its last axis.

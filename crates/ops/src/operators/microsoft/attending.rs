@@ -2,9 +2,8 @@
 
 use crate::operators::attention::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Arithmetic, Binary, Where};
 
 /// How the queries attend to the keys, once all are split into heads.
@@ -28,7 +27,7 @@ pub(super) struct Masks {
 impl Attending {
     pub(super) fn read(node: &Reader) -> Result<Attending> {
         Ok(Attending {
-            heads: required_count(node, "num_heads")?,
+            heads: node.required_count("num_heads")?,
             scale: node.float("scale").filter(|&scale| scale != 0.0),
             penalty: node.float("mask_filter_value").unwrap_or(-10000.0),
             is_causal: node.flag("unidirectional").unwrap_or(false),

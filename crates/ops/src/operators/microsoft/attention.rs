@@ -5,9 +5,8 @@ use super::{refuse_flags, refuse_operands};
 use crate::operators::attention::heads::*;
 
 use crate::operators::MatMul;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 
 const MASK: usize = 3;
 const PAST: usize = 4;

@@ -1,8 +1,8 @@
 //! A cache of keys or values that each sequence fills to its own length.
 
 use crate::operators::attention::heads::after_past;
-use crate::operators::linear::compose::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Arithmetic, Binary, Flatten, Gather, Where};
 
 pub(super) fn larger(b: &mut Builder, sizes: [ValueId; 2]) -> Result<ValueId> {

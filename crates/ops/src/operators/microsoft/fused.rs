@@ -1,7 +1,7 @@
 //! Convolutions and matrix products, fused with what stands around them.
 
-use crate::operators::linear::compose::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Activation, Broadcast, Clip, Conv, Gemm, MatMul, Unary};
 
 fn activation_name<'a>(node: &Reader<'a>) -> Option<&'a str> {

@@ -7,9 +7,8 @@ use super::cache::{cache_rows, larger, updated_cache};
 use super::{has_output, refuse_flags, refuse_operands, unimplemented};
 use crate::operators::attention::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Binary, RotaryEmbedding, Where};
 
 const PAST: [usize; 2] = [3, 4];
@@ -204,7 +203,7 @@ impl Operator for GroupQueryAttention {
             return Err(unimplemented(node, "output_qk"));
         }
         let (heads, key_heads) =
-            (required_count(node, "num_heads")?, required_count(node, "kv_num_heads")?);
+            (node.required_count("num_heads")?, node.required_count("kv_num_heads")?);
         ensure!(heads % key_heads == 0, Operands, "{heads} heads do not form {key_heads} groups");
         let has = |index| node.operands.get(index).is_some();
         let rotates = node.flag("do_rotary").unwrap_or(false);

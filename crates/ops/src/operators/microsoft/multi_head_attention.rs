@@ -3,9 +3,8 @@
 use super::attending::{Attending, Masks};
 use super::{has_output, refuse_operands, unimplemented};
 use crate::operators::attention::heads::*;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Arithmetic, Binary};
 
 const BIAS: usize = 3;

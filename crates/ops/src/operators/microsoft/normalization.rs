@@ -3,9 +3,8 @@
 use super::fused::{channels_first, channels_last};
 use super::{has_output, unimplemented};
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, expect_shape, required_count};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{
     Binary, Gather, GroupNormalization, LayerNormalization, Reduction, RmsNormalization, Unary,
 };
@@ -187,7 +186,7 @@ impl Operator for GroupNorm {
         }
         Ok(GroupNorm {
             standard: GroupNormalization {
-                groups: required_count(node, "groups")? as usize,
+                groups: node.required_count("groups")? as usize,
                 epsilon: node.float("epsilon").unwrap_or(1e-5),
                 per_group: false,
                 stash: DType::F32,

@@ -1,9 +1,8 @@
 //! RotaryEmbedding, which takes its operands in another order than the standard one.
 
 use super::{refuse_flags, unimplemented};
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::axes_of;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{self, Binary};
 
 /// The operands are the data, the positions or only the first of them, the cosines and the sines.

@@ -1,9 +1,8 @@
 //! Operators on plain tensors, most of which the standard has too.
 
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::axes_of;
 use crate::operators::linear::product::check_depth;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{self, Binary, MatMul, Reduce, Reduction, Unary, Unsqueeze};
 
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,8 @@
 //! Narrow elements that are packed into the bytes of a last axis, lowest bits first.
 
 use crate::operators::conversion::as_floats;
-use crate::operators::linear::compose::slice;
 use crate::operators::prelude::*;
+use crate::operators::steps::slice;
 use crate::operators::{Gather, Reshape};
 
 /// The type of the unsigned codes that a `bits` attribute stands for.

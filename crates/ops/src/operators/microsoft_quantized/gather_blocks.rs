@@ -3,7 +3,6 @@
 //! Unlike in Gather, an index that is out of range gives zeros.
 
 use super::bytes::{decoded, first, middle_code, per_byte, read_code_type};
-use crate::fact::shapes_differ;
 use crate::operators::conversion::as_floats;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Expand, Gather, Granularity, Where};

@@ -2,10 +2,9 @@
 
 use super::MatMulIntegerToFloat;
 use crate::operators::conversion::{as_floats, check_per_line, relabel, rounded_to_bytes};
-use crate::operators::linear::compose::transpose;
-use crate::operators::linear::layouts::{axes_of, expect_shape};
 use crate::operators::microsoft::{Attention, EmbedLayerNormalization};
 use crate::operators::prelude::*;
+use crate::operators::steps::transpose;
 use crate::operators::{Binary, DequantizeLinear, Recurrent};
 
 /// The operands at these positions, of which some may be left out.

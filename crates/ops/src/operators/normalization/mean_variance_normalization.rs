@@ -4,7 +4,6 @@
 //! deviation. What is added later is fixed until opset 29.
 
 use super::statistics::Moments;
-use crate::fact::chosen_axes;
 use crate::formula::{Term, Terms, formula};
 use crate::operators::Reduction;
 use crate::operators::prelude::*;

@@ -1,6 +1,6 @@
 //! What the normalisations share.
 
-use crate::fact::{MOST_AXES, shapes_differ};
+use crate::fact::MOST_AXES;
 use crate::formula::Term;
 use crate::operators::Reduction;
 use crate::operators::elementwise::broadcast::check_stretches;

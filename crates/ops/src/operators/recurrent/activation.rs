@@ -1,7 +1,7 @@
 //! The activations that recurrent layers and fused operators name in an attribute.
 
-use crate::operators::linear::compose::scaled;
 use crate::operators::prelude::*;
+use crate::operators::steps::scaled;
 use crate::operators::{Binary, Unary};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,9 +7,8 @@ use onnxsmith_graph::{Attribute, AttributeValue};
 
 use super::Activation;
 use crate::operators::Unary;
-use crate::operators::linear::compose::transpose;
-use crate::operators::linear::layouts::{axes_of, count, expect_shape};
 use crate::operators::prelude::*;
+use crate::operators::steps::transpose;
 
 pub(super) const WEIGHTS: usize = 1;
 pub(super) const RECURRENCE: usize = 2;
@@ -164,7 +163,7 @@ impl Operator for Recurrent {
         Ok(Recurrent {
             cell,
             direction,
-            hidden_size: count(node, "hidden_size", 0)?,
+            hidden_size: node.count("hidden_size", 0)?,
             activations: read_activations(node, cell, direction.passes().len())?,
             activation_attributes: activation_attributes.into_iter().filter_map(kept).collect(),
             clip,

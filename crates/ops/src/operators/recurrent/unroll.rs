@@ -4,8 +4,8 @@ use onnxsmith_ambient::limits::UNROLLED_STEPS;
 
 use super::layer::*;
 use crate::operators::conversion::rounded_to_bytes;
-use crate::operators::linear::compose::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Arithmetic, Binary, Clip, MatMul, Where};
 
 /// The length of an axis of time that is short enough to be unrolled.

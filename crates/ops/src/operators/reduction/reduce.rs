@@ -3,11 +3,10 @@
 use super::combine::Reduction::{self, *};
 
 use crate::Contents;
-use crate::fact::chosen_axes;
 use crate::formula::{Term, Terms, formula};
-use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Clip, Concat, Shape, Size, Squeeze, Unary, Where};
+use crate::operators::{compose, ranks};
 
 const NAMES: &[(&str, Reduction)] = &[
     ("ReduceSum", Sum),

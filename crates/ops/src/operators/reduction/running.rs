@@ -1,7 +1,7 @@
 //! A reduction of every prefix along an axis.
 
 use super::combine::log_add_exp;
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Concat, Expand, Reduce, Reduction, Shape, Unary, Variadic, Where};
 

@@ -5,11 +5,11 @@
 use onnxsmith_kernels::Cpu;
 use onnxsmith_tensor::Number;
 
-use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
 use crate::operators::{
     ArgExtreme, Binary, Flatten, Identity, Reduce, Reduction, Reshape, Shape, Transpose, Unary,
 };
+use crate::operators::{compose, ranks};
 
 /// What the three have in common, which is all but the function of a row.
 trait OfRows: Operator + Copy {
@@ -189,8 +189,7 @@ impl Softmax {
     }
 
     fn map_rows(&self, x: &Tensor, cpu: &Cpu, apply: fn(&mut [f64])) -> Result<Tensor> {
-        let (_, len, inner) =
-            walk::around(x.shape(), crate::fact::normalize_axis(self.axis, x.rank())?);
+        let (_, len, inner) = walk::around(x.shape(), normalize_axis(self.axis, x.rank())?);
         let sizes = if self.flatten { (len * inner, 1) } else { (len, inner) };
         match x.dtype() {
             DType::F32 => map_rows_as::<f32>(x, sizes, cpu, apply),

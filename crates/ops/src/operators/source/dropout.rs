@@ -3,7 +3,7 @@
 //! Before opset 7 it trains unless `is_test` is set, from 7 to 11 never, and from 12 if an operand
 //! says so. The mask has the data's type before opset 10.
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Expand, Random, Shape, Unary};
 

@@ -1,6 +1,6 @@
 //! Range. Opset 27 adds half precision, with `stash_type` for the type in which it is computed.
 
-use crate::operators::layout::compose;
+use crate::operators::compose;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Expand, NonZero, Unary, Variadic};
 

@@ -1,10 +1,15 @@
 //! The sliding window that convolutions and pools share.
 
+mod geometry;
+mod pads;
+mod terms;
+
+pub use self::geometry::Geometry;
 use crate::builder::NodeBuilder;
 use crate::operators::prelude::*;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Padding {
+enum Padding {
     #[default]
     Explicit,
     Valid,
@@ -31,27 +36,19 @@ pub struct Window {
     strides: Vec<i64>,
     dilations: Vec<i64>,
     pads: Vec<i64>,
-    pub(crate) padding: Padding,
+    padding: Padding,
     /// A last window that overhangs the padding counts too.
     ceil: bool,
-}
-
-/// A window laid over an input of known size, with one entry for each spatial axis.
-#[derive(Clone, Debug, Default)]
-pub struct Geometry {
-    pub input: Vec<usize>,
-    pub output: Vec<usize>,
-    pub kernel: Vec<usize>,
-    pub strides: Vec<usize>,
-    pub dilations: Vec<usize>,
-    pub pads_begin: Vec<i64>,
-    pub pads_end: Vec<i64>,
 }
 
 impl Window {
     /// A window that moves by one element, and has no gaps.
     pub(crate) fn plain(kernel: Vec<i64>, pads: Vec<i64>) -> Window {
         Window { kernel, pads, ..Window::default() }
+    }
+
+    pub(crate) fn dilated(dilations: Vec<i64>) -> Window {
+        Window { dilations, ..Window::default() }
     }
 
     pub(crate) fn with_strides(self, strides: Vec<i64>) -> Window {
@@ -62,32 +59,6 @@ impl Window {
         let fits = kernel.iter().all(|size| (1..LARGEST_ENTRY).contains(size));
         ensure!(fits, Operands, "a window cannot have the size {}", show_shape(&kernel));
         Ok(Window { kernel, ..self.clone() })
-    }
-
-    /// The same window with more padding before and after each spatial axis.
-    pub fn padded_by(&self, amounts: &[(i64, i64)]) -> Result<Window> {
-        let is_plain = !self.is_same() && !self.ceil && amounts.len() == self.kernel.len();
-        let fits =
-            |&(begin, end): &(i64, i64)| begin.min(end) >= 0 && begin.max(end) < LARGEST_ENTRY / 2;
-        ensure!(is_plain && amounts.iter().all(fits), Unsupported, "`pads` cannot say this");
-        let sum = |(axis, (begin, end)): (usize, &(i64, i64))| {
-            (self.explicit_pads(axis).0 + begin, self.explicit_pads(axis).1 + end)
-        };
-        let (begins, ends): (Vec<_>, Vec<_>) = amounts.iter().enumerate().map(sum).unzip();
-        Ok(Window { pads: [begins, ends].concat(), padding: Padding::Explicit, ..self.clone() })
-    }
-
-    /// The same window with other explicit pads, and with its strides listed.
-    pub(super) fn with_pads(&self, pads: impl Fn(usize) -> (i64, i64)) -> Window {
-        let axes = || 0..self.kernel.len();
-        let (begins, ends): (Vec<_>, Vec<_>) = axes().map(pads).unzip();
-        let strides = axes().map(|axis| self.stride(axis)).collect();
-        Window {
-            pads: [begins, ends].concat(),
-            strides,
-            padding: Padding::Explicit,
-            ..self.clone()
-        }
     }
 
     /// A window on a line, as one on an image of a single row.
@@ -111,25 +82,6 @@ impl Window {
         self.pads.iter().zip(self.kernel.iter().cycle()).all(|(pad, size)| pad < size)
     }
 
-    /// The same windows without `ceil_mode`, on an input of any size. It is not for the SAME paddings.
-    pub fn with_overhang_padded(&self) -> Window {
-        let rounds_up = self.ceil && self.padding == Padding::Explicit;
-        let pads = |axis: usize| match self.explicit_pads(axis) {
-            // No window begins in the end padding.
-            (begin, end) if rounds_up => {
-                (begin, (end + self.stride(axis) - 1).min(self.reach(axis) - 1))
-            }
-            pads => pads,
-        };
-        let (begins, ends): (Vec<i64>, Vec<i64>) = (0..self.kernel.len()).map(pads).unzip();
-        Window {
-            pads: [begins, ends].concat(),
-            padding: Padding::Explicit,
-            ceil: false,
-            ..self.clone()
-        }
-    }
-
     pub(crate) fn read(node: &Reader) -> Result<Window> {
         let list = |name: &str, least: i64| {
             let values = node.ints(name).unwrap_or_default();
@@ -148,7 +100,7 @@ impl Window {
             padding: node.choice("auto_pad", PADDINGS)?,
             ceil: node.flag("ceil_mode").unwrap_or(false),
         };
-        if window.padding != Padding::Explicit && window.pads.iter().any(|&pad| pad != 0) {
+        if window.padding != Padding::Explicit && window.has_pads() {
             return Err(fault!(Form, "`pads` and `auto_pad` cannot both be given")
                 .at_attribute("pads", "")
                 .at_attribute("auto_pad", ""));
@@ -174,7 +126,7 @@ impl Window {
     pub fn with_kernel_of(&self, weights: &Fact) -> Result<Window> {
         let sizes = weights.dims()?.get(2..).unwrap_or_default();
         let declared: Vec<Dim> = self.kernel.iter().map(|&size| size.into()).collect();
-        if !declared.is_empty() && crate::fact::shapes_differ(sizes, &declared)
+        if !declared.is_empty() && shapes_differ(sizes, &declared)
             || sizes.iter().filter_map(Dim::number).any(|size| !(1..LARGEST_ENTRY).contains(&size))
         {
             let fault = fault!(Operands, "the weights have a kernel of size {}", show_shape(sizes));
@@ -187,58 +139,6 @@ impl Window {
             .unwrap_or_else(|| self.kernel.clone());
         ensure!(kernel.len() == sizes.len(), Undecided, "it needs the size of the kernel");
         Ok(Window { kernel, ..self.clone() })
-    }
-
-    /// The same window with the pads that `auto_pad` or `ceil_mode` stands for on an input of fixed size.
-    ///
-    /// If the padding counts in the result, none may be added.
-    pub(crate) fn with_explicit_pads(
-        &self,
-        x: &Fact,
-        is_pool: bool,
-        padding_counts: bool,
-    ) -> Result<Window> {
-        // Verification could not see a departure from what the user's runtime computed.
-        ensure!(
-            self.dispute(x, is_pool).is_none(),
-            Unsupported,
-            "ONNX Runtime and the standard disagree on this `auto_pad`"
-        );
-        if self.is_same() && self.spatial(x).is_ok() && self.strides.iter().all(|&it| it == 1) {
-            let padded = self.with_pads(|axis| self.split_pad(self.reach(axis) - 1));
-            return Ok(Window { ceil: false, ..padded });
-        }
-        if self.padding == Padding::Explicit && !self.ceil {
-            let is_listed = !self.pads.is_empty() && !self.strides.is_empty();
-            ensure!(!is_listed, Unsupported, "they are written out already");
-            return Ok(self.with_pads(|axis| self.explicit_pads(axis)));
-        }
-        let sizes: Option<Vec<usize>> = self.spatial(x)?.iter().map(Dim::size).collect();
-        if sizes.is_none() && self.padding == Padding::Explicit && !padding_counts {
-            let padded = self.with_overhang_padded();
-            let is_short = |axis: usize| padded.explicit_pads(axis).1 < self.kernel[axis];
-            ensure!(
-                (0..self.kernel.len()).all(is_short),
-                Unsupported,
-                "runtimes refuse a pad as long as the kernel"
-            );
-            return Ok(padded);
-        }
-        let Geometry { input, output, pads_begin, mut pads_end, .. } =
-            self.over(&sizes.ok_or_else(|| fault!(Undecided, "it needs an image of fixed size"))?)?;
-        for (axis, end) in pads_end.iter_mut().enumerate() {
-            let needed = self.excess(axis, input[axis], output[axis]) - pads_begin[axis];
-            if needed > *end {
-                ensure!(!padding_counts, Unsupported, "more padding would count in the average");
-                ensure!(
-                    needed < self.kernel[axis],
-                    Unsupported,
-                    "runtimes refuse a pad as long as the kernel"
-                );
-            }
-            *end = if self.ceil { needed.max(0) } else { *end };
-        }
-        Ok(Window { ceil: false, ..self.with_pads(|axis| (pads_begin[axis], pads_end[axis])) })
     }
 
     /// See [`Operator::dispute`].
@@ -296,10 +196,6 @@ impl Window {
             }
         }
         Ok(&x.dims()?[2..])
-    }
-
-    pub(crate) fn dilated(dilations: Vec<i64>) -> Window {
-        Window { dilations, ..Window::default() }
     }
 
     pub fn kernel(&self) -> &[i64] {
@@ -384,109 +280,5 @@ impl Window {
         let sizes =
             self.spatial(x)?.iter().enumerate().map(|(axis, size)| self.output_size(axis, size));
         [Ok(x.dims()?[0].clone()), Ok(channels(&x.dims()?[1]))].into_iter().chain(sizes).collect()
-    }
-
-    /// Lays the window over spatial sizes that [`Window::spatial`] has accepted.
-    pub fn over(&self, input: &[usize]) -> Result<Geometry> {
-        let size = |axis: usize| {
-            self.output_size(axis, &input[axis].into())?
-                .size()
-                .ok_or_else(|| fault!(Operands, "the window overflows"))
-        };
-        let output = (0..input.len()).map(size).collect::<Result<Vec<_>>>()?;
-        let pads = |axis: usize| match self.is_same() {
-            true => self.split_pad(self.excess(axis, input[axis], output[axis]).max(0)),
-            false => self.explicit_pads(axis),
-        };
-        Ok(self.geometry(input, &output, pads))
-    }
-
-    pub(crate) fn geometry(
-        &self,
-        input: &[usize],
-        output: &[usize],
-        pads: impl Fn(usize) -> (i64, i64),
-    ) -> Geometry {
-        let each = |size: &dyn Fn(usize) -> i64| {
-            (0..input.len()).map(|axis| size(axis) as usize).collect()
-        };
-        let (pads_begin, pads_end) = (0..input.len()).map(pads).unzip();
-        Geometry {
-            input: input.to_vec(),
-            output: output.to_vec(),
-            kernel: each(&|axis| self.kernel[axis]),
-            strides: each(&|axis| self.stride(axis)),
-            dilations: each(&|axis| self.dilation(axis)),
-            pads_begin,
-            pads_end,
-        }
-    }
-}
-
-/// The taps of one window.
-pub(crate) struct Footprint {
-    /// Where those land that are inside the input, as offsets in a plane of it.
-    pub(crate) inside: Vec<usize>,
-    /// How many land on the input or its padding. A last window may overhang both.
-    pub(crate) with_padding: f64,
-}
-
-impl Geometry {
-    pub(crate) fn taps(&self) -> usize {
-        self.kernel.iter().fold(1, |taps, &size| taps.saturating_mul(size))
-    }
-
-    /// Where the window at an index of one axis begins. The input begins at 0.
-    fn start(&self, axis: usize, index: usize) -> i64 {
-        (index * self.strides[axis]) as i64 - self.pads_begin[axis]
-    }
-
-    /// Where a tap lands in a plane of the input for each output position, unless on the padding.
-    pub(crate) fn landings(&self, tap: usize, positions: Positions<usize>) -> Vec<Option<usize>> {
-        let land = |mut position: usize| {
-            let (mut tap, mut offset, mut step) = (tap, 0, 1);
-            for axis in (0..self.input.len()).rev() {
-                let reached = (tap % self.kernel[axis] * self.dilations[axis]) as i64;
-                let at = self.start(axis, position % self.output[axis]) + reached;
-                offset += usize::try_from(at).ok().filter(|&at| at < self.input[axis])? * step;
-                step *= self.input[axis];
-                position /= self.output[axis];
-                tap /= self.kernel[axis];
-            }
-            Some(offset)
-        };
-        positions.map(land).collect()
-    }
-
-    /// The window at an output position. It costs nothing for the taps outside the input.
-    pub(crate) fn footprint(&self, mut position: usize) -> Footprint {
-        let (mut counts, mut steps) = (vec![0; self.input.len()], walk::strides(&self.input));
-        let (mut first, mut with_padding) = (0, 1.0);
-        for axis in (0..self.input.len()).rev() {
-            let (start, dilation) =
-                (self.start(axis, position % self.output[axis]), self.dilations[axis]);
-            let taps_before = |end: i64| {
-                (end.saturating_sub(start).max(0) as usize)
-                    .div_ceil(dilation)
-                    .min(self.kernel[axis])
-            };
-            let (size, skipped) = (self.input[axis] as i64, taps_before(0));
-            counts[axis] = taps_before(size) - skipped;
-            with_padding *= taps_before(size.saturating_add(self.pads_end[axis])) as f64;
-            if counts[axis] > 0 {
-                first += (start + (skipped * dilation) as i64) as usize * steps[axis] as usize;
-            }
-            // A step that is never taken may be huge.
-            steps[axis] *= if counts[axis] > 1 { dilation as isize } else { 1 };
-            position /= self.output[axis];
-        }
-        let inside = walk::offsets(&counts, &steps).into_iter().map(|at| first + at).collect();
-        Footprint { inside, with_padding }
-    }
-
-    /// The output positions in pieces, so that a table with `rows` for each stays small.
-    pub(crate) fn pieces(&self, rows: usize) -> impl Iterator<Item = Positions<usize>> {
-        let (total, piece) = (self.output.iter().product(), ((1 << 20) / rows.max(1)).max(1));
-        (0..total).step_by(piece).map(move |first| first..total.min(first + piece))
     }
 }

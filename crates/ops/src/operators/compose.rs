@@ -7,7 +7,7 @@ use crate::operators::{
 };
 
 /// A longer list of positions is computed rather than stored.
-pub(super) const LONGEST_STORED: u64 = 1 << 16;
+pub(crate) const LONGEST_STORED: u64 = 1 << 16;
 
 pub(crate) fn int(b: &mut Builder, value: i64) -> ValueId {
     b.constant(Tensor::scalar(value))

@@ -1,10 +1,10 @@
 //! The steps from which the larger expansions are made.
 //!
-//! A size is an int64 list of one element. It is a constant wherever the axis is fixed, and
-//! arithmetic on constants folds, so one spelling serves fixed and dynamic shapes.
+//! Unlike in `compose`, a size is an int64 list of one element. It is a constant wherever the axis
+//! is fixed, and arithmetic on constants folds, so one spelling serves fixed and dynamic shapes.
 
-use crate::operators::layout::compose as layout;
-pub(crate) use crate::operators::layout::compose::{reduce, unsqueeze};
+use crate::operators::compose;
+pub(crate) use crate::operators::compose::{reduce, unsqueeze};
 use crate::operators::prelude::*;
 use crate::operators::{
     Arithmetic, Binary, Concat, Expand, Gather, Pad, PadMode, Reshape, Shape, Slice, Transpose,
@@ -68,8 +68,8 @@ pub(crate) fn joint_size(b: &mut Builder, x: ValueId, axes: Positions<usize>) ->
 
 /// The numbers from 0 up to a size.
 pub(crate) fn indices(b: &mut Builder, size: ValueId) -> Result<ValueId> {
-    let (start, limit) = (layout::int(b, 0), layout::single(b, size)?);
-    layout::count(b, start, limit)
+    let (start, limit) = (compose::int(b, 0), compose::single(b, size)?);
+    compose::count(b, start, limit)
 }
 
 pub(crate) fn concat(b: &mut Builder, parts: &[ValueId], axis: i64) -> Result<ValueId> {
@@ -96,7 +96,7 @@ pub(crate) fn reshape(b: &mut Builder, x: ValueId, sizes: &[ValueId]) -> Result<
             Ok(b.constant(empty))
         }
         Some(_) => b.add(Reshape::default(), [x, target]),
-        None => layout::reshape(b, x, target),
+        None => compose::reshape(b, x, target),
     }
 }
 
@@ -125,7 +125,7 @@ pub(crate) fn transpose(b: &mut Builder, x: ValueId, order: &[usize]) -> Result<
 
 /// One position of an axis, without that axis.
 pub(crate) fn pick(b: &mut Builder, x: ValueId, axis: i64, index: i64) -> Result<ValueId> {
-    let index = layout::int(b, index);
+    let index = compose::int(b, index);
     b.add(Gather { axis }, [x, index])
 }
 

@@ -1,23 +1,57 @@
-//! Pools as convolutions with a kernel of ones, for opsets whose pools lack dilations or `ceil_mode`.
+//! Pools as other operators, for opsets whose pools lack dilations or `ceil_mode`.
 
+use super::Window;
 use crate::formula::Term;
 use crate::operators::prelude::*;
-use crate::operators::{Conv, Reduction, Window};
+use crate::operators::{Conv, Reduction, Slice};
 
+/// A larger window is not written out tap by tap.
+const MOST_TAPS: i64 = 256;
 /// A larger kernel is not written out.
 const MOST_WEIGHTS: usize = 1 << 24;
 
 impl Window {
     /// The same windows with explicit pads, which cover what overhangs too.
-    pub(super) fn for_conv(&self, x: &Fact) -> Result<Window> {
+    fn for_conv(&self, x: &Fact) -> Result<Window> {
         match self.is_same() {
             true => self.with_explicit_pads(x, true, false),
             false => Ok(self.with_overhang_padded()),
         }
     }
 
+    /// The image with this window's explicit pads around it.
+    pub(crate) fn pad<'f>(&self, x: Term<'f>, filler: f64) -> Term<'f> {
+        if !self.has_pads() {
+            return x;
+        }
+        let (begins, ends): (Vec<_>, Vec<_>) =
+            (0..self.kernel.len()).map(|axis| self.explicit_pads(axis)).unzip();
+        x.pad(&[&[0, 0], &begins[..], &[0, 0], &ends[..]].concat(), filler)
+    }
+
+    /// The maximum of each window, found axis by axis as that of a Slice for each tap.
+    pub(crate) fn maxima<'f>(&self, x: Term<'f>) -> Result<Term<'f>> {
+        ensure!(x.dtype()?.is_float(), Unsupported, "it pads with an infinity");
+        ensure!(
+            self.kernel.iter().sum::<i64>() <= MOST_TAPS,
+            Unsupported,
+            "the window is too large"
+        );
+        let window = self.for_conv(&x.fact())?;
+        let along = |y: Term<'f>, axis: usize| {
+            let tap = |tap: i64| {
+                let start = tap * window.dilation(axis);
+                let end = Some(start + 1 - window.reach(axis)).filter(|&end| end < 0);
+                let bounds = [start, end.unwrap_or(i64::MAX), axis as i64 + 2, window.stride(axis)];
+                y.apply(Slice, &bounds.map(|number| y.ints(&[number])))
+            };
+            (1..window.kernel[axis]).map(tap).fold(tap(0), Term::max)
+        };
+        Ok((0..self.kernel.len()).fold(window.pad(x, f64::NEG_INFINITY), along))
+    }
+
     /// The sum over each window.
-    pub(super) fn sums<'f>(&self, x: Term<'f>) -> Result<Term<'f>> {
+    pub(crate) fn sums<'f>(&self, x: Term<'f>) -> Result<Term<'f>> {
         let (window, channels) = (self.for_conv(&x.fact())?, x.dims()?.get(1).and_then(Dim::size));
         let groups = channels.unwrap_or(1).max(1);
         let kernel = self.kernel.iter().map(|&size| size as usize);
@@ -34,7 +68,7 @@ impl Window {
     }
 
     /// By what the sum over each window is divided in an average.
-    pub(super) fn counts<'f>(&self, x: Term<'f>, count_padding: bool) -> Result<Term<'f>> {
+    pub(crate) fn counts<'f>(&self, x: Term<'f>, count_padding: bool) -> Result<Term<'f>> {
         let (full, axes) = (self.for_conv(&x.fact())?, self.kernel.len());
         let counted = if self.is_same() { &full } else { self };
         let along = |axis: usize| {
