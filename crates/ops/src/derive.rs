@@ -29,9 +29,6 @@ fn expand(operator: &dyn AnyOperator, inputs: &Operands<&Fact>, mode: Mode) -> R
             Err(fault) => first_fault = first_fault.or(Some(fault)),
         }
     }
-    // The labels point at the operands of an inner operator.
-    Err(first_fault
-        .map_or(fault!(Unsupported, "it cannot be computed from tensors alone"), |fault| {
-            Fault::new(fault.kind, fault.message)
-        }))
+    let undefined = || fault!(Unsupported, "it cannot be computed from tensors alone");
+    Err(first_fault.map_or_else(undefined, Fault::unlabelled))
 }

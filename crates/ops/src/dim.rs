@@ -137,11 +137,15 @@ impl Dim {
         self.terms().into_iter().try_fold(0i64, |sum, term| sum.checked_add(of_term(term)?))
     }
 
+    /// Whether it is provably larger.
+    pub(crate) fn exceeds(&self, other: &Dim) -> bool {
+        (self - other - 1).is_non_negative()
+    }
+
     pub fn differs(&self, other: &Dim) -> bool {
-        let exceeds = |a: &Dim, b: &Dim| (a - b - 1).is_non_negative();
         match (self.number(), other.number()) {
             (Some(a), Some(b)) => a != b,
-            _ => exceeds(self, other) || exceeds(other, self),
+            _ => self.exceeds(other) || other.exceeds(self),
         }
     }
 

@@ -218,6 +218,11 @@ impl Fact {
         }
     }
 
+    /// Like `sizes`, for a list that ought to have `len` elements even if nothing is known of it.
+    pub(crate) fn sizes_or_unknown(&self, len: usize) -> Vec<Dim> {
+        self.sizes().unwrap_or_else(|_| (0..len).map(|_| Dim::unknown()).collect())
+    }
+
     pub fn range(&self) -> Option<Interval> {
         match self.tensor() {
             Some(tensor) if tensor.len() <= MOST_READ => Interval::of(tensor),

@@ -56,6 +56,21 @@ impl Fault {
         self
     }
 
+    /// For the fault of an inner operator, whose labels would point at the wrong operands.
+    pub(crate) fn unlabelled(self) -> Fault {
+        Fault::new(self.kind, self.message)
+    }
+
+    /// The fault of an inner operator, whose operands stand at these positions in the node.
+    pub(crate) fn relabelled(mut self, positions: &[usize]) -> Fault {
+        for (place, _) in &mut self.labels {
+            if let Place::Input(index) = place {
+                *index = positions[*index];
+            }
+        }
+        self
+    }
+
     /// Whether the model is wrong, as opposed to beyond us.
     pub fn is_invalid(&self) -> bool {
         !matches!(self.kind, FaultKind::Unsupported | FaultKind::TooLarge | FaultKind::Undecided)

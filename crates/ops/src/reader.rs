@@ -5,7 +5,7 @@ use std::cell::Cell;
 use onnxsmith_graph::{Attribute, AttributeValue, BodyId, Node};
 use onnxsmith_tensor::{DType, Tensor, Text};
 
-use crate::{Operand, Operands, Result, fault};
+use crate::{Fault, Operand, Operands, Result, fault};
 
 /// The signature has been checked, so an attribute is either absent or of the right kind.
 pub struct Reader<'a> {
@@ -31,15 +31,15 @@ impl<'a> Reader<'a> {
             .find(|(attribute, asked)| !asked.get() && !attribute.name.starts_with("__"))
         {
             Some((Attribute { name, .. }, _)) => {
-                let fault = fault!(
-                    Unsupported,
-                    "onnxsmith does not implement `{name}` of {}",
-                    self.op_type()
-                );
-                Err(fault.at_attribute(name, ""))
+                Err(self.unimplemented(name).at_attribute(name, ""))
             }
             None => Ok(self.operands),
         }
+    }
+
+    /// The fault of a node that uses a feature which onnxsmith lacks.
+    pub(crate) fn unimplemented(&self, feature: &str) -> Fault {
+        fault!(Unsupported, "onnxsmith does not implement `{feature}` of {}", self.op_type())
     }
 
     pub(crate) fn attribute(&self, name: &str) -> Option<&'a AttributeValue> {

@@ -1,6 +1,6 @@
 //! Loops over strided and broadcast tensors, which the operators' evaluations share.
 
-use onnxsmith_tensor::{DType, Element, Tensor, TensorError, Text, dispatch};
+use onnxsmith_tensor::{DType, Element, Number, Tensor, TensorError, Text, dispatch};
 
 use crate::opaque::{restore, stand_in};
 use crate::{Fault, Result};
@@ -163,11 +163,15 @@ pub(crate) fn zip_map<A: Element + Copy, B: Element + Copy, O: Element>(
 
 /// Applies a function in double precision to each element of a floating-point tensor.
 pub(crate) fn map_floats(x: &Tensor, apply: &dyn Fn(f64) -> f64) -> Result<Tensor> {
-    use onnxsmith_tensor::Number;
     dispatch!(floats, x.dtype(), T => {
         let out = x.as_slice::<T>()?.iter().map(|&x| <T as Number>::from_f64(apply(Number::to_f64(x))));
         Ok(Tensor::new(x.shape(), out.collect())?)
     }, else Err(unsupported(x.dtype())))
+}
+
+/// The largest finite number of a floating-point type.
+pub(crate) fn finite_limit(dtype: DType) -> Option<f64> {
+    dispatch!(floats, dtype, T => Some(Number::to_f64(T::MAX)), else None)
 }
 
 /// Results that were computed in double precision, in their proper type.

@@ -3,7 +3,6 @@
 use onnxsmith_graph::Node;
 use onnxsmith_tensor::DType;
 
-use crate::signature::parameter_at;
 use crate::{Dim, Fact, Interval, Operands, Place, Reading, Signature, Toolchain, Written};
 
 /// Operators that only move, choose or compare elements, so any type that holds them will do.
@@ -85,12 +84,7 @@ pub(crate) fn types(
     if is_bound_to_types(node, inputs) {
         return None;
     }
-    let given = || {
-        let positions = 0..inputs.0.len();
-        positions.filter_map(|index| {
-            Some((index, parameter_at(&signature.inputs, index)?, *inputs.get(index)?))
-        })
-    };
+    let given = || signature.given_inputs(inputs);
     let mut casts = Vec::new();
     for (index, parameter, fact) in given() {
         let peers = || {
@@ -135,9 +129,9 @@ pub(crate) fn accepted_types(
     let mut casts: Vec<(usize, DType)> = Vec::new();
     while let Some(culprits) = blamed(&facts) {
         let mend = |&index: &usize| {
-            let parameter = parameter_at(&signature.inputs, index)?;
+            let parameter = signature.input(index)?;
             let is_peer = |&other: &usize| {
-                let theirs = parameter_at(&signature.inputs, other);
+                let theirs = signature.input(other);
                 facts.get(other).is_some()
                     && theirs.is_some_and(|theirs| theirs.variable == parameter.variable)
             };

@@ -118,6 +118,10 @@ impl<'a> Builder<'a> {
         }
     }
 
+    pub(crate) fn facts(&self, values: &Operands<ValueId>) -> Operands<&Fact> {
+        values.map(|&value| self.fact(value))
+    }
+
     /// Whether a node of this builder gives the value.
     pub fn is_computed_here(&self, value: ValueId) -> bool {
         value
@@ -195,7 +199,7 @@ impl<'a> Builder<'a> {
                 None => return Ok(self.search(operator, inputs)?.0),
             },
             Mode::Infer => {
-                let facts = operator.deduce(&inputs.map(|&value| self.fact(value)))?;
+                let facts = operator.deduce(&self.facts(inputs))?;
                 return Ok(facts.into_iter().map(|fact| self.new_value(fact, false)).collect());
             }
             Mode::Eval(context) => {
@@ -239,7 +243,7 @@ impl<'a> Builder<'a> {
 
     /// The results for constant inputs, unless they would be larger than those.
     fn fold(&self, operator: &dyn AnyOperator, inputs: &Operands<ValueId>) -> Option<Vec<Tensor>> {
-        let facts = inputs.map(|&value| self.fact(value));
+        let facts = self.facts(inputs);
         let input_len: usize =
             facts.iter().map(|fact| fact.tensor().map(Tensor::len)).sum::<Option<_>>()?;
         let output_len: usize = operator
@@ -275,7 +279,7 @@ impl<'a> Builder<'a> {
         let (attempt, price) = take_attempt(self);
         // Expansions rely on the shape rule, as evaluation does.
         if direct.is_err()
-            && let Err(fault) = operator.output_facts(&inputs.map(|&value| self.fact(value)))
+            && let Err(fault) = operator.output_facts(&self.facts(inputs))
             && fault.kind == FaultKind::Operands
         {
             return Err(fault);

@@ -66,7 +66,7 @@ impl<'f> Term<'f> {
         if neutral.is_some() && fact.scalar() == neutral && keeps_rank {
             return self;
         }
-        self.apply(Binary { function, ..Binary::ADD }, &[other])
+        self.apply(Binary::new(function), &[other])
     }
 
     pub(crate) fn map(self, function: Unary) -> Term<'f> {
@@ -106,11 +106,11 @@ impl<'f> Term<'f> {
     }
 
     pub(crate) fn min(self, other: impl Second<'f>) -> Term<'f> {
-        self.apply(Variadic { function: Arithmetic::Min, broadcasts: true }, &[other.beside(self)])
+        self.apply(Variadic::MIN, &[other.beside(self)])
     }
 
     pub(crate) fn max(self, other: impl Second<'f>) -> Term<'f> {
-        self.apply(Variadic { function: Arithmetic::Max, broadcasts: true }, &[other.beside(self)])
+        self.apply(Variadic::MAX, &[other.beside(self)])
     }
 
     /// Keeps it between two bounds, of which the upper has one element.
@@ -138,9 +138,7 @@ impl<'f> Term<'f> {
 
     /// Reduces the axes, and drops them.
     pub(crate) fn collapse(self, reduction: Reduction, axes: &[i64]) -> Term<'f> {
-        let mut reduce = Reduce::new(reduction);
-        reduce.keep_axes = false;
-        self.reduce_with(reduce, axes)
+        self.reduce_with(Reduce::dropping(reduction), axes)
     }
 
     fn reduce_with(self, reduce: Reduce, axes: &[i64]) -> Term<'f> {

@@ -90,7 +90,7 @@ impl Builder<'_> {
         operator: &dyn AnyOperator,
         inputs: &Operands<ValueId>,
     ) -> Result<ValueId> {
-        let facts = inputs.map(|&value| self.fact(value));
+        let facts = self.facts(inputs);
         let is_small = |fact: &Fact| fact.fixed_len().is_some_and(|len| len <= MOST_FOLDED);
         if self.writes()
             && facts.iter().all(|fact| fact.tensor().is_some())

@@ -59,6 +59,14 @@ pub(crate) fn position(index: i64, size: usize) -> Result<usize> {
     })
 }
 
+/// An element of the operand at `index`, as the length of a sequence that has room for `steps`.
+pub(crate) fn sequence_length(length: i64, steps: usize, index: usize) -> Result<usize> {
+    usize::try_from(length).ok().filter(|&length| length <= steps).ok_or_else(|| {
+        fault!(Operands, "a sequence of {steps} steps cannot have the length {length}")
+            .at_input(index, "")
+    })
+}
+
 /// Checks the size of an output before it is allocated.
 pub(crate) fn check_output_size(
     shape: &[usize],

@@ -136,7 +136,7 @@ pub(crate) fn reduce(
     axis: i64,
 ) -> Result<ValueId> {
     let axes = b.ints(&[axis]);
-    b.add(Reduce { keep_axes: false, ..Reduce::new(reduction) }, [x, axes])
+    b.add(Reduce::dropping(reduction), [x, axes])
 }
 
 /// Indices into an axis of the given size, as int64 and counted from the front.

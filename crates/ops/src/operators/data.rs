@@ -1,4 +1,4 @@
-//! What the operators on sequences and those with subgraphs share.
+//! Steps on the data of a run, mostly for the operators on sequences and those with subgraphs.
 
 use super::prelude::*;
 use super::{Concat, Gather};
@@ -29,8 +29,7 @@ pub(crate) fn apply(
     context: &Context,
 ) -> Result<Tensor> {
     let outputs = (&operator as &dyn AnyOperator).run(&inputs.into_iter().collect(), context);
-    // The labels point at the operands of the other operator.
-    Ok(outputs.map_err(|fault| crate::Fault::new(fault.kind, fault.message))?.swap_remove(0))
+    Ok(outputs.map_err(crate::Fault::unlabelled)?.swap_remove(0))
 }
 
 /// The part of a tensor at one index of an axis, without that axis.

@@ -21,7 +21,7 @@ pub(crate) fn result_shape(
     operator: &dyn AnyOperator,
     inputs: &Operands<ValueId>,
 ) -> Result<Vec<Dim>> {
-    Ok(operator.output_facts(&inputs.map(|&value| b.fact(value)))?[0].dims()?.to_vec())
+    Ok(operator.output_facts(&b.facts(inputs))?[0].dims()?.to_vec())
 }
 
 /// The value with axes of size 1 in front, until it has the rank.

@@ -3,23 +3,14 @@
 //! Unlike in `compose`, a size is an int64 list of one element. It is a constant wherever the axis
 //! is fixed, and arithmetic on constants folds, so one spelling serves fixed and dynamic shapes.
 
-use crate::operators::compose;
 pub(crate) use crate::operators::compose::{reduce, unsqueeze};
 use crate::operators::prelude::*;
 use crate::operators::{
-    Arithmetic, Binary, Concat, Expand, Gather, Pad, PadMode, Reshape, Shape, Slice, Transpose,
+    Binary, Concat, Expand, Gather, Pad, PadMode, Reshape, Shape, Slice, Transpose, compose,
 };
 
 /// The end of a slice that takes all the rest.
 pub(crate) const END: i64 = i64::MAX;
-
-pub(crate) fn binary(
-    b: &mut Builder,
-    function: Arithmetic,
-    operands: [ValueId; 2],
-) -> Result<ValueId> {
-    b.add(Binary { function, ..Binary::ADD }, operands)
-}
 
 /// `x + addend`, if there is one.
 pub(crate) fn plus(b: &mut Builder, x: ValueId, addend: Option<&ValueId>) -> Result<ValueId> {
@@ -121,6 +112,19 @@ pub(crate) fn transpose(b: &mut Builder, x: ValueId, order: &[usize]) -> Result<
         return Ok(x);
     }
     b.add(Transpose { order: Some(order.iter().map(|&axis| axis as i64).collect()) }, [x])
+}
+
+/// Moves the last axis behind the first.
+pub(crate) fn channels_first(b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let rank = b.fact(x).rank()?;
+    ensure!(rank >= 2, Operands, "a tensor of rank {rank} has no channels");
+    transpose(b, x, &[0, rank - 1].into_iter().chain(1..rank - 1).collect::<Vec<_>>())
+}
+
+/// Undoes [`channels_first`].
+pub(crate) fn channels_last(b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let rank = b.fact(x).rank()?;
+    transpose(b, x, &(0..1).chain(2..rank).chain([1]).collect::<Vec<_>>())
 }
 
 /// One position of an axis, without that axis.

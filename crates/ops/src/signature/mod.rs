@@ -50,7 +50,7 @@ pub struct AttributeRule {
 }
 
 /// The parameter that an operand at this position stands for.
-pub(crate) fn parameter_at(parameters: &[Parameter], index: usize) -> Option<&Parameter> {
+fn parameter_at(parameters: &[Parameter], index: usize) -> Option<&Parameter> {
     parameters.get(index).or(parameters.last().filter(|last| last.variadic))
 }
 

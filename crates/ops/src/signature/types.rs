@@ -70,7 +70,8 @@ impl Signature {
         Ok(())
     }
 
-    fn given_inputs<'a>(
+    /// Each input that is present, with its position and its parameter.
+    pub(crate) fn given_inputs<'a>(
         &'a self,
         inputs: &'a Operands<&Fact>,
     ) -> impl Iterator<Item = (usize, &'a Parameter, &'a Fact)> {

@@ -2,7 +2,7 @@
 
 use crate::operators::prelude::*;
 use crate::operators::steps::*;
-use crate::operators::{Arithmetic, Binary, Gather, MatMul, Softmax, Unary};
+use crate::operators::{Binary, Gather, MatMul, Softmax, Unary};
 
 pub(crate) const OVER_KEYS: Softmax = Softmax { axis: -1, flatten: false };
 
@@ -128,9 +128,8 @@ pub(crate) fn mix(
 
 /// The most negative number of a value's type.
 pub(crate) fn lowest(b: &Builder, like: ValueId) -> Result<f64> {
-    use onnxsmith_tensor::Number;
     let dtype = b.fact(like).known_dtype()?;
-    dispatch!(floats, dtype, T => Ok(Number::to_f64(T::MIN)), else Err(walk::unsupported(dtype)))
+    Ok(-walk::finite_limit(dtype).ok_or_else(|| walk::unsupported(dtype))?)
 }
 
 /// A list with a number for each sequence, as int64 with the four axes of the scores.
@@ -165,13 +164,13 @@ impl Sight {
             let tokens = size(b, of, 2)?;
             indices(b, tokens)
         };
-        let mut bounds = Vec::from_iter(self.last_key.map(|last| (Arithmetic::Greater, last)));
+        let mut bounds = Vec::from_iter(self.last_key.map(|last| (Binary::GREATER, last)));
         if self.behind.or(self.ahead).is_some() {
             let own = positions(b, query)?;
             let own = unsqueeze(b, own, &[1])?;
             let own = plus(b, own, self.offset.as_ref())?;
             for (reach, sign, beyond) in
-                [(self.behind, -1, Arithmetic::Less), (self.ahead, 1, Arithmetic::Greater)]
+                [(self.behind, -1, Binary::LESS), (self.ahead, 1, Binary::GREATER)]
             {
                 bounds.push((
                     beyond,
@@ -190,10 +189,8 @@ impl Sight {
         }
         let (keys, mut hidden) = (positions(b, key)?, None);
         for (beyond, bound) in bounds {
-            let outside = binary(b, beyond, [keys, bound])?;
-            hidden = Some(
-                hidden.map_or(Ok(outside), |other| binary(b, Arithmetic::Or, [other, outside]))?,
-            );
+            let outside = b.add(beyond, [keys, bound])?;
+            hidden = Some(hidden.map_or(Ok(outside), |other| b.add(Binary::OR, [other, outside]))?);
         }
         Ok(hidden)
     }

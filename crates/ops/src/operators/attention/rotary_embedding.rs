@@ -91,7 +91,7 @@ impl Operator for RotaryEmbedding {
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let [batch, _, tokens, features] = head_axes(inputs, 0, self.heads)?;
         let rotated = self.rotated.map_or(features.clone(), Dim::from);
-        if (&rotated - &features - 1).is_non_negative() {
+        if rotated.exceeds(&features) {
             return Err(fault!(Operands, "a head has only {features} features")
                 .at_attribute("rotary_embedding_dim", ""));
         }

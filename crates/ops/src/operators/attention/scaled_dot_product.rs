@@ -7,7 +7,7 @@ use super::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::prelude::*;
 use crate::operators::steps::*;
-use crate::operators::{Arithmetic, Binary, Reduce, Reduction, Where};
+use crate::operators::{Binary, Reduce, Reduction, Where};
 
 const MASK: usize = 3;
 const PAST_KEY: usize = 4;
@@ -153,7 +153,7 @@ fn zero_blind_rows(b: &mut Builder, weights: ValueId, bias: ValueId) -> Result<V
         }
     };
     let finite = b.scalar(lowest(b, bias)?, bias)?;
-    let is_blind = binary(b, Arithmetic::Less, [best, finite])?;
+    let is_blind = b.add(Binary::LESS, [best, finite])?;
     if let Some(rows) = b.fact(is_blind).tensor()
         && !rows.as_slice::<bool>()?.contains(&true)
     {
@@ -210,8 +210,7 @@ impl Operator for Attention {
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         b.require_opset(23, "Attention")?;
         ensure!(
-            self.pads_mask == (b.opset() >= 24)
-                || self.mask_is_whole(&inputs.map(|&value| b.fact(value)))?,
+            self.pads_mask == (b.opset() >= 24) || self.mask_is_whole(&b.facts(inputs))?,
             Unsupported,
             "opset {} reads a mask that is shorter than the keys differently",
             b.opset()
@@ -274,9 +273,7 @@ impl Operator for Attention {
         let scores = vec![batch.clone(), heads.clone(), queries.clone(), key[2].clone()];
         if let Some(Ok(mask)) = inputs.get(MASK).map(|mask| mask.dims()) {
             let mut reached = scores.clone();
-            if let Some(last) = mask
-                .last()
-                .filter(|&last| self.pads_mask && !(last - &key[2] - 1).is_non_negative())
+            if let Some(last) = mask.last().filter(|&last| self.pads_mask && !last.exceeds(&key[2]))
             {
                 reached[3] = last.clone();
             }

@@ -144,7 +144,7 @@ impl Operator for ConcatFromSequence {
             Some(items) if items.iter().all(|item| item.shape.is_some()) => {
                 let parts: Operands<Fact> = items.iter().map(as_part).collect::<Result<_>>()?;
                 let joined = Concat { axis: self.axis }.infer(&parts.map(|part| part));
-                joined.map_err(|fault| crate::Fault::new(fault.kind, fault.message))
+                joined.map_err(crate::Fault::unlabelled)
             }
             _ if any.shape.is_none() => Ok(vec![any]),
             _ => {

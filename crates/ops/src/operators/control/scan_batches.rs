@@ -100,7 +100,7 @@ impl Scan {
             Unsupported,
             "it needs a batch without lengths"
         );
-        let (batch, _) = items(&inputs.map(|&value| b.fact(value)))?;
+        let (batch, _) = items(&b.facts(inputs))?;
         ensure!(batch == Dim::ONE, Unsupported, "the batch has {batch} items");
         let axes = b.ints(&[0]);
         let items = inputs.iter().map(|&whole| b.add(Squeeze, [whole, axes]));

@@ -4,10 +4,10 @@
 
 use onnxsmith_kernels::{Epilogue, PackedFilter, Sizes2d, Window2d};
 
-use super::{Granularity, as_floats, as_scalar, is_all_zero, requantize};
-use crate::AnyOperator;
+use super::{Granularity, as_floats, is_all_zero, requantize};
+use crate::operators::compose::single;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Conv, Transpose};
+use crate::operators::{Binary, Conv, Transpose, data};
 
 const EXACT_IN_FLOAT: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 const PER_FILTER: Granularity = Granularity::Slices { axis: 0 };
@@ -99,8 +99,7 @@ impl ConvInteger {
         let (Ok(input), DType::F32, false) =
             (<[usize; 2]>::try_from(geometry.input), x.dtype(), x.is_empty())
         else {
-            let conv: &dyn AnyOperator = &self.conv;
-            return Ok(conv.run(&[x.clone(), weights.clone()].into(), job.context)?.remove(0));
+            return data::apply(self.conv.clone(), [x.clone(), weights.clone()], job.context);
         };
         let pair = |entries: &[usize]| [entries[0], entries[1]];
         let window = Window2d {
@@ -181,8 +180,8 @@ impl QLinearConv {
             let bias = PER_CHANNEL.spread(b, bias, sums)?;
             sums = b.add(Binary::ADD, [sums, bias])?;
         }
-        let scales = [as_scalar(b, inputs[1])?, PER_CHANNEL.spread(b, inputs[4], sums)?];
-        let output = [as_scalar(b, inputs[6])?, as_scalar(b, inputs[7])?];
+        let scales = [single(b, inputs[1])?, PER_CHANNEL.spread(b, inputs[4], sums)?];
+        let output = [single(b, inputs[6])?, single(b, inputs[7])?];
         Ok(vec![requantize(b, sums, scales, output)?])
     }
 }
@@ -205,7 +204,7 @@ impl Operator for QLinearConv {
         check_single(inputs, 6..8)?;
         (4..6).try_for_each(|index| check_per_filter(inputs, index, inputs[3]))?;
         let operands = Operands::from([inputs[0], inputs[3]]).with(2, inputs.get(8).copied());
-        let y = self.conv.infer(&operands).map_err(|fault| super::relabel(fault, &[0, 3, 8]))?;
+        let y = self.conv.infer(&operands).map_err(|fault| fault.relabelled(&[0, 3, 8]))?;
         Ok(vec![Fact::new(inputs[7].dtype, y[0].shape.clone())])
     }
 

@@ -1,7 +1,8 @@
 //! DynamicQuantizeLinear.
 
 use super::quantize::round_small;
-use super::{DequantizeLinear, QuantizeLinear, as_scalar};
+use super::{DequantizeLinear, QuantizeLinear};
+use crate::operators::compose::single;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Concat, Reduce, Reduction, Reshape, Unary};
 
@@ -16,7 +17,7 @@ impl DynamicQuantizeLinear {
         let with_zero = b.add(Concat { axis: 0 }, [elements, zero])?;
         let mut extreme = |reduction| {
             let extreme = b.add(Reduce::new(reduction), [with_zero])?;
-            as_scalar(b, extreme)
+            single(b, extreme)
         };
         let (min, max) = (extreme(Reduction::Min)?, extreme(Reduction::Max)?);
         let range = b.add(Binary::SUB, [max, min])?;

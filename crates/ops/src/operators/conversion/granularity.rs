@@ -2,9 +2,9 @@
 //! 13, or for each block along an axis from 21.
 
 use crate::builder::NodeBuilder;
+use crate::operators::compose::single;
 use crate::operators::prelude::*;
-use crate::operators::steps;
-use crate::operators::{Binary, Gather, Reshape};
+use crate::operators::{Binary, Gather, steps};
 
 /// A scale of one element serves the whole tensor, whatever this says.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -123,8 +123,8 @@ impl Granularity {
     /// The scale or the zero point in a shape that broadcasts to `x`.
     pub(crate) fn spread(self, b: &mut Builder, parameter: ValueId, x: ValueId) -> Result<ValueId> {
         match self {
-            _ if b.fact(parameter).fixed_len() == Some(1) => as_scalar(b, parameter),
-            Granularity::Tensor => as_scalar(b, parameter),
+            _ if b.fact(parameter).fixed_len() == Some(1) => single(b, parameter),
+            Granularity::Tensor => single(b, parameter),
             Granularity::Slices { axis } => {
                 let later_axes = match axis {
                     ..0 => axis.unsigned_abs() as usize - 1,
@@ -141,13 +141,4 @@ impl Granularity {
             }
         }
     }
-}
-
-/// A value of one element, with no axis.
-pub(crate) fn as_scalar(b: &mut Builder, value: ValueId) -> Result<ValueId> {
-    if b.fact(value).rank().is_ok_and(|rank| rank == 0) {
-        return Ok(value);
-    }
-    let shape = b.ints(&[]);
-    b.add(Reshape::default(), [value, shape])
 }

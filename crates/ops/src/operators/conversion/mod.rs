@@ -16,12 +16,11 @@ mod regroup;
 pub(crate) use dequantize::as_floats;
 pub(crate) use dynamic_quantize::{round_to_bytes, rounded_to_bytes};
 pub use granularity::Granularity;
-pub(crate) use granularity::as_scalar;
 pub use pack::Packing;
 pub(crate) use qlinear_matmul::{check_per_line, per_column, requantize};
 pub(crate) use quantize::round_into;
 
-use crate::{Fact, Fault, Place};
+use crate::Fact;
 
 registry! {
     bit_cast: BitCast;
@@ -39,14 +38,4 @@ registry! {
 pub(crate) fn is_all_zero(fact: &Fact) -> bool {
     let values = fact.tensor().and_then(|tensor| tensor.to_vec::<f32>().ok());
     values.is_some_and(|values| values.iter().all(|&value| value == 0.0))
-}
-
-/// The fault of an inner operator, whose operands stand at these positions in the node.
-pub(crate) fn relabel(mut fault: Fault, positions: &[usize]) -> Fault {
-    for (place, _) in &mut fault.labels {
-        if let Place::Input(index) = place {
-            *index = positions[*index];
-        }
-    }
-    fault
 }

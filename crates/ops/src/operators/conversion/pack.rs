@@ -198,8 +198,7 @@ impl Operator for Unpack {
         }
         let Ok(dims) = inputs[0].dims() else { return Ok(vec![Fact::new(DType::U8, None)]) };
         let (mut shape, axis) = (dims.to_vec(), inputs[0].axis(self.packing.axis)?);
-        shape[axis] =
-            as_shape(inputs[1].sizes().unwrap_or_else(|_| unknown_shape(1)), 1)?.remove(0);
+        shape[axis] = as_shape(inputs[1].sizes_or_unknown(1), 1)?.remove(0);
         if let (Some(storage), Some(count), Some(given)) =
             (inputs[0].dtype, shape[axis].number(), dims[axis].number())
             && self.packing.words(&count.into(), word_bits(storage)).number() != Some(given)

@@ -1,6 +1,7 @@
 //! QLinearMatMul. From opset 21 it takes 8-bit floats, and scales of 16 bits.
 
-use super::{QuantizeLinear, as_floats, as_scalar, is_all_zero, round_into};
+use super::{QuantizeLinear, as_floats, is_all_zero, round_into};
+use crate::operators::compose::single;
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Cast, MatMul, MatMulInteger};
@@ -33,14 +34,14 @@ pub(crate) fn requantize(
 /// A scale or zero point of the left matrix or of the output, in a shape that broadcasts to it.
 pub(crate) fn per_row(b: &mut Builder, parameter: ValueId) -> Result<ValueId> {
     match b.fact(parameter) {
-        fact if fact.fixed_len() == Some(1) => as_scalar(b, parameter),
+        fact if fact.fixed_len() == Some(1) => single(b, parameter),
         fact if fact.rank()? == 1 => b.append_axes(parameter, 1),
         _ => Ok(parameter),
     }
 }
 
 pub(crate) fn per_column(b: &mut Builder, parameter: ValueId) -> Result<ValueId> {
-    if b.fact(parameter).fixed_len() == Some(1) { as_scalar(b, parameter) } else { Ok(parameter) }
+    if b.fact(parameter).fixed_len() == Some(1) { single(b, parameter) } else { Ok(parameter) }
 }
 
 /// Checks a scale or zero point that has one element, or one for each row or column of a matrix.
@@ -130,7 +131,7 @@ impl Operator for QLinearMatMul {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let product = MatMul.infer(&[inputs[0], inputs[3]].into());
-        let y = product.map_err(|fault| super::relabel(fault, &[0, 3]))?.remove(0);
+        let y = product.map_err(|fault| fault.relabelled(&[0, 3]))?.remove(0);
         for (first, matrix, for_rows) in
             [(1, inputs[0], true), (4, inputs[3], false), (6, &y, true)]
         {

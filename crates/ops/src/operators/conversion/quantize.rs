@@ -42,7 +42,7 @@ impl QuantizeLinear {
     }
 
     fn known_output_type(&self, b: &Builder, inputs: &Operands<ValueId>) -> Result<DType> {
-        Fact::new(self.output_type(&inputs.map(|&value| b.fact(value))), None).known_dtype()
+        Fact::new(self.output_type(&b.facts(inputs)), None).known_dtype()
     }
 
     fn division_type(&self, scale: &Fact) -> Result<DType> {
@@ -144,7 +144,7 @@ impl Operator for QuantizeLinear {
             let zero = walk::broadcast_to(&Tensor::scalar(0u8).cast(to)?, &shape)?;
             (operands, output) = (operands.with(2, Some(b.constant(zero))), None);
         }
-        let to = self.output_type(&inputs.map(|&value| b.fact(value)));
+        let to = self.output_type(&b.facts(inputs));
         let overflows = !self.saturate && to.is_none_or(|to| to.is_float() && to.bits() == Some(8));
         self.granularity
             .with_scale(&scale)

@@ -1,8 +1,7 @@
 //! Cuts a row of integers into digits and joins them in another way, in plain arithmetic.
 
 use crate::operators::prelude::*;
-use crate::operators::steps;
-use crate::operators::{Binary, Gather, Reduce, Reduction};
+use crate::operators::{Binary, Gather, Reduction, steps};
 
 /// `input[offset] / divisor % modulus * factor`
 #[derive(Clone, Copy)]
@@ -132,16 +131,10 @@ impl Regrouping {
     fn sum(&self, b: &mut Builder, y: ValueId, axis: i64, terms: usize) -> Result<ValueId> {
         // ONNX Runtime's ReduceSum adds integers as doubles.
         if self.largest <= 1 << f64::MANTISSA_DIGITS {
-            let sum = Reduce { keep_axes: false, ..Reduce::new(Reduction::Sum) };
-            let axes = b.ints(&[axis]);
-            return b.add(sum, [y, axes]);
+            return steps::reduce(b, Reduction::Sum, y, axis);
         }
-        let term = |b: &mut Builder, index: usize| {
-            let index = b.constant(Tensor::scalar(index as i64));
-            b.add(Gather { axis }, [y, index])
-        };
-        (1..terms).try_fold(term(b, 0)?, |sum, index| {
-            let term = term(b, index)?;
+        (1..terms as i64).try_fold(steps::pick(b, y, axis, 0)?, |sum, index| {
+            let term = steps::pick(b, y, axis, index)?;
             b.add(Binary::ADD, [sum, term])
         })
     }

@@ -4,10 +4,9 @@
 
 use super::conv::biased;
 use super::one_row::on_one_row;
-use crate::operators::compose;
 use crate::operators::linear::product::{Accumulator, accumulating};
 use crate::operators::prelude::*;
-use crate::operators::{Conv, Geometry, Transpose, Window};
+use crate::operators::{Conv, Geometry, Transpose, Window, compose};
 
 /// The operands are the image, weights of shape `[inputs, outputs / groups, kernel…]`, and a bias.
 #[derive(Clone, Debug)]
@@ -34,9 +33,7 @@ impl ConvTranspose {
 
     /// The size of an axis before the pads are cut off.
     fn full_size(&self, window: &Window, axis: usize, size: &Dim) -> Dim {
-        (size - 1) * window.stride(axis)
-            + window.reach(axis)
-            + self.output_padding.as_ref().map_or(0, |list| list[axis])
+        (size - 1) * window.stride(axis) + window.reach(axis) + self.output_padding(axis)
     }
 
     fn output_size(&self, window: &Window, axis: usize, size: &Dim) -> Dim {
@@ -59,7 +56,7 @@ impl ConvTranspose {
 
     /// The pads are explicit and alike on both sides. A Slice cuts off the rest.
     fn with_even_pads(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let window = self.forward.window.with_kernel_of(b.fact(inputs[1]))?;
+        let window = self.window(b.fact(inputs[1]))?;
         let sizes = window.spatial(b.fact(inputs[0]))?.iter().enumerate();
         let cuts: Option<Vec<_>> =
             sizes.map(|(axis, size)| self.cut(&window, axis, size)).collect();

@@ -45,9 +45,7 @@ impl Operator for LpPool {
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        if self.window.drops_a_window(b.fact(inputs[0])) {
-            b.require_opset(22, "dropping a window that begins in the padding")?;
-        }
+        self.window.check_pool_opset(b, inputs[0])?;
         self.window.write(b.node("LpPool", inputs)).set("p", whole(self.p)?).finish()
     }
 

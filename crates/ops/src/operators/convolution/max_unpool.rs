@@ -27,7 +27,7 @@ impl Operator for MaxUnpool {
         }
         if let Some(shape) = inputs.get(2) {
             check_size(2, "the shape", &dims_of_rank(inputs, 2, 1)?[0], &dims.len().into())?;
-            let sizes = shape.sizes().unwrap_or_else(|_| unknown_shape(dims.len()));
+            let sizes = shape.sizes_or_unknown(dims.len());
             return Ok(vec![x.reshaped(as_shape(sizes, 2)?)]);
         }
         let spread = sizes.iter().enumerate().map(|(axis, size)| {

@@ -99,9 +99,7 @@ impl Operator for Pool {
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        if self.window.drops_a_window(b.fact(inputs[0])) {
-            b.require_opset(22, "dropping a window that begins in the padding")?;
-        }
+        self.window.check_pool_opset(b, inputs[0])?;
         let node = match self.pooling {
             Pooling::Max => b.node("MaxPool", inputs),
             Pooling::MaxWithIndices { column_major } => {

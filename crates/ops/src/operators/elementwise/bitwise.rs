@@ -1,8 +1,7 @@
 //! BitwiseAnd, BitwiseOr and BitwiseXor by arithmetic, for opsets before 18.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, BitShift, MatMul};
+use crate::operators::{Arithmetic, Binary, BitShift, MatMul, compose};
 
 pub(super) const WAYS: &[Expansion<Binary>] = &[
     Expansion { name: "a Mod by a power of two", build: as_remainder },

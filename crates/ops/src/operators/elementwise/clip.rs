@@ -1,25 +1,17 @@
 //! Clip. Its bounds are attributes before opset 11.
 
-use onnxsmith_tensor::Number;
-
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Variadic};
+use crate::operators::{Arithmetic, Variadic, compose};
 
 /// The operands are the data, the minimum and the maximum. If the bounds cross, the maximum wins.
 #[derive(Clone, Copy, Debug)]
 pub struct Clip;
 
-/// The largest finite number of a floating-point type.
-pub(super) fn finite_limit(dtype: DType) -> Option<f64> {
-    dispatch!(floats, dtype, T => Some(Number::to_f64(T::MAX)), else None)
-}
-
 impl Clip {
     fn as_extremes(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (mut y, dtype) = (inputs[0], b.fact(inputs[0]).known_dtype()?);
         for (index, extreme, sign) in [(1, Variadic::MAX, -1.0), (2, Variadic::MIN, 1.0)] {
-            let bound = match (b.cast_like(inputs.get(index), y)?, finite_limit(dtype)) {
+            let bound = match (b.cast_like(inputs.get(index), y)?, walk::finite_limit(dtype)) {
                 (Some(bound), _) => compose::single(b, bound)?,
                 (None, Some(limit)) => b.scalar(sign * limit, y)?,
                 (None, None) => continue,
@@ -62,7 +54,7 @@ impl Operator for Clip {
         let mut y = inputs[0].clone();
         for (index, function, sign) in [(1, Arithmetic::Max, -1.0), (2, Arithmetic::Min, 1.0)] {
             // A bound that is left out is the type's finite limit, so infinities are clipped too.
-            let limit = finite_limit(y.dtype()).map(|limit| Tensor::scalar(sign * limit));
+            let limit = walk::finite_limit(y.dtype()).map(|limit| Tensor::scalar(sign * limit));
             if let Some(bound) = inputs.get(index).or(limit.as_ref()) {
                 y = function.apply(&y, &bound.cast(y.dtype())?.reshape(&[])?, y.shape())?;
             }

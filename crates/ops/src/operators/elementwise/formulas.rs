@@ -2,7 +2,6 @@
 
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
-use super::clip::finite_limit;
 use super::unary::GELU_CUBIC;
 use crate::operators::Unary::{self, *};
 use crate::operators::compose::in_single_precision;
@@ -186,7 +185,7 @@ fn is_unordered(_: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
 fn is_inf(function: Unary, b: &mut Builder, x: ValueId) -> Result<ValueId> {
     let IsInf { negative, positive } = function else { unreachable!("only it has this formula") };
     let dtype = b.fact(x).known_dtype()?;
-    let limit = finite_limit(dtype).ok_or_else(|| walk::unsupported(dtype))?;
+    let limit = walk::finite_limit(dtype).ok_or_else(|| walk::unsupported(dtype))?;
     match (negative, positive) {
         (true, true) => {
             let magnitude = b.add(Abs, [x])?;

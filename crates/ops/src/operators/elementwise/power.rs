@@ -1,9 +1,8 @@
 //! Pow for opsets before 12, where both operands are floats of one type.
 
 use super::binary::ONE_RANK;
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Split, Where};
+use crate::operators::{Binary, Split, Where, compose};
 
 pub(super) const WAYS: &[Expansion<Binary>] = &[
     Expansion { name: "a power of operands of one type", build: with_exponent_cast },

@@ -5,9 +5,8 @@ use onnxsmith_tensor::Element;
 use super::alignment::{of_one_rank, of_one_shape};
 use super::broadcast::common_shape;
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Concat, Expand, Gather, GatherElements};
+use crate::operators::{Binary, Concat, Expand, Gather, GatherElements, compose};
 
 /// The operands are the condition, the value where it holds, and the value elsewhere.
 #[derive(Clone, Copy, Debug)]
@@ -16,7 +15,7 @@ pub struct Where;
 impl Where {
     /// Does no arithmetic, so that NaN and infinity stay where they are.
     pub fn by_position(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let dims = common_shape(&inputs.map(|&value| b.fact(value)))?;
+        let dims = common_shape(&b.facts(inputs))?;
         let stretched = |b: &mut Builder, x: ValueId| {
             let whole = if b.fact(x).dims()? == dims {
                 x

@@ -54,11 +54,10 @@ impl Variadic {
             Unsupported,
             "a comparison would lose NaN"
         );
-        let wins =
-            if self.function == Arithmetic::Max { Arithmetic::Greater } else { Arithmetic::Less };
+        let wins = if self.function == Arithmetic::Max { Binary::GREATER } else { Binary::LESS };
         let mut best = inputs[0];
         for &other in inputs.iter().skip(1) {
-            let keep = b.add(Binary { function: wins, ..Binary::ADD }, [best, other])?;
+            let keep = b.add(wins, [best, other])?;
             best = choose(b, keep, best, other)?;
         }
         Ok(vec![best])

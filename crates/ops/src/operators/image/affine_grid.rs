@@ -54,7 +54,7 @@ impl Operator for AffineGrid {
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let (theta, axes) = (dims_of_rank(inputs, 0, 3)?, spatial_axes(inputs[0], inputs[1])?);
         dims_of_rank(inputs, 1, 1)?;
-        let size = as_shape(inputs[1].sizes().unwrap_or_else(|_| unknown_shape(axes + 2)), 1)?;
+        let size = as_shape(inputs[1].sizes_or_unknown(axes + 2), 1)?;
         check_size(0, "the batch of matrices", &theta[0], &size[0])?;
         check_size(0, "a column of a matrix", &theta[1], &axes.into())?;
         check_size(0, "a row of a matrix", &theta[2], &(axes + 1).into())?;

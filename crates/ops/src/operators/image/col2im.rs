@@ -73,7 +73,7 @@ impl Operator for Col2Im {
         let (x, axes) = (dims_of_rank(inputs, 0, 3)?, self.spatial_axes(inputs[1], inputs[2])?);
         let list = |index: usize| {
             check_size(index, "this list", &dims_of_rank(inputs, index, 1)?[0], &axes.into())?;
-            as_shape(inputs[index].sizes().unwrap_or_else(|_| unknown_shape(axes)), index)
+            as_shape(inputs[index].sizes_or_unknown(axes), index)
         };
         let (image, block) = (list(1)?, list(2)?);
         let kernel = block.iter().map(|size| size.number().unwrap_or(1)).collect();

@@ -1,8 +1,7 @@
 //! Indices into several axes, turned into indices into one.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Flatten, Gather};
+use crate::operators::{Binary, Flatten, Gather, compose};
 
 /// The data as a matrix whose rows are addressed, and the row for each index.
 pub(super) struct Addresses {

@@ -1,9 +1,9 @@
 //! Gather, GatherElements and GatherND. In each, the operands are the data and the indices.
 
 use super::addresses::Addresses;
-use crate::operators::Shape;
+use super::entries::take_along;
 use crate::operators::prelude::*;
-use crate::operators::{compose, ranks};
+use crate::operators::{Shape, compose, ranks};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Gather {
@@ -41,16 +41,14 @@ impl Operator for Gather {
     }
 
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
-        let (outer, size, inner) = walk::around(inputs[0].shape(), job.inputs[0].axis(self.axis)?);
+        let axis = job.inputs[0].axis(self.axis)?;
+        let size = inputs[0].shape()[axis];
         let rows = job.inputs[1]
             .ints()?
             .into_iter()
             .map(|index| position(index, size))
             .collect::<Result<Vec<_>>>()?;
-        let starts: Vec<_> = (0..outer)
-            .flat_map(|block| rows.iter().map(move |row| (block * size + row) * inner))
-            .collect();
-        Ok(vec![walk::take_blocks(&inputs[0], &job.shape(0)?, &starts, inner)?])
+        Ok(vec![take_along(&inputs[0], axis, &rows)?.reshape(&job.shape(0)?)?])
     }
 
     fn moved_operands(&self) -> Positions<usize> {
@@ -67,7 +65,7 @@ impl GatherElements {
     /// The shape of all that the indices select.
     pub(super) fn selected_shape(&self, data: &Fact, indices: &Fact) -> Result<Vec<Dim>> {
         let (axis, sizes, shape) = (data.axis(self.axis)?, data.dims()?, indices.dims()?);
-        let is_too_long = |i: usize| i != axis && (&shape[i] - &sizes[i] - 1).is_non_negative();
+        let is_too_long = |i: usize| i != axis && shape[i].exceeds(&sizes[i]);
         if sizes.len() != shape.len() || (0..sizes.len()).any(is_too_long) {
             let fault =
                 fault!(Operands, "indices of shape {} do not fit into {data}", show_shape(shape));

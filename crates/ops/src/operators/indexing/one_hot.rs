@@ -1,8 +1,7 @@
 //! OneHot. From opset 11 a negative index counts from the end; before, it sets nothing.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Gather};
+use crate::operators::{Binary, Gather, compose};
 
 /// The operands are the indices, the depth, and the pair of values for off and on.
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +67,7 @@ impl Operator for OneHot {
         }
         let depth = match inputs[1].ints() {
             Ok(depth) => vec![depth[0].into()],
-            Err(_) => inputs[1].sizes().unwrap_or_else(|_| unknown_shape(1)),
+            Err(_) => inputs[1].sizes_or_unknown(1),
         };
         let mut shape = inputs[0].dims()?.to_vec();
         shape.insert(normalize_axis(self.axis, shape.len() + 1)?, as_shape(depth, 1)?.remove(0));

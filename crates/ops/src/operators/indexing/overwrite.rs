@@ -1,8 +1,7 @@
 //! A scatter to constant places, as a Gather from the data and the updates side by side.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Concat, Gather};
+use crate::operators::{Concat, Gather, compose};
 
 /// The data's shape and the indices, where both are known.
 pub(super) fn known_places(

@@ -2,9 +2,8 @@
 
 use super::addresses::Addresses;
 use super::overwrite;
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Expand, Flatten, GatherElements, GatherND, Shape, Update};
+use crate::operators::{Expand, Flatten, GatherElements, GatherND, Shape, Update, compose};
 
 /// Checks that the updates have the shape of what the indices select, as far as that is known.
 fn check_updates(selected: Result<Vec<Dim>>, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {

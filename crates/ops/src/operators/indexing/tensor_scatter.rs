@@ -1,8 +1,7 @@
 //! TensorScatter, which writes a run of steps into a cache, at a place of its own for each sample.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Expand, ScatterElements, Shape};
+use crate::operators::{Binary, Expand, ScatterElements, Shape, compose};
 
 const MODES: &[(&str, bool)] = &[("linear", false), ("circular", true)];
 
@@ -65,11 +64,7 @@ impl Operator for TensorScatter {
         }
         if let Ok(update) = inputs[1].dims() {
             let misfits = |i: usize| {
-                if i == axis {
-                    (&update[i] - &cache[i] - 1).is_non_negative()
-                } else {
-                    update[i].differs(&cache[i])
-                }
+                if i == axis { update[i].exceeds(&cache[i]) } else { update[i].differs(&cache[i]) }
             };
             if update.len() != cache.len() || (0..cache.len()).any(misfits) {
                 let fault =

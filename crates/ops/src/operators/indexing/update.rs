@@ -1,8 +1,7 @@
 //! How the scattering operators combine an element with its updates.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Gather, Reduction, Shape, TopK, Unique, Variadic, Where};
+use crate::operators::{Binary, Gather, Reduction, Shape, TopK, Unique, Variadic, Where, compose};
 
 /// They can add and multiply from opset 16, take extremes from 18, and average from 29.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -1,8 +1,7 @@
 //! DepthToSpace and SpaceToDepth. The order `CRD` came at opset 11 for one, and at 28 for the other.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Transpose};
+use crate::operators::{Binary, Transpose, compose};
 
 const NAMES: &[(&str, bool)] = &[("DepthToSpace", true), ("SpaceToDepth", false)];
 const ORDERS: &[(&str, bool)] = &[("DCR", false), ("CRD", true)];

@@ -1,8 +1,7 @@
 //! CenterCropPad. An odd element is cut from the end, or added to it.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Pad};
+use crate::operators::{Binary, Pad, compose};
 
 /// The operands are the data and the new size of each of the axes.
 #[derive(Clone, Debug)]
@@ -53,7 +52,7 @@ impl Operator for CenterCropPad {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let (axes, mut shape) = (self.axes_of(inputs[0])?, inputs[0].dims()?.to_vec());
-        let sizes = inputs[1].sizes().unwrap_or_else(|_| unknown_shape(axes.len()));
+        let sizes = inputs[1].sizes_or_unknown(axes.len());
         if sizes.len() != axes.len() || inputs[1].rank().is_ok_and(|rank| rank != 1) {
             return Err(fault!(Operands, "the shape must be a list of {} sizes", axes.len())
                 .at_input(1, ""));

@@ -1,9 +1,8 @@
 //! Expand, which broadcasts the data and a shape against each other.
 
-use crate::operators::Tile;
-use crate::operators::compose;
 use crate::operators::elementwise::broadcast::merge;
 use crate::operators::prelude::*;
+use crate::operators::{Tile, compose};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Expand;

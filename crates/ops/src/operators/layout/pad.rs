@@ -3,9 +3,8 @@
 //! The amounts are the attribute `paddings` at opset 1, `pads` until 10, and an input from 11.
 //! `axes` came at 18, and the mode `wrap` at 19.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Concat, Expand, Gather, MatMul, Slice, Variadic};
+use crate::operators::{Binary, Concat, Expand, Gather, MatMul, Slice, Variadic, compose, data};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum PadMode {
@@ -55,7 +54,7 @@ fn amounts(inputs: &Operands<&Fact>) -> Result<Vec<(Dim, Dim)>> {
 
 /// The operand of amounts, for every axis of the data.
 fn amounts_for_all_axes(b: &mut Builder, inputs: &Operands<ValueId>) -> Result<ValueId> {
-    if let Ok(fixed) = Pad::fixed_amounts(&inputs.map(|&value| b.fact(value))) {
+    if let Ok(fixed) = Pad::fixed_amounts(&b.facts(inputs)) {
         let (before, after): (Vec<_>, Vec<_>) = fixed.into_iter().unzip();
         return Ok(b.ints(&[before, after].concat()));
     }
@@ -77,8 +76,7 @@ impl Pad {
     }
 
     fn in_plain_form(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let (mut y, amounts) =
-            (inputs[0], Pad::fixed_amounts(&inputs.map(|&value| b.fact(value)))?);
+        let (mut y, amounts) = (inputs[0], Pad::fixed_amounts(&b.facts(inputs))?);
         for (axis, &(before, after)) in
             amounts.iter().enumerate().filter(|(_, it)| it.0.min(it.1) < 0)
         {
@@ -102,7 +100,7 @@ impl Pad {
     }
 
     fn as_concats(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let amounts = Pad::fixed_amounts(&inputs.map(|&value| b.fact(value)))?;
+        let amounts = Pad::fixed_amounts(&b.facts(inputs))?;
         let mut y = inputs[0];
         let filler = match b.cast_like(inputs.get(2), y)? {
             Some(filler) => compose::single(b, filler)?,
@@ -128,8 +126,7 @@ impl Pad {
         b: &mut Builder,
         inputs: &Operands<ValueId>,
     ) -> Result<Vec<ValueId>> {
-        let (mut y, amounts) =
-            (inputs[0], Pad::fixed_amounts(&inputs.map(|&value| b.fact(value)))?);
+        let (mut y, amounts) = (inputs[0], Pad::fixed_amounts(&b.facts(inputs))?);
         for (axis, (before, after)) in
             amounts.into_iter().enumerate().filter(|(_, it)| *it != (0, 0))
         {
@@ -212,8 +209,8 @@ impl Pad {
         if self.mode == PadMode::Constant {
             let [before, after] =
                 [before, after].map(|size| walk::broadcast_to(filler, &resized(size)));
-            let concat: &dyn crate::AnyOperator = &Concat { axis: axis as i64 };
-            return Ok(concat.run(&[before?, x.clone(), after?].into(), job.context)?.remove(0));
+            let parts = [before?, x.clone(), after?];
+            return data::apply(Concat { axis: axis as i64 }, parts, job.context);
         }
         ensure!(size > 0, Operands, "an empty axis can be padded only with a constant");
         let source = |at: i64| self.source(at, size as i64 - 1) as usize;

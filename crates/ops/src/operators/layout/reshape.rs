@@ -4,8 +4,7 @@
 //! `allowzero` (from 14) is set. Inference takes the data not to be empty where a size is symbolic.
 
 use crate::operators::prelude::*;
-use crate::operators::ranks;
-use crate::operators::{Binary, Expand, Reduce, Reduction, Size, Slice};
+use crate::operators::{Binary, Expand, Reduce, Reduction, Size, Slice, ranks};
 
 /// The operands are the data and the target shape.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,7 +33,7 @@ impl Reshape {
         ensure!(b.fact(inputs[1]).fixed_len() == Some(0), Unsupported, "the result is no scalar");
         let dtype = b.fact(inputs[0]).known_dtype()?;
         let x = if dtype == DType::Bool { b.cast(inputs[0], DType::F32)? } else { inputs[0] };
-        let sum = b.add(Reduce { keep_axes: false, ..Reduce::new(Reduction::Sum) }, [x])?;
+        let sum = b.add(Reduce::dropping(Reduction::Sum), [x])?;
         Ok(vec![b.cast(sum, dtype)?])
     }
 

@@ -1,8 +1,7 @@
 //! ReverseSequence, which reverses the first so many steps of each sequence in a batch.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Expand, GatherElements, Shape, Where};
+use crate::operators::{Binary, Expand, GatherElements, Shape, Where, compose};
 
 /// The operands are the data and the length of each sequence.
 #[derive(Clone, Copy, Debug)]
@@ -62,19 +61,12 @@ impl Operator for ReverseSequence {
 
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         let (shape, lengths) = (inputs[0].shape(), job.inputs[1].ints()?);
-        let steps = shape[self.time_axis] as i64;
-        if let Some(length) = lengths.iter().find(|length| !(0..=steps).contains(length)) {
-            return Err(fault!(
-                Operands,
-                "a sequence of {steps} steps cannot have the length {length}"
-            )
-            .at_input(1, ""));
-        }
+        let checked = |length| sequence_length(length, shape[self.time_axis], 1);
+        let lengths = lengths.into_iter().map(checked).collect::<Result<Vec<_>>>()?;
         let (_, columns, block) = walk::around(shape, 1);
         let source = |at: usize| {
             let mut place = [at / columns, at % columns];
-            let (length, step) =
-                (lengths[place[1 - self.time_axis]] as usize, place[self.time_axis]);
+            let (length, step) = (lengths[place[1 - self.time_axis]], place[self.time_axis]);
             place[self.time_axis] = length.checked_sub(step + 1).unwrap_or(step);
             (place[0] * columns + place[1]) * block
         };

@@ -77,7 +77,7 @@ pub struct Size;
 impl Size {
     fn as_product(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let shape = Shape::of(b, inputs[0])?;
-        b.add_all(Reduce { keep_axes: false, ..Reduce::new(Reduction::Prod) }, [shape])
+        b.add_all(Reduce::dropping(Reduction::Prod), [shape])
     }
 }
 

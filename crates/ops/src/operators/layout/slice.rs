@@ -104,7 +104,7 @@ impl Slice {
         b: &mut Builder,
         inputs: &Operands<ValueId>,
     ) -> Result<Vec<ValueId>> {
-        let facts = inputs.map(|&value| b.fact(value));
+        let facts = b.facts(inputs);
         let mut lists = [(); 4].map(|()| Vec::new());
         for (axis, (cut, size)) in (0..).zip(cuts(&facts)?.into_iter().zip(facts[0].dims()?)) {
             ensure!(cut.step > 0, Unsupported, "it runs backwards");
@@ -132,7 +132,7 @@ impl Slice {
     }
 
     fn as_gathers(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let (mut y, facts) = (inputs[0], inputs.map(|&value| b.fact(value)));
+        let (mut y, facts) = (inputs[0], b.facts(inputs));
         let (cuts, dims) = (cuts(&facts)?, facts[0].dims()?.to_vec());
         ensure!(cuts.iter().any(|cut| cut.step != 1), Unsupported, "it has no steps");
         for (axis, (cut, size)) in (0..).zip(cuts.into_iter().zip(dims)) {

@@ -3,9 +3,8 @@
 //! The sizes are an attribute from opset 2 to 12, and an input otherwise. Without sizes the parts
 //! must be equal; from 18, `num_outputs` lets the last one be smaller.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Slice};
+use crate::operators::{Binary, Slice, compose};
 
 /// The operands are the data and, optionally, the sizes of the parts.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +41,7 @@ impl Split {
         let sizes = match given.tensor() {
             // At opset 1 the sizes have the data's type.
             Some(_) => given.ints()?.into_iter().map(Dim::from).collect(),
-            None => given.sizes().unwrap_or_else(|_| unknown_shape(parts)),
+            None => given.sizes_or_unknown(parts),
         };
         let total = sizes.iter().fold(Dim::ZERO, |total, size| total + size);
         let overflows = total.number().is_none() && given.tensor().is_some();
@@ -70,7 +69,7 @@ impl Split {
 
     /// The size of each part, as a list of one. The last may reach beyond the axis.
     fn lengths(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        if let Ok(sizes) = self.fixed_sizes(&inputs.map(|&value| b.fact(value))) {
+        if let Ok(sizes) = self.fixed_sizes(&b.facts(inputs)) {
             return Ok(sizes.into_iter().map(|size| b.ints(&[size])).collect());
         }
         if let Some(&sizes) = inputs.get(1) {
@@ -127,7 +126,7 @@ impl Operator for Split {
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let (x, axis) = (inputs[0], b.axis(self.axis, inputs[0])?);
-        let fixed = self.fixed_sizes(&inputs.map(|&value| b.fact(value)));
+        let fixed = self.fixed_sizes(&b.facts(inputs));
         let node = match inputs.get(1) {
             None if b.opset() >= 18 => b.node("Split", [x]).set("num_outputs", self.parts as i64),
             None if !self.last_may_be_smaller => b.node("Split", [x]),

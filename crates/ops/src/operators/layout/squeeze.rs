@@ -1,8 +1,7 @@
 //! Squeeze and Unsqueeze. Their axes are an attribute before opset 13.
 
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Compress, CumSum, Gather, Reshape, Shape, Unary};
-use crate::operators::{compose, ranks};
+use crate::operators::{Binary, Compress, CumSum, Gather, Reshape, Shape, Unary, compose, ranks};
 
 /// The operands are the data and the axes. Without axes, every axis of size 1 goes.
 #[derive(Clone, Copy, Debug)]

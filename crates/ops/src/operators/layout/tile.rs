@@ -24,7 +24,7 @@ impl Operator for Tile {
         if inputs.get(2).is_none() {
             return b.node("Tile", inputs).finish();
         }
-        let counts = counts(&inputs.map(|&value| b.fact(value)))?;
+        let counts = counts(&b.facts(inputs))?;
         let counts = b.ints(&counts.iter().filter_map(Dim::number).collect::<Vec<_>>());
         b.node("Tile", [inputs[0], counts]).finish()
     }

@@ -1,8 +1,7 @@
 //! Trilu and EyeLike, which both count diagonals upwards from the main one.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Unary};
+use crate::operators::{Binary, Unary, compose};
 
 /// The operands are the matrices and, optionally, the last diagonal that is kept.
 #[derive(Clone, Copy, Debug)]

@@ -68,8 +68,7 @@ impl Factor {
         if axes.is_empty() {
             return Ok(self);
         }
-        let (sum, axes) =
-            (Reduce { keep_axes: false, ..Reduce::new(Reduction::Sum) }, b.ints(&axes));
+        let (sum, axes) = (Reduce::dropping(Reduction::Sum), b.ints(&axes));
 
         Ok(Factor { value: b.add(sum, [self.value, axes])?, labels: self.select(keep) })
     }
@@ -168,7 +167,7 @@ impl Factor {
 
 impl Einsum {
     fn as_products(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let labels = self.equation.labels(&inputs.map(|&value| b.fact(value)))?;
+        let labels = self.equation.labels(&b.facts(inputs))?;
         let mut waiting = Vec::new();
         for (&value, labels) in inputs.iter().zip(labels.inputs) {
             waiting.push(Factor { value, labels }.diagonals(b)?);

@@ -6,7 +6,7 @@
 use super::product::{check_depth, stacked_product};
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Broadcast, MatMul, Transpose};
+use crate::operators::{Arithmetic, Binary, Broadcast, MatMul, Transpose, steps};
 use crate::{Fault, FaultKind};
 
 #[derive(Clone, Copy, Debug)]
@@ -64,9 +64,6 @@ impl Gemm {
             Unsupported,
             "integers cannot be scaled by a float"
         );
-        let scaled = |b: &mut Builder, value, factor: f32| {
-            if factor == 1.0 { Ok(value) } else { b.with_scalar(Binary::MUL, value, factor) }
-        };
         let mut factors = [inputs[0], inputs[1]];
         for (side, factor) in factors.iter_mut().enumerate() {
             let rank = if side == 0 && self.any_rank { b.fact(*factor).rank()? } else { 2 };
@@ -75,11 +72,11 @@ impl Gemm {
             }
         }
         let product = b.add(MatMul, factors)?;
-        let product = scaled(b, product, self.alpha)?;
+        let product = steps::scaled(b, product, self.alpha.into())?;
         let Some(&addend) = inputs.get(2).filter(|_| self.beta != 0.0) else {
             return Ok(vec![product]);
         };
-        let addend = scaled(b, addend, self.beta)?;
+        let addend = steps::scaled(b, addend, self.beta.into())?;
         b.add_all(Binary::ADD, [product, addend])
     }
 }

@@ -3,8 +3,7 @@
 use super::product::{check_depth, stacked_product};
 use crate::operators::elementwise::broadcast::{check_stretches, merge};
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Concat, Expand, Slice};
-use crate::operators::{compose, ranks};
+use crate::operators::{Arithmetic, Binary, Concat, Expand, Slice, compose, ranks};
 
 #[derive(Clone, Copy, Debug)]
 pub struct MatMul;

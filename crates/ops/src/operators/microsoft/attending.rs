@@ -4,7 +4,7 @@ use crate::operators::attention::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::prelude::*;
 use crate::operators::steps::*;
-use crate::operators::{Arithmetic, Binary, Where};
+use crate::operators::{Binary, Where};
 
 /// How the queries attend to the keys, once all are split into heads.
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ impl Attending {
             }
             [_, _] => check_stretches(mask, dims, &[batch.clone(), keys.clone()]),
             [_, _, _] => expect_shape(inputs, mask, &[batch, queries, keys]),
-            [_, _, side, _] if !(keys - side - 1).is_non_negative() => {
+            [_, _, side, _] if !keys.exceeds(side) => {
                 expect_shape(inputs, mask, &[batch, &Dim::ONE, side, side])
             }
             _ => Err(fault!(Operands, "this is no mask for {batch} sequences of {keys} keys")
@@ -106,7 +106,7 @@ fn tokens_of(b: &mut Builder, mask: ValueId, query: ValueId, key: ValueId) -> Re
         }
     };
     let zero = b.scalar(0, flags)?;
-    binary(b, Arithmetic::Greater, [flags, zero])
+    b.add(Binary::GREATER, [flags, zero])
 }
 
 /// For a list of where each sequence ends, which another of where each starts may follow.
@@ -115,7 +115,7 @@ fn between_bounds(b: &mut Builder, list: ValueId, key: ValueId) -> Result<ValueI
     let keys = indices(b, keys)?;
     if b.fact(list).dims()?[0] == b.fact(key).dims()?[0] {
         let ends = per_sequence(b, list)?;
-        return binary(b, Arithmetic::Less, [keys, ends]);
+        return b.add(Binary::LESS, [keys, ends]);
     }
     let (list, batch, len) = (b.cast(list, DType::I64)?, size(b, key, 0)?, size(b, list, 0)?);
     // Each of these steps fails for any other length than one or two numbers for each sequence.
@@ -126,9 +126,6 @@ fn between_bounds(b: &mut Builder, list: ValueId, key: ValueId) -> Result<ValueI
     let (ends, starts) = (pick(b, rows, 0, 0)?, b.add(Binary::MUL, factors)?);
     let before = b.with_scalar(Binary::SUB, starts, 1)?;
     let (before, ends) = (per_sequence(b, before)?, per_sequence(b, ends)?);
-    let inside = [
-        binary(b, Arithmetic::Greater, [keys, before])?,
-        binary(b, Arithmetic::Less, [keys, ends])?,
-    ];
-    binary(b, Arithmetic::And, inside)
+    let inside = [b.add(Binary::GREATER, [keys, before])?, b.add(Binary::LESS, [keys, ends])?];
+    b.add(Binary::AND, inside)
 }

@@ -3,10 +3,10 @@
 use crate::operators::attention::heads::after_past;
 use crate::operators::prelude::*;
 use crate::operators::steps::*;
-use crate::operators::{Arithmetic, Binary, Flatten, Gather, Where};
+use crate::operators::{Binary, Flatten, Gather, Where};
 
 pub(super) fn larger(b: &mut Builder, sizes: [ValueId; 2]) -> Result<ValueId> {
-    let first_wins = binary(b, Arithmetic::Greater, sizes)?;
+    let first_wins = b.add(Binary::GREATER, sizes)?;
     b.add(Where, [first_wins, sizes[0], sizes[1]])
 }
 
@@ -25,10 +25,9 @@ pub(super) fn cache_rows(
     let length = held.map_or(Ok(longest), |held| larger(b, [held, longest]))?;
     let (rows, starts) = (indices(b, length)?, unsqueeze(b, starts, &[1, 2])?);
     let since_start = b.add(Binary::SUB, [rows, starts])?;
-    let is_new = binary(b, Arithmetic::Less, [since_start, added])?;
+    let is_new = b.add(Binary::LESS, [since_start, added])?;
     let among_new = b.add(Where, [is_new, since_start, added])?;
-    let operands =
-        [binary(b, Arithmetic::Less, [rows, starts])?, rows, plus(b, among_new, held.as_ref())?];
+    let operands = [b.add(Binary::LESS, [rows, starts])?, rows, plus(b, among_new, held.as_ref())?];
     let within_head = b.add(Where, operands)?;
 
     let (sizes, count) = ([size(b, new, 0)?, size(b, new, 1)?, one], joint_size(b, new, 0..2)?);

@@ -87,17 +87,6 @@ impl NhwcConv {
     }
 }
 
-pub(super) fn channels_first(b: &mut Builder, x: ValueId) -> Result<ValueId> {
-    let rank = b.fact(x).rank()?;
-    ensure!(rank >= 2, Operands, "a tensor of rank {rank} has no channels");
-    transpose(b, x, &[0, rank - 1].into_iter().chain(1..rank - 1).collect::<Vec<_>>())
-}
-
-pub(super) fn channels_last(b: &mut Builder, x: ValueId) -> Result<ValueId> {
-    let rank = b.fact(x).rank()?;
-    transpose(b, x, &(0..1).chain(2..rank).chain([1]).collect::<Vec<_>>())
-}
-
 impl Operator for NhwcConv {
     fn expansions(&self) -> &'static [Expansion<Self>] {
         &[Expansion { name: "a Conv with the channels first", build: Self::between_transposes }]

@@ -4,7 +4,7 @@
 //! is longer. It holds zeros after a sequence's last token.
 
 use super::cache::{cache_rows, larger, updated_cache};
-use super::{has_output, refuse_flags, refuse_operands, unimplemented};
+use super::{has_output, refuse_flags, refuse_operands};
 use crate::operators::attention::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::prelude::*;
@@ -196,11 +196,11 @@ impl Operator for GroupQueryAttention {
             .for_each(|name| node.ignore(name));
         for name in ["k_quant_type", "v_quant_type"] {
             if node.text(name).is_some_and(|kind| !kind.eq_ignore_ascii_case("none")) {
-                return Err(unimplemented(node, name).at_attribute(name, ""));
+                return Err(node.unimplemented(name).at_attribute(name, ""));
             }
         }
         if has_output(node, 3) {
-            return Err(unimplemented(node, "output_qk"));
+            return Err(node.unimplemented("output_qk"));
         }
         let (heads, key_heads) =
             (node.required_count("num_heads")?, node.required_count("kv_num_heads")?);
@@ -287,7 +287,7 @@ impl Operator for GroupQueryAttention {
             .map_or_else(Dim::unknown, Dim::into_size);
         let bias: [Dim; 4] = axes_of(inputs, SCORE_BIAS)?;
         check_stretches(SCORE_BIAS, &bias[..3], &[batch.clone(), heads, tokens.clone()])?;
-        if (&longest - &bias[3] - 1).is_non_negative() {
+        if longest.exceeds(&bias[3]) {
             return Err(
                 fault!(Operands, "the bias must cover {longest} keys").at_input(SCORE_BIAS, "")
             );

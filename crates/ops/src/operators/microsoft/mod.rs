@@ -35,7 +35,7 @@ registry! {
 /// Refuses flags that are set, for features that are not implemented.
 fn refuse_flags(node: &Reader, names: &[&str]) -> Result<()> {
     match names.iter().find(|name| node.flag(name) == Some(true)) {
-        Some(name) => Err(unimplemented(node, name).at_attribute(name, "")),
+        Some(name) => Err(node.unimplemented(name).at_attribute(name, "")),
         None => Ok(()),
     }
 }
@@ -43,15 +43,11 @@ fn refuse_flags(node: &Reader, names: &[&str]) -> Result<()> {
 /// Refuses operands that are present, for features that are not implemented.
 fn refuse_operands(node: &Reader, operands: &[(usize, &str)]) -> Result<()> {
     match operands.iter().find(|(index, _)| node.operands.get(*index).is_some()) {
-        Some((index, name)) => Err(unimplemented(node, name).at_input(*index, "")),
+        Some((index, name)) => Err(node.unimplemented(name).at_input(*index, "")),
         None => Ok(()),
     }
 }
 
 fn has_output(node: &Reader, index: usize) -> bool {
     node.node.output(index).is_some()
-}
-
-fn unimplemented(node: &Reader, name: &str) -> crate::Fault {
-    fault!(Unsupported, "onnxsmith does not implement `{name}` of {}", node.op_type())
 }

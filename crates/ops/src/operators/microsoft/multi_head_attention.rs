@@ -1,11 +1,11 @@
 //! MultiHeadAttention: attention whose operands are projected, but for their bias.
 
 use super::attending::{Attending, Masks};
-use super::{has_output, refuse_operands, unimplemented};
+use super::{has_output, refuse_operands};
+use crate::operators::Binary;
 use crate::operators::attention::heads::*;
 use crate::operators::prelude::*;
 use crate::operators::steps::*;
-use crate::operators::{Arithmetic, Binary};
 
 const BIAS: usize = 3;
 const MASK: usize = 4;
@@ -22,7 +22,7 @@ impl MultiHeadAttention {
     /// The last operand given holds the missing ones too, on an axis after that of the heads.
     fn unstacked(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let first = usize::from(inputs.get(1).is_some());
-        let facts = inputs.map(|&value| b.fact(value));
+        let facts = b.facts(inputs);
         let [batch, tokens, _, _, features] = axes_of(&facts, first)?;
         let (heads, count) = (self.attending.heads.into(), (3 - first).into());
         expect_shape(&facts, first, &[&batch, &tokens, &heads, &count, &features])?;
@@ -31,7 +31,7 @@ impl MultiHeadAttention {
             let part = pick(b, inputs[first], 3, (index - first) as i64)?;
             operands = operands.with(index, Some(pack(b, part)?));
         }
-        self.infer(&operands.map(|&value| b.fact(value)))?;
+        self.infer(&b.facts(&operands))?;
         self.unfused(b, &operands)
     }
 
@@ -75,7 +75,7 @@ impl MultiHeadAttention {
             return Ok(past);
         }
         let operands = [size(b, query, 2)?, b.ints(&[2])];
-        let is_single = binary(b, Arithmetic::Less, operands)?;
+        let is_single = b.add(Binary::LESS, operands)?;
         let factors = [b.cast(is_single, DType::I64)?, size(b, key, 2)?];
         let beyond = b.add(Binary::MUL, factors)?;
         plus(b, beyond, past.as_ref()).map(Some)
@@ -90,7 +90,7 @@ impl Operator for MultiHeadAttention {
     fn read(node: &mut Reader) -> Result<Self> {
         refuse_operands(node, &[(8, "past_sequence_length"), (9, "cache_indirection")])?;
         if has_output(node, 3) {
-            return Err(unimplemented(node, "qk"));
+            return Err(node.unimplemented("qk"));
         }
         let has = |index| node.operands.get(index).is_some();
         ensure!(has(1) || !has(2), Form, "values need their keys");

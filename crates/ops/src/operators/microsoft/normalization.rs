@@ -1,7 +1,6 @@
 //! Normalisations, fused with the sums before them.
 
-use super::fused::{channels_first, channels_last};
-use super::{has_output, unimplemented};
+use super::has_output;
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::prelude::*;
 use crate::operators::steps::*;
@@ -50,7 +49,7 @@ impl Operator for SkipLayerNormalization {
     fn read(node: &mut Reader) -> Result<Self> {
         let simplified = node.op_type() == "SkipSimplifiedLayerNormalization";
         if simplified && has_output(node, 1) {
-            return Err(unimplemented(node, "mean"));
+            return Err(node.unimplemented("mean"));
         }
         Ok(SkipLayerNormalization {
             epsilon: node.float("epsilon").unwrap_or(DEFAULT_EPSILON),

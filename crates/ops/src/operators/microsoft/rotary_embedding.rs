@@ -1,6 +1,6 @@
 //! RotaryEmbedding, which takes its operands in another order than the standard one.
 
-use super::{refuse_flags, unimplemented};
+use super::refuse_flags;
 use crate::operators::prelude::*;
 use crate::operators::steps::*;
 use crate::operators::{self, Binary};
@@ -26,7 +26,7 @@ impl RotaryEmbedding {
     }
 
     fn as_standard(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let (x, standard) = (inputs[0], self.standard(&inputs.map(|&value| b.fact(value)))?);
+        let (x, standard) = (inputs[0], self.standard(&b.facts(inputs))?);
         let mut positions = inputs[1];
         if b.fact(positions).rank()? < 2 {
             let (tokens, one) = (size(b, x, -2)?, b.ints(&[1]));
@@ -46,7 +46,7 @@ impl Operator for RotaryEmbedding {
     fn read(node: &mut Reader) -> Result<Self> {
         refuse_flags(node, &["is_packed_batching"])?;
         if node.float("scale").is_some_and(|scale| scale != 1.0) {
-            return Err(unimplemented(node, "scale").at_attribute("scale", ""));
+            return Err(node.unimplemented("scale").at_attribute("scale", ""));
         }
         operators::RotaryEmbedding::read(node).map(RotaryEmbedding)
     }

@@ -91,7 +91,7 @@ impl Operator for CDist {
         match node.text("metric") {
             None | Some("sqeuclidean") => Ok(CDist { squared: true }),
             Some("euclidean") => Ok(CDist { squared: false }),
-            Some(metric) => Err(super::unimplemented(node, metric).at_attribute("metric", "")),
+            Some(metric) => Err(node.unimplemented(metric).at_attribute("metric", "")),
         }
     }
 

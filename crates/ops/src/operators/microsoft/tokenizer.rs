@@ -7,7 +7,7 @@ use regex_automata::meta::Regex;
 use regex_automata::{Anchored, Input, MatchKind};
 
 use crate::operators::prelude::*;
-use crate::operators::text::{decode, exact_text, re2};
+use crate::operators::text::{decode, exact_text, padded_rows, re2};
 
 #[derive(Clone, Debug)]
 pub struct Tokenizer {
@@ -128,11 +128,6 @@ impl Operator for Tokenizer {
         if self.marks && rows.iter().any(|row| !row.is_empty()) {
             rows.iter_mut().for_each(|row| *row = [&["\u{2}"], &row[..], &["\u{3}"]].concat());
         }
-        let width = rows.iter().map(Vec::len).max().unwrap_or(0);
-        let shape = [inputs[0].shape(), &[width]].concat();
-        check_output_size(&shape, DType::String, job.context)?;
-        let cell = |row: &[&str], at: usize| Text::from(*row.get(at).unwrap_or(&&*self.padding));
-        let padded = rows.iter().flat_map(|row| (0..width).map(move |at| cell(row, at)));
-        Ok(vec![Tensor::new(&shape, padded.collect())?])
+        Ok(vec![padded_rows(&inputs[0], &rows, &self.padding, job)?])
     }
 }

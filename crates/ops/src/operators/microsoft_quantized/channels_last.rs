@@ -1,7 +1,7 @@
 //! The operators on images whose channels may be the last axis.
 
 use crate::operators::prelude::*;
-use crate::operators::{self as standard, Pool, Pooling, Transpose, Window};
+use crate::operators::{self as standard, Pool, Pooling, Window, steps};
 
 /// Applies an operator on images with the channels first to one with the channels last, if asked.
 pub(super) fn with_channels_first(
@@ -13,12 +13,11 @@ pub(super) fn with_channels_first(
     if !channels_last {
         return apply(b, x);
     }
-    let last = b.fact(x).rank()? as i64 - 1;
-    ensure!(last >= 2, Operands, "an image needs at least 3 axes, and {} is none", b.fact(x));
-    let x =
-        b.add(Transpose { order: Some([0, last].into_iter().chain(1..last).collect()) }, [x])?;
+    let image = b.fact(x);
+    ensure!(image.rank()? >= 3, Operands, "an image needs at least 3 axes, and {image} is none");
+    let x = steps::channels_first(b, x)?;
     let y = apply(b, x)?;
-    b.add(Transpose { order: Some([0].into_iter().chain(2..=last).chain([1]).collect()) }, [y])
+    steps::channels_last(b, y)
 }
 
 #[derive(Clone, Debug)]

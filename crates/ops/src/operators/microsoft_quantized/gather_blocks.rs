@@ -70,7 +70,7 @@ impl GatherBlockQuantized {
     }
 
     fn as_standard(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        self.infer(&inputs.map(|&value| b.fact(value)))?;
+        self.infer(&b.facts(inputs))?;
         let table = b.fact(inputs[0]);
         let (gathered, mut blocked) =
             (table.axis(self.gather_axis)?, table.axis(self.quantize_axis)?);

@@ -120,7 +120,7 @@ impl MatMulNBits {
     }
 
     fn as_standard(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        self.infer(&inputs.map(|&value| b.fact(value)))?;
+        self.infer(&b.facts(inputs))?;
         let weights = match self.dequantized(b, inputs)? {
             Some(weights) => weights,
             None => self.computed(b, inputs)?,

@@ -1,7 +1,7 @@
 //! Layers of networks whose weights are quantised.
 
 use super::MatMulIntegerToFloat;
-use crate::operators::conversion::{as_floats, check_per_line, relabel, rounded_to_bytes};
+use crate::operators::conversion::{as_floats, check_per_line, rounded_to_bytes};
 use crate::operators::microsoft::{Attention, EmbedLayerNormalization};
 use crate::operators::prelude::*;
 use crate::operators::steps::transpose;
@@ -41,7 +41,7 @@ impl Operator for QAttention {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let outputs = self.0.infer(&picked(inputs, &Self::SHARED));
-        let outputs = outputs.map_err(|fault| relabel(fault, &Self::SHARED))?;
+        let outputs = outputs.map_err(|fault| fault.relabelled(&Self::SHARED))?;
         for (of_input, of_weights) in [(3, 4), (6, 7)] {
             check_single(inputs, of_input..of_input + 1)?;
             check_per_line(inputs, of_weights, inputs[1], false)?;

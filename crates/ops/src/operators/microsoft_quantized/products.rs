@@ -1,6 +1,7 @@
 //! Matrix products of integers.
 
-use crate::operators::conversion::{as_scalar, check_per_line, per_column, relabel, requantize};
+use crate::operators::compose::single;
+use crate::operators::conversion::{check_per_line, per_column, requantize};
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, DynamicQuantizeLinear, MatMul, MatMulInteger, Transpose};
@@ -143,18 +144,18 @@ impl QGemm {
             true => b.add(Transpose::swapping(2, 0, 1), [inputs[3 * side]]),
             false => Ok(inputs[3 * side]),
         };
-        let operands = [matrix(0)?, matrix(1)?, as_scalar(b, inputs[2])?, inputs[5]];
+        let operands = [matrix(0)?, matrix(1)?, single(b, inputs[2])?, inputs[5]];
         let mut sums = b.add(MatMulInteger, operands)?;
         if let Some(&bias) = inputs.get(6) {
             sums = b.add(Binary::ADD, [sums, bias])?;
         }
-        let mut scales = [as_scalar(b, inputs[1])?, per_column(b, inputs[4])?];
+        let mut scales = [single(b, inputs[1])?, per_column(b, inputs[4])?];
         if self.alpha != 1.0 {
             scales[0] = b.with_scalar(Binary::MUL, scales[0], self.alpha)?;
         }
         Ok(vec![match (inputs.get(7), inputs.get(8)) {
             (Some(&scale), Some(&zero)) => {
-                let output = [as_scalar(b, scale)?, as_scalar(b, zero)?];
+                let output = [single(b, scale)?, single(b, zero)?];
                 requantize(b, sums, scales, output)?
             }
             _ => scaled(b, sums, scales)?,
@@ -191,7 +192,8 @@ impl Operator for QGemm {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let (a, b) = (self.factor(inputs, 0)?, self.factor(inputs, 1)?);
-        let y = MatMul.infer(&[&a, &b].into()).map_err(|fault| relabel(fault, &[0, 3]))?.remove(0);
+        let y =
+            MatMul.infer(&[&a, &b].into()).map_err(|fault| fault.relabelled(&[0, 3]))?.remove(0);
         check_single(inputs, 1..3)?;
         (4..6).try_for_each(|index| check_per_line(inputs, index, &b, false))?;
         if let Some(Ok(bias)) = inputs.get(6).map(|bias| bias.dims()) {

@@ -2,7 +2,7 @@
 //!
 //! ONNX Runtime has it before that too, and then lets the result have the type of the scale.
 
-use super::statistics::{Moments, axes_from, row_facts, standardise};
+use super::statistics::{Moments, axes_from, row_facts, row_len, standardise};
 use crate::formula::{Term, Terms, formula};
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Unary};
@@ -60,8 +60,7 @@ impl Operator for LayerNormalization {
 
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         let x = &inputs[0];
-        let len: usize = x.shape()[job.inputs[0].axis(self.axis)?..].iter().product();
-        ensure!(len > 0, Operands, "there is nothing to normalise over");
+        let len = row_len(self.axis, x)?;
         let (mut values, mut statistics) = (x.to_vec::<f64>()?, [Vec::new(), Vec::new()]);
         for row in values.chunks_exact_mut(len) {
             let (mean, inverse) = standardise(row, self.epsilon);

@@ -1,7 +1,7 @@
 //! RMSNormalization, which exists from opset 23, and SimplifiedLayerNormalization, which is ONNX
 //! Runtime's older name for it and has a second output.
 
-use super::statistics::{axes_from, row_facts};
+use super::statistics::{axes_from, row_facts, row_len};
 use crate::formula::{Term, Terms, formula};
 use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Reduction};
@@ -54,8 +54,7 @@ impl Operator for RmsNormalization {
 
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         let (x, scale) = (&inputs[0], &inputs[1]);
-        let len: usize = x.shape()[job.inputs[0].axis(self.axis)?..].iter().product();
-        ensure!(len > 0, Operands, "there is nothing to normalise over");
+        let len = row_len(self.axis, x)?;
         let (mut values, mut inverses) = (x.to_vec::<f64>()?, Vec::new());
         for row in values.chunks_exact_mut(len) {
             let mean_square = row.iter().map(|x| x * x).sum::<f64>() / len as f64;

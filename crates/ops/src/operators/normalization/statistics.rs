@@ -43,6 +43,13 @@ pub(super) fn axes_from(first: i64, x: &Fact) -> Result<Vec<i64>> {
     Ok((from_end..0).collect())
 }
 
+/// The number of elements in a row, which has the axes from `first` on.
+pub(super) fn row_len(first: i64, x: &Tensor) -> Result<usize> {
+    let len: usize = x.shape()[normalize_axis(first, x.rank())?..].iter().product();
+    ensure!(len > 0, Operands, "there is nothing to normalise over");
+    Ok(len)
+}
+
 /// The result of normalising the axes from `first` on, and a statistic of each row.
 pub(super) fn row_facts(first: i64, stash: DType, inputs: &Operands<&Fact>) -> Result<[Fact; 2]> {
     let x = inputs[0];

@@ -132,13 +132,7 @@ impl Pass<'_> {
 
 fn lengths(inputs: &Operands<Tensor>, steps: usize, batch: usize) -> Result<Vec<usize>> {
     let Some(lengths) = inputs.get(LENGTHS) else { return Ok(vec![steps; batch]) };
-    let checked = |length: i64| {
-        usize::try_from(length).ok().filter(|&length| length <= steps).ok_or_else(|| {
-            fault!(Operands, "a sequence of {steps} steps cannot have the length {length}")
-                .at_input(LENGTHS, "")
-        })
-    };
-    lengths.to_vec()?.into_iter().map(checked).collect()
+    lengths.to_vec()?.into_iter().map(|length| sequence_length(length, steps, LENGTHS)).collect()
 }
 
 impl Recurrent {

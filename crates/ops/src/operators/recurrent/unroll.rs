@@ -6,7 +6,7 @@ use super::layer::*;
 use crate::operators::conversion::rounded_to_bytes;
 use crate::operators::prelude::*;
 use crate::operators::steps::*;
-use crate::operators::{Arithmetic, Binary, Clip, MatMul, Where};
+use crate::operators::{Binary, Clip, MatMul, Where};
 
 /// The length of an axis of time that is short enough to be unrolled.
 pub(crate) fn steps_to_unroll(b: &Builder, x: ValueId, axis: i64) -> Result<i64> {
@@ -180,7 +180,7 @@ impl Recurrent {
         let lasts_beyond = |b: &mut Builder, step: i64| {
             let Some(lengths) = lengths else { return Ok(None) };
             let step = b.scalar(step as f64, lengths)?;
-            binary(b, Arithmetic::Greater, [lengths, step]).map(Some)
+            b.add(Binary::GREATER, [lengths, step]).map(Some)
         };
         let choose = |b: &mut Builder, condition: Option<ValueId>, value, otherwise| {
             condition.map_or(Ok(value), |condition| b.add(Where, [condition, value, otherwise]))

@@ -1,8 +1,7 @@
 //! ArgMax and ArgMin. They can prefer the last of equal elements from opset 12.
 
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Slice, Unary};
-use crate::operators::{compose, ranks};
+use crate::operators::{Binary, Slice, Unary, compose, ranks};
 
 const NAMES: &[(&str, bool)] = &[("ArgMax", true), ("ArgMin", false)];
 

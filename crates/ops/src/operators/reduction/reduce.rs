@@ -5,8 +5,7 @@ use super::combine::Reduction::{self, *};
 use crate::Contents;
 use crate::formula::{Term, Terms, formula};
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Clip, Concat, Shape, Size, Squeeze, Unary, Where};
-use crate::operators::{compose, ranks};
+use crate::operators::{Binary, Clip, Concat, Shape, Size, Squeeze, Unary, Where, compose, ranks};
 
 const NAMES: &[(&str, Reduction)] = &[
     ("ReduceSum", Sum),
@@ -33,6 +32,11 @@ pub struct Reduce {
 impl Reduce {
     pub fn new(reduction: Reduction) -> Reduce {
         Reduce { reduction, keep_axes: true, empty_means_none: false }
+    }
+
+    /// The reduced axes go.
+    pub(crate) fn dropping(reduction: Reduction) -> Reduce {
+        Reduce { keep_axes: false, ..Reduce::new(reduction) }
     }
 
     /// For each axis of the data, whether it is reduced.
@@ -75,10 +79,7 @@ impl Reduce {
         let split_shape = compose::reshape_to(b, pairs, &[-1])?;
         let split = compose::reshape(b, x, split_shape)?;
         let second_axes = b.ints(&(0..rank as i64).map(|axis| 2 * axis + 1).collect::<Vec<_>>());
-        let y = b.add(
-            Reduce { keep_axes: false, ..Reduce::new(self.reduction) },
-            [split, second_axes],
-        )?;
+        let y = b.add(Reduce::dropping(self.reduction), [split, second_axes])?;
         if self.keep_axes { Ok(vec![y]) } else { b.add_all(Squeeze, [y, axes]) }
     }
 
@@ -93,7 +94,7 @@ impl Reduce {
     /// The result has two axes at least until it is reshaped. A whole tensor is reduced as one row.
     fn giving_a_matrix(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let shape = ranks::result_shape(b, self, inputs)?;
-        let is_reduced = self.reduced_axes(&inputs.map(|&value| b.fact(value)))?;
+        let is_reduced = self.reduced_axes(&b.facts(inputs))?;
         let reduced = if Dim::product(&shape) == Dim::ONE {
             let operands = [compose::reshape_to(b, inputs[0], &[1, -1])?, b.ints(&[1])];
             b.add(Reduce::new(self.reduction), operands)?
@@ -105,7 +106,7 @@ impl Reduce {
     }
 
     fn axis_by_axis(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        let is_reduced = self.reduced_axes(&inputs.map(|&value| b.fact(value)))?;
+        let is_reduced = self.reduced_axes(&b.facts(inputs))?;
         let axes: Vec<_> = (0..).zip(is_reduced).filter(|it| it.1).map(|it| it.0).collect();
         let is_precise = matches!(b.fact(inputs[0]).known_dtype()?, DType::F32 | DType::F64);
         ensure!(

@@ -1,9 +1,10 @@
 //! A reduction of every prefix along an axis.
 
 use super::combine::log_add_exp;
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Concat, Expand, Reduce, Reduction, Shape, Unary, Variadic, Where};
+use crate::operators::{
+    Binary, Concat, Expand, Reduce, Reduction, Shape, Unary, Variadic, Where, compose,
+};
 
 #[derive(Clone, Copy)]
 pub(super) struct Running {

@@ -8,8 +8,8 @@ use onnxsmith_tensor::Number;
 use crate::operators::prelude::*;
 use crate::operators::{
     ArgExtreme, Binary, Flatten, Identity, Reduce, Reduction, Reshape, Shape, Transpose, Unary,
+    compose, ranks,
 };
-use crate::operators::{compose, ranks};
 
 /// What the three have in common, which is all but the function of a row.
 trait OfRows: Operator + Copy {

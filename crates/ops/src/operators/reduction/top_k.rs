@@ -79,10 +79,8 @@ impl Operator for TopK {
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         check_single(inputs, 1..2)?;
         let (axis, mut shape) = (inputs[0].axis(self.axis)?, inputs[0].dims()?.to_vec());
-        let count = inputs[1].sizes().map_or_else(|_| Dim::unknown(), |mut sizes| sizes.remove(0));
-        if count.number().is_some_and(|count| count < 0)
-            || (&count - &shape[axis] - 1).is_non_negative()
-        {
+        let count = inputs[1].sizes_or_unknown(1).remove(0);
+        if count.number().is_some_and(|count| count < 0) || count.exceeds(&shape[axis]) {
             let fault = fault!(
                 Operands,
                 "{count} elements cannot be taken from an axis of size {}",

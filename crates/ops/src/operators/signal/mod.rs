@@ -21,7 +21,7 @@ use super::prelude::*;
 /// The operand at `index`, which is one integer that is not below `least`.
 fn count(inputs: &Operands<&Fact>, index: usize, name: &str, least: i64) -> Result<Dim> {
     check_single(inputs, index..index + 1)?;
-    let count = inputs[index].sizes().map_or_else(|_| Dim::unknown(), |mut sizes| sizes.remove(0));
+    let count = inputs[index].sizes_or_unknown(1).remove(0);
     if count.number().is_some_and(|count| count < least) {
         return Err(fault!(Operands, "{name} cannot be {count}").at_input(index, ""));
     }

@@ -3,9 +3,8 @@
 //! Before opset 7 it trains unless `is_test` is set, from 7 to 11 never, and from 12 if an operand
 //! says so. The mask has the data's type before opset 10.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Expand, Random, Shape, Unary};
+use crate::operators::{Binary, Expand, Random, Shape, Unary, compose};
 
 /// The operands are the data and, optionally, the ratio and whether it trains.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +39,7 @@ impl Dropout {
 
     fn spelled_out(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let x = inputs[0];
-        if keeps_all(&inputs.map(|&value| b.fact(value))) {
+        if keeps_all(&b.facts(inputs)) {
             return self.keeping_all(b, x);
         }
         let ratio =
@@ -89,7 +88,7 @@ impl Operator for Dropout {
                 Ok(outputs)
             };
         }
-        if !keeps_all(&inputs.map(|&value| b.fact(value))) {
+        if !keeps_all(&b.facts(inputs)) {
             b.require_opset(12, "a Dropout that may train")?;
         }
         // These opsets do not say what the mask holds, and runtimes differ.

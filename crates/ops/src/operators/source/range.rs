@@ -1,8 +1,7 @@
 //! Range. Opset 27 adds half precision, with `stash_type` for the type in which it is computed.
 
-use crate::operators::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Expand, NonZero, Unary, Variadic};
+use crate::operators::{Binary, Expand, NonZero, Unary, Variadic, compose};
 
 /// The operands are the start, the limit and the step.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,7 +2,7 @@
 
 use onnxsmith_tensor::Text;
 
-use super::{decode, exact_text};
+use super::{decode, exact_text, padded_rows};
 use crate::operators::prelude::*;
 
 #[derive(Clone, Debug)]
@@ -63,13 +63,7 @@ impl Operator for StringSplit {
         let x = &inputs[0];
         let rows = x.as_slice::<Text>()?.iter().map(|text| Ok(self.split(decode(text)?)));
         let rows = rows.collect::<Result<Vec<_>>>()?;
-        let width = rows.iter().map(Vec::len).max().unwrap_or(0);
-        let shape = [x.shape(), &[width]].concat();
-        check_output_size(&shape, DType::String, job.context)?;
-        let padded = rows
-            .iter()
-            .flat_map(|row| (0..width).map(|at| Text::from(*row.get(at).unwrap_or(&""))));
         let counts = rows.iter().map(|row| row.len() as i64);
-        Ok(vec![Tensor::new(&shape, padded.collect())?, Tensor::new(x.shape(), counts.collect())?])
+        Ok(vec![padded_rows(x, &rows, "", job)?, Tensor::new(x.shape(), counts.collect())?])
     }
 }

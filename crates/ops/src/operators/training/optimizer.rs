@@ -5,7 +5,8 @@
 
 use crate::derive;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Broadcast, Unary, Where};
+use crate::operators::steps::scaled;
+use crate::operators::{Binary, Unary, Where};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Optimizer {
@@ -30,10 +31,6 @@ struct Schedule {
     gradient_weight: Option<ValueId>,
 }
 
-fn scaled(b: &mut Builder, value: ValueId, factor: f64) -> Result<ValueId> {
-    if factor == 1.0 { Ok(value) } else { b.with_scalar(Binary::MUL, value, factor) }
-}
-
 /// `factor * value + other`.
 fn scaled_sum(b: &mut Builder, factor: f64, value: ValueId, other: ValueId) -> Result<ValueId> {
     let product = scaled(b, value, factor)?;
@@ -56,8 +53,7 @@ fn bias(b: &mut Builder, base: f64, step: ValueId) -> Result<ValueId> {
 
 /// The value, or 1 at the first step.
 fn after_first(b: &mut Builder, step: ValueId, value: ValueId) -> Result<ValueId> {
-    let greater = Binary { function: Arithmetic::Greater, broadcast: Broadcast::Numpy };
-    let (is_later, one) = (b.with_scalar(greater, step, 0)?, b.scalar(1, step)?);
+    let (is_later, one) = (b.with_scalar(Binary::GREATER, step, 0)?, b.scalar(1, step)?);
     b.add(Where, [is_later, value, one])
 }
 

@@ -162,8 +162,16 @@ impl Window {
         })
     }
 
+    /// Before opset 22, ONNX's inference counts a pool's window that begins in the end padding.
+    pub(crate) fn check_pool_opset(&self, b: &Builder, x: ValueId) -> Result<()> {
+        if self.drops_a_window(b.fact(x)) {
+            b.require_opset(22, "dropping a window that begins in the padding")?;
+        }
+        Ok(())
+    }
+
     /// Whether rounding up is known to give a window that begins in the end padding.
-    pub(crate) fn drops_a_window(&self, x: &Fact) -> bool {
+    fn drops_a_window(&self, x: &Fact) -> bool {
         let drops = |(axis, size): (usize, &Dim)| {
             let rounded_up = self.slack(axis, size).ceil_div(self.stride(axis)) + 1;
             self.output_size(axis, size).is_ok_and(|count| count.differs(&rounded_up))

@@ -7,12 +7,8 @@ use onnxsmith_tensor::{Element, Number};
 
 use super::taps::Line;
 use super::{Coordinates, Interpolation, Resize};
-use crate::AnyOperator;
-use crate::operators::Where;
 use crate::operators::prelude::*;
-
-/// About so many elements are worth handing to another thread.
-const TASK: usize = 1 << 14;
+use crate::operators::{Where, data};
 
 /// Lifts an exact integer that rounding errors left just below itself, before it is truncated.
 pub(super) const TRUNCATION_GUARD: f64 = 1e-4;
@@ -26,7 +22,7 @@ fn along<T: Element>(x: &Tensor, line: &Line, cpu: &Cpu, fill: &Fill<T>) -> Resu
     let (source, mut shape) = (x.as_slice::<T>()?, x.shape().to_vec());
     shape[line.axis] = line.output;
     let mut out = vec![T::default(); outer * line.output * inner];
-    let task_rows = TASK.div_ceil(inner);
+    let task_rows = walk::ELEMENTS_PER_TASK.div_ceil(inner);
     cpu.for_each_chunk(&mut out, task_rows * inner, |task, mut out| {
         let mut row = task * task_rows;
         while !out.is_empty() {
@@ -119,9 +115,7 @@ impl Resize {
             let shape = [vec![line.output], vec![1; x.rank() - 1 - line.axis]].concat();
             let outside = Tensor::new(&shape, self.outside(line))?;
             let filler = Tensor::scalar(self.extrapolation).cast(x.dtype())?;
-            y = (&Where as &dyn AnyOperator)
-                .run(&[outside, filler, y].into(), job.context)?
-                .remove(0);
+            y = data::apply(Where, [outside, filler, y], job.context)?;
         }
         Ok(y)
     }

@@ -181,7 +181,7 @@ impl Operator for Resize {
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let mut operands = self.effective(inputs, |value| b.fact(value).clone());
-        let facts = operands.map(|&value| b.fact(value));
+        let facts = b.facts(&operands);
         if b.opset() < 11 {
             return self.write_before_opset_11(b, &operands);
         }

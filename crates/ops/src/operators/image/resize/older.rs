@@ -68,7 +68,7 @@ impl Resize {
         b: &mut Builder,
         inputs: &Operands<ValueId>,
     ) -> Result<Vec<ValueId>> {
-        let facts = inputs.map(|&value| b.fact(value));
+        let facts = b.facts(inputs);
         if !self.axes.is_empty() || inputs.get(SIZES).is_some() || inputs.get(SCALES).is_none() {
             b.require_opset(11, "a Resize without a scale for each axis")?;
         }
