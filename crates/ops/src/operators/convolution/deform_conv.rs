@@ -70,7 +70,7 @@ impl Operator for DeformConv {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let plain = Operands::from([inputs[0], inputs[1]]).with(2, inputs.get(3).copied());
-        let y = self.conv.infer(&plain)?.remove(0);
+        let y = self.conv.infer(&plain).map_err(|fault| fault.relabelled(&[0, 1, 3]))?.remove(0);
         let (channels, groups) = (&inputs[0].dims()?[1], self.offset_groups);
         let divides = channels.size().is_none_or(|channels| channels % groups == 0);
         ensure!(divides, Operands, "{channels} channels do not divide into {groups} offset groups");
