@@ -21,7 +21,7 @@ pub struct Packing {
 
 impl Packing {
     /// Codes of 1 to 8 bits each.
-    pub fn bits(axis: i64, bits: i64) -> Packing {
+    fn bits(axis: i64, bits: i64) -> Packing {
         Packing { axis, radix: 1 << bits, group: 1, width: bits }
     }
 

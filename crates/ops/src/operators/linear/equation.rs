@@ -53,7 +53,7 @@ pub(super) struct Labels {
 }
 
 impl Equation {
-    pub fn parse(text: &str) -> Result<Equation> {
+    pub(super) fn parse(text: &str) -> Result<Equation> {
         let compact = text.replace(' ', "");
         let (left, right) =
             compact.split_once("->").map_or((&*compact, None), |(left, right)| (left, Some(right)));

@@ -16,12 +16,8 @@ pub struct ArgExtreme {
 }
 
 impl ArgExtreme {
-    pub fn max(axis: i64) -> ArgExtreme {
+    pub(super) fn max(axis: i64) -> ArgExtreme {
         ArgExtreme { largest: true, axis, keep_axis: true, last: false }
-    }
-
-    pub fn min(axis: i64) -> ArgExtreme {
-        ArgExtreme { largest: false, ..ArgExtreme::max(axis) }
     }
 
     fn of_negated(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {

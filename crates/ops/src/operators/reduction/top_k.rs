@@ -14,10 +14,6 @@ pub struct TopK {
 }
 
 impl TopK {
-    pub fn largest(axis: i64) -> TopK {
-        TopK { axis, largest: true, sorted: true }
-    }
-
     fn as_largest_of_negated(
         &self,
         b: &mut Builder,

@@ -69,7 +69,7 @@ impl Window {
         Window { kernel, strides, dilations, pads, ..*self }
     }
 
-    pub fn rounds_up(&self) -> bool {
+    pub(crate) fn rounds_up(&self) -> bool {
         self.ceil
     }
 

@@ -96,7 +96,7 @@ pub struct Resize {
 }
 
 impl Resize {
-    pub fn new(interpolation: Interpolation, coordinates: Coordinates) -> Resize {
+    fn new(interpolation: Interpolation, coordinates: Coordinates) -> Resize {
         Resize {
             interpolation,
             coordinates,
