@@ -2,9 +2,8 @@
 
 use super::heads::{head_axes, pack, unpack};
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, count, equal_part, expect_shape};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Binary, Gather};
 
 const POSITIONS: usize = 3;
@@ -75,8 +74,8 @@ impl Operator for RotaryEmbedding {
 
     fn read(node: &mut Reader) -> Result<Self> {
         Ok(RotaryEmbedding {
-            heads: count(node, "num_heads", 0)?.filter(|&heads| heads > 0),
-            rotated: count(node, "rotary_embedding_dim", 0)?.filter(|&rotated| rotated > 0),
+            heads: node.count("num_heads", 0)?.filter(|&heads| heads > 0),
+            rotated: node.count("rotary_embedding_dim", 0)?.filter(|&rotated| rotated > 0),
             interleaved: node.flag("interleaved").unwrap_or(false),
         })
     }
@@ -92,7 +91,7 @@ impl Operator for RotaryEmbedding {
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         let [batch, _, tokens, features] = head_axes(inputs, 0, self.heads)?;
         let rotated = self.rotated.map_or(features.clone(), Dim::from);
-        if (&rotated - &features - 1).is_non_negative() {
+        if rotated.exceeds(&features) {
             return Err(fault!(Operands, "a head has only {features} features")
                 .at_attribute("rotary_embedding_dim", ""));
         }

@@ -5,10 +5,9 @@
 
 use super::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, count, expect_shape};
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Reduce, Reduction, Where};
+use crate::operators::steps::*;
+use crate::operators::{Binary, Reduce, Reduction, Where};
 
 const MASK: usize = 3;
 const PAST_KEY: usize = 4;
@@ -154,7 +153,7 @@ fn zero_blind_rows(b: &mut Builder, weights: ValueId, bias: ValueId) -> Result<V
         }
     };
     let finite = b.scalar(lowest(b, bias)?, bias)?;
-    let is_blind = binary(b, Arithmetic::Less, [best, finite])?;
+    let is_blind = b.add(Binary::LESS, [best, finite])?;
     if let Some(rows) = b.fact(is_blind).tensor()
         && !rows.as_slice::<bool>()?.contains(&true)
     {
@@ -192,8 +191,8 @@ impl Operator for Attention {
         ensure!(has(PAST_KEY) == has(PAST_VALUE), Form, "past keys and past values go together");
         ensure!(!has(PAST_KEY) || !has(LENGTHS), Form, "past keys cannot go with padded keys");
         Ok(Attention {
-            query_heads: count(node, "q_num_heads", 0)?.filter(|&heads| heads > 0),
-            key_heads: count(node, "kv_num_heads", 0)?.filter(|&heads| heads > 0),
+            query_heads: node.count("q_num_heads", 0)?.filter(|&heads| heads > 0),
+            key_heads: node.count("kv_num_heads", 0)?.filter(|&heads| heads > 0),
             scale: node.float("scale"),
             softcap: node.float("softcap").unwrap_or(0.0),
             is_causal: node.flag("is_causal").unwrap_or(false),
@@ -211,8 +210,7 @@ impl Operator for Attention {
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         b.require_opset(23, "Attention")?;
         ensure!(
-            self.pads_mask == (b.opset() >= 24)
-                || self.mask_is_whole(&inputs.map(|&value| b.fact(value)))?,
+            self.pads_mask == (b.opset() >= 24) || self.mask_is_whole(&b.facts(inputs))?,
             Unsupported,
             "opset {} reads a mask that is shorter than the keys differently",
             b.opset()
@@ -261,7 +259,7 @@ impl Operator for Attention {
             .at_input(1, "")
             .at_input(0, ""));
         }
-        if crate::fact::shapes_differ(&key[..3], &value[..3]) {
+        if shapes_differ(&key[..3], &value[..3]) {
             return Err(fault!(
                 Operands,
                 "the values {} do not fit the keys {}",
@@ -275,9 +273,7 @@ impl Operator for Attention {
         let scores = vec![batch.clone(), heads.clone(), queries.clone(), key[2].clone()];
         if let Some(Ok(mask)) = inputs.get(MASK).map(|mask| mask.dims()) {
             let mut reached = scores.clone();
-            if let Some(last) = mask
-                .last()
-                .filter(|&last| self.pads_mask && !(last - &key[2] - 1).is_non_negative())
+            if let Some(last) = mask.last().filter(|&last| self.pads_mask && !last.exceeds(&key[2]))
             {
                 reached[3] = last.clone();
             }

@@ -2,10 +2,9 @@
 //! 13, or for each block along an axis from 21.
 
 use crate::builder::NodeBuilder;
-use crate::fact::shapes_differ;
-use crate::operators::linear::compose;
+use crate::operators::compose::single;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Gather, Reshape};
+use crate::operators::{Binary, Gather, steps};
 
 /// A scale of one element serves the whole tensor, whatever this says.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -101,7 +100,7 @@ impl Granularity {
                 return Ok(());
             }
         };
-        let (_, size, inner) = walk::around(shape, crate::fact::normalize_axis(axis, shape.len())?);
+        let (_, size, inner) = walk::around(shape, normalize_axis(axis, shape.len())?);
         for (outer, values) in values.chunks_exact_mut(size * inner).enumerate() {
             let Some(block) = block else {
                 values.chunks_exact_mut(inner).zip(parameters).for_each(|(run, &p)| each(run, p));
@@ -124,8 +123,8 @@ impl Granularity {
     /// The scale or the zero point in a shape that broadcasts to `x`.
     pub(crate) fn spread(self, b: &mut Builder, parameter: ValueId, x: ValueId) -> Result<ValueId> {
         match self {
-            _ if b.fact(parameter).fixed_len() == Some(1) => as_scalar(b, parameter),
-            Granularity::Tensor => as_scalar(b, parameter),
+            _ if b.fact(parameter).fixed_len() == Some(1) => single(b, parameter),
+            Granularity::Tensor => single(b, parameter),
             Granularity::Slices { axis } => {
                 let later_axes = match axis {
                     ..0 => axis.unsigned_abs() as usize - 1,
@@ -135,20 +134,11 @@ impl Granularity {
                 b.append_axes(parameter, later_axes)
             }
             Granularity::Blocks { axis, size } => {
-                let count = compose::size(b, x, axis)?;
-                let positions = compose::indices(b, count)?;
+                let count = steps::size(b, x, axis)?;
+                let positions = steps::indices(b, count)?;
                 let blocks = b.with_scalar(Binary::DIV, positions, size as f64)?;
                 b.add(Gather { axis }, [parameter, blocks])
             }
         }
     }
-}
-
-/// A value of one element, with no axis.
-pub(crate) fn as_scalar(b: &mut Builder, value: ValueId) -> Result<ValueId> {
-    if b.fact(value).rank().is_ok_and(|rank| rank == 0) {
-        return Ok(value);
-    }
-    let shape = b.ints(&[]);
-    b.add(Reshape::default(), [value, shape])
 }

@@ -6,8 +6,8 @@
 use super::regroup::Regrouping;
 use crate::builder::NodeBuilder;
 use crate::operators::Binary;
-use crate::operators::linear::compose::{size, unsqueeze};
 use crate::operators::prelude::*;
+use crate::operators::steps::{size, unsqueeze};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Packing {
@@ -21,7 +21,7 @@ pub struct Packing {
 
 impl Packing {
     /// Codes of 1 to 8 bits each.
-    pub fn bits(axis: i64, bits: i64) -> Packing {
+    fn bits(axis: i64, bits: i64) -> Packing {
         Packing { axis, radix: 1 << bits, group: 1, width: bits }
     }
 
@@ -198,8 +198,7 @@ impl Operator for Unpack {
         }
         let Ok(dims) = inputs[0].dims() else { return Ok(vec![Fact::new(DType::U8, None)]) };
         let (mut shape, axis) = (dims.to_vec(), inputs[0].axis(self.packing.axis)?);
-        shape[axis] =
-            as_shape(inputs[1].sizes().unwrap_or_else(|_| unknown_shape(1)), 1)?.remove(0);
+        shape[axis] = as_shape(inputs[1].sizes_or_unknown(1), 1)?.remove(0);
         if let (Some(storage), Some(count), Some(given)) =
             (inputs[0].dtype, shape[axis].number(), dims[axis].number())
             && self.packing.words(&count.into(), word_bits(storage)).number() != Some(given)

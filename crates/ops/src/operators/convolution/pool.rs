@@ -3,7 +3,7 @@
 //! Only opset 22 says that no window begins in the end padding. Runtimes never let one, but ONNX's
 //! inference does before 22. What overhangs the padding does not count in an average.
 
-use super::respell::on_one_row;
+use super::one_row::on_one_row;
 use crate::formula::{Term, Terms, formula};
 use crate::operators::prelude::*;
 use crate::operators::{Reduction, Window};
@@ -99,9 +99,7 @@ impl Operator for Pool {
     }
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        if self.window.drops_a_window(b.fact(inputs[0])) {
-            b.require_opset(22, "dropping a window that begins in the padding")?;
-        }
+        self.window.check_pool_opset(b, inputs[0])?;
         let node = match self.pooling {
             Pooling::Max => b.node("MaxPool", inputs),
             Pooling::MaxWithIndices { column_major } => {

@@ -1,9 +1,7 @@
 //! OneHot. From opset 11 a negative index counts from the end; before, it sets nothing.
 
-use crate::fact::normalize_axis;
-use crate::operators::layout::compose;
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Gather};
+use crate::operators::{Binary, Gather, compose};
 
 /// The operands are the indices, the depth, and the pair of values for off and on.
 #[derive(Clone, Copy, Debug)]
@@ -62,14 +60,14 @@ impl Operator for OneHot {
 
     fn infer(&self, inputs: &Operands<&Fact>) -> Result<Vec<Fact>> {
         check_single(inputs, 1..2)?;
-        if inputs[2].dims().is_ok_and(|dims| crate::fact::shapes_differ(dims, &[2.into()])) {
+        if inputs[2].dims().is_ok_and(|dims| shapes_differ(dims, &[2.into()])) {
             return Err(
                 fault!(Operands, "the values must be a pair, for off and on").at_input(2, "")
             );
         }
         let depth = match inputs[1].ints() {
             Ok(depth) => vec![depth[0].into()],
-            Err(_) => inputs[1].sizes().unwrap_or_else(|_| unknown_shape(1)),
+            Err(_) => inputs[1].sizes_or_unknown(1),
         };
         let mut shape = inputs[0].dims()?.to_vec();
         shape.insert(normalize_axis(self.axis, shape.len() + 1)?, as_shape(depth, 1)?.remove(0));

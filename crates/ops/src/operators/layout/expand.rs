@@ -1,9 +1,8 @@
 //! Expand, which broadcasts the data and a shape against each other.
 
-use super::compose;
-use crate::operators::Tile;
 use crate::operators::elementwise::broadcast::merge;
 use crate::operators::prelude::*;
+use crate::operators::{Tile, compose};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Expand;

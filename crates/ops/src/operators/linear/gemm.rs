@@ -6,7 +6,7 @@
 use super::product::{check_depth, stacked_product};
 use crate::operators::elementwise::broadcast::check_stretches;
 use crate::operators::prelude::*;
-use crate::operators::{Arithmetic, Binary, Broadcast, MatMul, Transpose};
+use crate::operators::{Arithmetic, Binary, Broadcast, MatMul, Transpose, steps};
 use crate::{Fault, FaultKind};
 
 #[derive(Clone, Copy, Debug)]
@@ -64,9 +64,6 @@ impl Gemm {
             Unsupported,
             "integers cannot be scaled by a float"
         );
-        let scaled = |b: &mut Builder, value, factor: f32| {
-            if factor == 1.0 { Ok(value) } else { b.with_scalar(Binary::MUL, value, factor) }
-        };
         let mut factors = [inputs[0], inputs[1]];
         for (side, factor) in factors.iter_mut().enumerate() {
             let rank = if side == 0 && self.any_rank { b.fact(*factor).rank()? } else { 2 };
@@ -75,11 +72,11 @@ impl Gemm {
             }
         }
         let product = b.add(MatMul, factors)?;
-        let product = scaled(b, product, self.alpha)?;
+        let product = steps::scaled(b, product, self.alpha.into())?;
         let Some(&addend) = inputs.get(2).filter(|_| self.beta != 0.0) else {
             return Ok(vec![product]);
         };
-        let addend = scaled(b, addend, self.beta)?;
+        let addend = steps::scaled(b, addend, self.beta.into())?;
         b.add_all(Binary::ADD, [product, addend])
     }
 }
@@ -121,7 +118,7 @@ impl Operator for Gemm {
         shape[last] = b[1].clone();
         if let Some(Ok(addend)) = inputs.get(2).map(|addend| addend.dims()) {
             check_stretches(2, addend, &shape)?;
-            if self.broadcast == Broadcast::Off && crate::fact::shapes_differ(addend, &shape) {
+            if self.broadcast == Broadcast::Off && shapes_differ(addend, &shape) {
                 return Err(fault!(Operands, "C must have the shape {}", show_shape(&shape))
                     .at_input(2, ""));
             }

@@ -1,7 +1,7 @@
 //! Convolutions and matrix products, fused with what stands around them.
 
-use crate::operators::linear::compose::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Activation, Broadcast, Clip, Conv, Gemm, MatMul, Unary};
 
 fn activation_name<'a>(node: &Reader<'a>) -> Option<&'a str> {
@@ -85,17 +85,6 @@ impl NhwcConv {
         let y = b.add(self.conv.clone(), inputs.clone().with(0, Some(x)).with(1, Some(weights)))?;
         Ok(vec![channels_last(b, y)?])
     }
-}
-
-pub(super) fn channels_first(b: &mut Builder, x: ValueId) -> Result<ValueId> {
-    let rank = b.fact(x).rank()?;
-    ensure!(rank >= 2, Operands, "a tensor of rank {rank} has no channels");
-    transpose(b, x, &[0, rank - 1].into_iter().chain(1..rank - 1).collect::<Vec<_>>())
-}
-
-pub(super) fn channels_last(b: &mut Builder, x: ValueId) -> Result<ValueId> {
-    let rank = b.fact(x).rank()?;
-    transpose(b, x, &(0..1).chain(2..rank).chain([1]).collect::<Vec<_>>())
 }
 
 impl Operator for NhwcConv {

@@ -4,12 +4,11 @@
 //! is longer. It holds zeros after a sequence's last token.
 
 use super::cache::{cache_rows, larger, updated_cache};
-use super::{has_output, refuse_flags, refuse_operands, unimplemented};
+use super::{has_output, refuse_flags, refuse_operands};
 use crate::operators::attention::heads::*;
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::*;
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{Binary, RotaryEmbedding, Where};
 
 const PAST: [usize; 2] = [3, 4];
@@ -197,14 +196,14 @@ impl Operator for GroupQueryAttention {
             .for_each(|name| node.ignore(name));
         for name in ["k_quant_type", "v_quant_type"] {
             if node.text(name).is_some_and(|kind| !kind.eq_ignore_ascii_case("none")) {
-                return Err(unimplemented(node, name).at_attribute(name, ""));
+                return Err(node.unimplemented(name).at_attribute(name, ""));
             }
         }
         if has_output(node, 3) {
-            return Err(unimplemented(node, "output_qk"));
+            return Err(node.unimplemented("output_qk"));
         }
         let (heads, key_heads) =
-            (required_count(node, "num_heads")?, required_count(node, "kv_num_heads")?);
+            (node.required_count("num_heads")?, node.required_count("kv_num_heads")?);
         ensure!(heads % key_heads == 0, Operands, "{heads} heads do not form {key_heads} groups");
         let has = |index| node.operands.get(index).is_some();
         let rotates = node.flag("do_rotary").unwrap_or(false);
@@ -288,7 +287,7 @@ impl Operator for GroupQueryAttention {
             .map_or_else(Dim::unknown, Dim::into_size);
         let bias: [Dim; 4] = axes_of(inputs, SCORE_BIAS)?;
         check_stretches(SCORE_BIAS, &bias[..3], &[batch.clone(), heads, tokens.clone()])?;
-        if (&longest - &bias[3] - 1).is_non_negative() {
+        if longest.exceeds(&bias[3]) {
             return Err(
                 fault!(Operands, "the bias must cover {longest} keys").at_input(SCORE_BIAS, "")
             );

@@ -1,11 +1,9 @@
 //! Normalisations, fused with the sums before them.
 
-use super::fused::{channels_first, channels_last};
-use super::{has_output, unimplemented};
+use super::has_output;
 use crate::operators::elementwise::broadcast::check_stretches;
-use crate::operators::linear::compose::*;
-use crate::operators::linear::layouts::{axes_of, expect_shape, required_count};
 use crate::operators::prelude::*;
+use crate::operators::steps::*;
 use crate::operators::{
     Binary, Gather, GroupNormalization, LayerNormalization, Reduction, RmsNormalization, Unary,
 };
@@ -51,7 +49,7 @@ impl Operator for SkipLayerNormalization {
     fn read(node: &mut Reader) -> Result<Self> {
         let simplified = node.op_type() == "SkipSimplifiedLayerNormalization";
         if simplified && has_output(node, 1) {
-            return Err(unimplemented(node, "mean"));
+            return Err(node.unimplemented("mean"));
         }
         Ok(SkipLayerNormalization {
             epsilon: node.float("epsilon").unwrap_or(DEFAULT_EPSILON),
@@ -187,7 +185,7 @@ impl Operator for GroupNorm {
         }
         Ok(GroupNorm {
             standard: GroupNormalization {
-                groups: required_count(node, "groups")? as usize,
+                groups: node.required_count("groups")? as usize,
                 epsilon: node.float("epsilon").unwrap_or(1e-5),
                 per_group: false,
                 stash: DType::F32,

@@ -3,7 +3,6 @@
 //! Unlike in Gather, an index that is out of range gives zeros.
 
 use super::bytes::{decoded, first, middle_code, per_byte, read_code_type};
-use crate::fact::shapes_differ;
 use crate::operators::conversion::as_floats;
 use crate::operators::prelude::*;
 use crate::operators::{Binary, Expand, Gather, Granularity, Where};
@@ -71,7 +70,7 @@ impl GatherBlockQuantized {
     }
 
     fn as_standard(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
-        self.infer(&inputs.map(|&value| b.fact(value)))?;
+        self.infer(&b.facts(inputs))?;
         let table = b.fact(inputs[0]);
         let (gathered, mut blocked) =
             (table.axis(self.gather_axis)?, table.axis(self.quantize_axis)?);

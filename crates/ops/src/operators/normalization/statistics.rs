@@ -1,6 +1,6 @@
 //! What the normalisations share.
 
-use crate::fact::{MOST_AXES, shapes_differ};
+use crate::fact::MOST_AXES;
 use crate::formula::Term;
 use crate::operators::Reduction;
 use crate::operators::elementwise::broadcast::check_stretches;
@@ -41,6 +41,13 @@ pub(super) fn axes_from(first: i64, x: &Fact) -> Result<Vec<i64>> {
     let from_end = if first < 0 { first } else { x.axis(first)? as i64 - x.rank()? as i64 };
     ensure!(from_end >= -(MOST_AXES as i64), Operands, "axis {first} does not exist");
     Ok((from_end..0).collect())
+}
+
+/// The number of elements in a row, which has the axes from `first` on.
+pub(super) fn row_len(first: i64, x: &Tensor) -> Result<usize> {
+    let len: usize = x.shape()[normalize_axis(first, x.rank())?..].iter().product();
+    ensure!(len > 0, Operands, "there is nothing to normalise over");
+    Ok(len)
 }
 
 /// The result of normalising the axes from `first` on, and a statistic of each row.

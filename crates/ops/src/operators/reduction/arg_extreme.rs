@@ -1,8 +1,7 @@
 //! ArgMax and ArgMin. They can prefer the last of equal elements from opset 12.
 
-use crate::operators::layout::{compose, ranks};
 use crate::operators::prelude::*;
-use crate::operators::{Binary, Slice, Unary};
+use crate::operators::{Binary, Slice, Unary, compose, ranks};
 
 const NAMES: &[(&str, bool)] = &[("ArgMax", true), ("ArgMin", false)];
 
@@ -17,12 +16,8 @@ pub struct ArgExtreme {
 }
 
 impl ArgExtreme {
-    pub fn max(axis: i64) -> ArgExtreme {
+    pub(super) fn max(axis: i64) -> ArgExtreme {
         ArgExtreme { largest: true, axis, keep_axis: true, last: false }
-    }
-
-    pub fn min(axis: i64) -> ArgExtreme {
-        ArgExtreme { largest: false, ..ArgExtreme::max(axis) }
     }
 
     fn of_negated(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {

@@ -96,7 +96,7 @@ pub struct Resize {
 }
 
 impl Resize {
-    pub fn new(interpolation: Interpolation, coordinates: Coordinates) -> Resize {
+    fn new(interpolation: Interpolation, coordinates: Coordinates) -> Resize {
         Resize {
             interpolation,
             coordinates,
@@ -181,7 +181,7 @@ impl Operator for Resize {
 
     fn write(&self, b: &mut Builder, inputs: &Operands<ValueId>) -> Result<Vec<ValueId>> {
         let mut operands = self.effective(inputs, |value| b.fact(value).clone());
-        let facts = operands.map(|&value| b.fact(value));
+        let facts = b.facts(&operands);
         if b.opset() < 11 {
             return self.write_before_opset_11(b, &operands);
         }
@@ -238,5 +238,13 @@ impl Operator for Resize {
 
     fn eval(&self, inputs: &Operands<Tensor>, job: &Job) -> Result<Vec<Tensor>> {
         Ok(vec![self.resample(&inputs[0], &self.lines(job.inputs)?, job)?])
+    }
+
+    /// ONNX Runtime copies the input whenever the shape stays, whatever the scales are.
+    fn dispute(&self, inputs: &Operands<&Fact>) -> Option<&'static str> {
+        let lines = self.lines(inputs).ok().filter(|_| self.coordinates != Coordinates::Crop)?;
+        let keeps_shape = lines.iter().all(|line| line.input == line.output);
+        (keeps_shape && lines.iter().any(|line| self.moves_pixels(line)))
+            .then_some("scales that change no size")
     }
 }

@@ -1,25 +1,16 @@
 //! The steps from which the larger expansions are made.
 //!
-//! A size is an int64 list of one element. It is a constant wherever the axis is fixed, and
-//! arithmetic on constants folds, so one spelling serves fixed and dynamic shapes.
+//! Unlike in `compose`, a size is an int64 list of one element. It is a constant wherever the axis
+//! is fixed, and arithmetic on constants folds, so one spelling serves fixed and dynamic shapes.
 
-use crate::operators::layout::compose as layout;
-pub(crate) use crate::operators::layout::compose::{reduce, unsqueeze};
+pub(crate) use crate::operators::compose::{reduce, unsqueeze};
 use crate::operators::prelude::*;
 use crate::operators::{
-    Arithmetic, Binary, Concat, Expand, Gather, Pad, PadMode, Reshape, Shape, Slice, Transpose,
+    Binary, Concat, Expand, Gather, Pad, PadMode, Reshape, Shape, Slice, Transpose, compose,
 };
 
 /// The end of a slice that takes all the rest.
 pub(crate) const END: i64 = i64::MAX;
-
-pub(crate) fn binary(
-    b: &mut Builder,
-    function: Arithmetic,
-    operands: [ValueId; 2],
-) -> Result<ValueId> {
-    b.add(Binary { function, ..Binary::ADD }, operands)
-}
 
 /// `x + addend`, if there is one.
 pub(crate) fn plus(b: &mut Builder, x: ValueId, addend: Option<&ValueId>) -> Result<ValueId> {
@@ -68,8 +59,8 @@ pub(crate) fn joint_size(b: &mut Builder, x: ValueId, axes: Positions<usize>) ->
 
 /// The numbers from 0 up to a size.
 pub(crate) fn indices(b: &mut Builder, size: ValueId) -> Result<ValueId> {
-    let (start, limit) = (layout::int(b, 0), layout::single(b, size)?);
-    layout::count(b, start, limit)
+    let (start, limit) = (compose::int(b, 0), compose::single(b, size)?);
+    compose::count(b, start, limit)
 }
 
 pub(crate) fn concat(b: &mut Builder, parts: &[ValueId], axis: i64) -> Result<ValueId> {
@@ -96,7 +87,7 @@ pub(crate) fn reshape(b: &mut Builder, x: ValueId, sizes: &[ValueId]) -> Result<
             Ok(b.constant(empty))
         }
         Some(_) => b.add(Reshape::default(), [x, target]),
-        None => layout::reshape(b, x, target),
+        None => compose::reshape(b, x, target),
     }
 }
 
@@ -123,9 +114,22 @@ pub(crate) fn transpose(b: &mut Builder, x: ValueId, order: &[usize]) -> Result<
     b.add(Transpose { order: Some(order.iter().map(|&axis| axis as i64).collect()) }, [x])
 }
 
+/// Moves the last axis behind the first.
+pub(crate) fn channels_first(b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let rank = b.fact(x).rank()?;
+    ensure!(rank >= 2, Operands, "a tensor of rank {rank} has no channels");
+    transpose(b, x, &[0, rank - 1].into_iter().chain(1..rank - 1).collect::<Vec<_>>())
+}
+
+/// Undoes [`channels_first`].
+pub(crate) fn channels_last(b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let rank = b.fact(x).rank()?;
+    transpose(b, x, &(0..1).chain(2..rank).chain([1]).collect::<Vec<_>>())
+}
+
 /// One position of an axis, without that axis.
 pub(crate) fn pick(b: &mut Builder, x: ValueId, axis: i64, index: i64) -> Result<ValueId> {
-    let index = layout::int(b, index);
+    let index = compose::int(b, index);
     b.add(Gather { axis }, [x, index])
 }
 
