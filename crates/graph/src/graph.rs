@@ -57,6 +57,10 @@ impl Node {
         self.op_type == op_type && crate::is_default_domain(&self.domain)
     }
 
+    pub fn is_any(&self, op_types: &[&str]) -> bool {
+        op_types.iter().any(|op_type| self.is(op_type))
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&AttributeValue> {
         self.attributes
             .iter()

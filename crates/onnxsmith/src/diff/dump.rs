@@ -207,8 +207,7 @@ fn with_fused(graph: &Graph, value: ValueId) -> impl Iterator<Item = ValueId> {
     const MOST_FUSED: usize = 2;
     let next = |&value: &ValueId| {
         let node = &graph[graph.producer(value).and(graph.sole_consumer(value))?];
-        let is_fused =
-            FUSED_OPERATORS.iter().any(|name| node.is(name)) && node.input(0) == Some(value);
+        let is_fused = node.is_any(FUSED_OPERATORS) && node.input(0) == Some(value);
         node.output(0).filter(|&output| is_fused && graph[output].body == BodyId::MAIN)
     };
     std::iter::successors(Some(value), next).take(1 + MOST_FUSED)

@@ -274,5 +274,5 @@ fn elements<T: crate::Element + Clone>(tensor: Tensor) -> Vec<T> {
 
 fn sets_sizes(graph: &Graph, value: Option<ValueId>) -> bool {
     let mut readers = value.into_iter().flat_map(|value| graph.consumers(value));
-    readers.any(|id| SIZED_BY_FLOATS.iter().any(|name| graph[id].is(name)))
+    readers.any(|id| graph[id].is_any(SIZED_BY_FLOATS))
 }

@@ -8,7 +8,7 @@ use onnxsmith_rewrite::Site;
 pub(super) fn follows_a_conv(site: &Site) -> bool {
     let producer = site.node.input(0).and_then(|x| site.graph.producer(x));
     let layers = ["Conv", "ConvTranspose", "BatchNormalization", "InstanceNormalization"];
-    producer.is_some_and(|node| layers.iter().any(|layer| site.graph[node].is(layer)))
+    producer.is_some_and(|node| site.graph[node].is_any(layers))
 }
 
 /// Whether the first operand looks like an image with its channels on the last axis.

@@ -104,7 +104,7 @@ fn as_indices(site: &Site, group: &Group) -> Result<Mend> {
 }
 
 fn as_condition(site: &Site, group: &Group) -> Result<Mend> {
-    let is_logic = ["And", "Or", "Xor", "Not"].iter().any(|name| site.node.is(name));
+    let is_logic = site.node.is_any(&["And", "Or", "Xor", "Not"]);
     let may_be_bits = |member: &Member| {
         let is_mask =
             member.fact.range().is_some_and(|Interval { min, max }| min >= 0.0 && max <= 1.0);

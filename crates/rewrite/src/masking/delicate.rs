@@ -22,9 +22,8 @@ pub fn coordinate_nodes(graph: &Graph, facts: &Facts) -> Vec<NodeId> {
     };
     let is_small = |&it: &ValueId| facts[it].fixed_len().is_some_and(|len| len <= MOST_COORDINATES);
     let is_plain = |call: &Call| keeps_places(call) || !call.operator.moves().is_empty();
-    let compares = |id: NodeId| {
-        ["Less", "Greater", "LessOrEqual", "GreaterOrEqual"].iter().any(|name| graph[id].is(name))
-    };
+    let compares =
+        |id: NodeId| graph[id].is_any(&["Less", "Greater", "LessOrEqual", "GreaterOrEqual"]);
     // A cast of floats to integers, or a comparison of one float with a table.
     let decides = |id: NodeId, call: &Call| {
         let floats =

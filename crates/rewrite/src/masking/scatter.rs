@@ -128,7 +128,7 @@ impl Padded<'_, '_> {
         let producer = |value: ValueId| graph.producer(value).map(|node| &graph[node]);
         let mut trail = std::iter::successors(producer(value), |node| producer(node.input(0)?));
         let shapers = ["Expand", "Reshape", "Unsqueeze", "Identity"];
-        trail.find(|node| !shapers.iter().any(|name| node.is(name))).is_some_and(|node| {
+        trail.find(|node| !node.is_any(&shapers)).is_some_and(|node| {
             let number = |index| self.regions.fact(node.input(index)?).scalar();
             node.is("Range") && (number(0), number(2)) == (Some(0.0), Some(1.0))
         })

@@ -116,7 +116,7 @@ impl<'a> Keeper<'a> {
     }
 
     fn is_any(&self, id: NodeId, names: &[&str]) -> bool {
-        names.iter().any(|name| self.graph[id].is(name))
+        self.graph[id].is_any(names)
     }
 
     fn has_weight(&self, id: NodeId) -> bool {

@@ -33,7 +33,7 @@ pub fn narrow(
     let (mut halved, mut indifferent) = (HashMap::new(), HashSet::new());
     for &id in &keeper.nodes.clone() {
         let node = &graph[id];
-        if ["Shape", "Size", "Cast"].iter().any(|name| node.is(name)) {
+        if node.is_any(&["Shape", "Size", "Cast"]) {
             indifferent.insert(id);
         }
         let gives_float =

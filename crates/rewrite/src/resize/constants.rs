@@ -20,15 +20,14 @@ pub(super) enum Pattern {
 }
 
 pub(super) fn broadcasts(node: &Node, call: &Call) -> bool {
-    call.get::<Binary>().is_some() || ["Where", "Sum", "Max", "Min"].iter().any(|it| node.is(it))
+    call.get::<Binary>().is_some() || node.is_any(&["Where", "Sum", "Max", "Min"])
 }
 
 /// The changes for the operands that must keep pace with an axis of another operand.
 pub(super) fn stretched(subject: &Subject) -> Option<Vec<(usize, Change)>> {
     let Subject { node, call, .. } = subject;
-    let is_any = |names: &[&str]| names.iter().any(|name| node.is(name));
     let broadcasts = broadcasts(node, call);
-    let (is_recurrent, joined) = (is_any(&["RNN", "GRU", "LSTM"]), call.get::<Concat>());
+    let (is_recurrent, joined) = (node.is_any(&["RNN", "GRU", "LSTM"]), call.get::<Concat>());
     if !broadcasts && !is_recurrent && joined.is_none() {
         return None;
     }
@@ -85,12 +84,11 @@ pub(super) fn positional(
 ) -> Vec<(usize, Pattern, usize)> {
     const ARITHMETIC: &[&str] =
         &["Add", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sub"];
-    let is_any = |names: &[&str]| names.iter().any(|name| node.is(name));
-    let is_lookup = is_any(&["Gather", "GatherElements"]);
+    let is_lookup = node.is_any(&["Gather", "GatherElements"]);
     let operands = match () {
         () if is_lookup => 1..2,
-        () if is_any(ARITHMETIC) || node.is("And") => 0..2,
-        () if is_any(&["Cast", "Unsqueeze"]) => 0..1,
+        () if node.is_any(ARITHMETIC) || node.is("And") => 0..2,
+        () if node.is_any(&["Cast", "Unsqueeze"]) => 0..1,
         () => 0..0,
     };
     let pattern = |operand: usize| {

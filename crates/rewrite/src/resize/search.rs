@@ -68,9 +68,8 @@ impl<'a> Search<'a> {
         }
         for id in graph.nodes(BodyId::MAIN) {
             let reads = graph.reads(id);
-            let is_sized = ["ConstantOfShape", "Expand", "Range", "Slice", "Tile"]
-                .iter()
-                .any(|it| graph[id].is(it));
+            let is_sized =
+                graph[id].is_any(&["ConstantOfShape", "Expand", "Range", "Slice", "Tile"]);
             if is_sized
                 || !positional(graph, old, &graph[id]).is_empty()
                 || reads.iter().any(|value| sizes.sized.contains(value))

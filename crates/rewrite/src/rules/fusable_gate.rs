@@ -41,15 +41,14 @@ fn is_gate(site: &Site, x: ValueId, mut gate: ValueId) -> bool {
     let mut is_curved = false;
     for _ in 0..MOST_STEPS {
         let Some(node) = site.graph.producer(gate).map(|id| &site.graph[id]) else { break };
-        let is_among = |names: &[&str]| names.iter().any(|name| node.is(name));
         let computed =
             node.inputs.iter().flatten().filter(|&&it| site.facts[it].tensor().is_none());
         let (true, &[&earlier]) =
-            (is_among(CURVES) || is_among(LINKS), &computed.collect::<Vec<_>>()[..])
+            (node.is_any(CURVES) || node.is_any(LINKS), &computed.collect::<Vec<_>>()[..])
         else {
             break;
         };
-        is_curved |= is_among(CURVES);
+        is_curved |= node.is_any(CURVES);
         if earlier == x {
             return is_curved;
         }

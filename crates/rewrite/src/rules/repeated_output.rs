@@ -22,8 +22,7 @@ const COPIERS: &[&str] = &["Cast", "Expand", "Flatten", "Identity", "Reshape"];
 fn find(site: &Site) -> Option<Finding> {
     let (call, node) = (site.valid_call()?, site.node);
     let x = call.value(0)?;
-    let may_copy =
-        COPIERS.iter().any(|name| node.is(name)) || node.is("Concat") && node.inputs.len() == 1;
+    let may_copy = node.is_any(COPIERS) || node.is("Concat") && node.inputs.len() == 1;
     (may_copy && site.reading.outputs[0].alike() == site.facts[x].alike()).then_some(())?;
     let is_given = |value: ValueId| {
         site.graph[value].uses.iter().any(|used| matches!(used, Use::Output(BodyId::MAIN, _)))

@@ -86,7 +86,7 @@ fn is_whole(site: &Site, value: ValueId, steps: usize) -> bool {
     let Some(node) = producer.map(|node| &site.graph[node]) else { return false };
     let keeps_whole =
         ["Abs", "Add", "Cast", "Clip", "Max", "Min", "Mul", "Neg", "Reshape", "Sub", "Where"];
-    ["Ceil", "Floor", "Round", "Sign"].iter().any(|name| node.is(name))
-        || keeps_whole.iter().any(|name| node.is(name))
+    node.is_any(&["Ceil", "Floor", "Round", "Sign"])
+        || node.is_any(&keeps_whole)
             && node.inputs.iter().flatten().all(|&input| is_whole(site, input, steps - 1))
 }

@@ -23,7 +23,7 @@ fn only_moves(node: &Node) -> bool {
         "Transpose",
         "Unsqueeze",
     ];
-    MOVERS.iter().any(|name| node.is(name))
+    node.is_any(MOVERS)
 }
 
 impl Spot<'_> {
@@ -78,7 +78,7 @@ impl Spot<'_> {
             |&value: &ValueId| self.producer(value).filter(|node| only_moves(node))?.input(0);
         let source = std::iter::successors(Some(value), moved_from).take(MOST_DEPTH).last();
         source.and_then(|source| self.producer(source)).is_some_and(|node| {
-            ["Abs", "Exp", "Sigmoid", "Softmax"].iter().any(|name| node.is(name))
+            node.is_any(&["Abs", "Exp", "Sigmoid", "Softmax"])
                 || node.is("Add") && (lacks_zeros(node.input(0)) || lacks_zeros(node.input(1)))
                 || (node.is("Conv") || node.is("ConvTranspose")) && lacks_zeros(node.input(2))
         })

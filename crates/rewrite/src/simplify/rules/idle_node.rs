@@ -42,7 +42,7 @@ fn keeps_shape(spot: &Spot, x: ValueId) -> bool {
 }
 
 fn is_idle(spot: &Spot, x: ValueId) -> bool {
-    let (call, is_any) = (spot.call, |names: &[&str]| names.iter().any(|name| spot.node.is(name)));
+    let call = spot.call;
     let all = |index, test: fn(i64) -> bool| {
         spot.operand(call, index)
             .is_none_or(|list| list.ints().is_ok_and(|list| list.into_iter().all(test)))
@@ -60,8 +60,8 @@ fn is_idle(spot: &Spot, x: ValueId) -> bool {
     } else if call.get::<Dropout>().is_some() {
         all(2, |trains| trains == 0)
     } else {
-        is_any(KEEP_ORDER) && keeps_shape(spot, x)
-            || is_any(OF_LISTS) && spot.node.inputs.len() == 1
+        spot.node.is_any(KEEP_ORDER) && keeps_shape(spot, x)
+            || spot.node.is_any(OF_LISTS) && spot.node.inputs.len() == 1
             || spot.node.is("Split") && spot.node.outputs.len() == 1
     }
 }

@@ -73,8 +73,7 @@ fn source(spot: &Spot, node: &Node) -> Option<ValueId> {
             order.into_iter().filter(|&axis| dims[axis] != Dim::ONE).is_sorted()
         })
     };
-    let keeps_order =
-        ["Reshape", "Flatten", "Squeeze", "Unsqueeze"].iter().any(|name| node.is(name));
+    let keeps_order = node.is_any(&["Reshape", "Flatten", "Squeeze", "Unsqueeze"]);
     (keeps_order || order_of(spot, node).is_some_and(moves_only_ones)).then_some(x)
 }
 
