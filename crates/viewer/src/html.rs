@@ -79,7 +79,7 @@ impl Side {
     ) -> Side {
         let (cards, mut wirings) = (card::cards(subject, tree), links::connect(subject, tree));
         let (mut problems, mut parts) = (Vec::new(), Vec::new());
-        for (index, Item { role, label, children, .. }) in tree.items.iter().enumerate() {
+        for (index, Item { role, label, children, nodes, .. }) in tree.items.iter().enumerate() {
             parts.push(match *role {
                 Role::Node(node) => (Details::of_node(subject, &subject.graph()[node]), None),
                 Role::Output(value) => (Details::of_values("", &[value], &[]), None),
@@ -90,7 +90,7 @@ impl Side {
                     let wiring = wirings.remove(&index).unwrap_or_default();
                     let (links, problem) = wiring.plan(subject, children, &cards);
                     let (entries, layout) = (problem.entries, problems.len());
-                    problems.push(problem);
+                    problems.push((problem, *nodes));
                     let group = Group { children: children.clone(), entries, links, layout };
                     (Details::of_values(label, &wiring.entries, &wiring.exits), Some(group))
                 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::card::{self, Card, SMALL_SIZE};
 use crate::colouring::{Colouring, Paint};
 use crate::html::GRAPH_STYLE;
-use crate::layout::{Layout, SPAN_PER_SLOT};
+use crate::layout::Layout;
 use crate::links::{self, Link};
 use crate::subject::Subject;
 use crate::text::{self, shown};
@@ -33,7 +33,7 @@ pub(crate) fn draw(
     let (links, problem) = wiring.plan(subject, items, &cards);
     let cards: Vec<_> = items.iter().map(|&item| &cards[item]).collect();
     let legend_height = LEGEND_LINE * (colouring.legend.len() as i32 + 2);
-    let grid = Grid::new(problem.solve(SPAN_PER_SLOT), &cards, &links, legend_height);
+    let grid = Grid::new(problem.careful_layout(), &cards, &links, legend_height);
 
     let mut body = legend(title, colouring);
     body.extend(links.iter().enumerate().map(|(index, link)| grid.line(index, link)));
