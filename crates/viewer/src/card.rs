@@ -81,7 +81,7 @@ fn subtitle(subject: &Subject, item: &Item) -> String {
 /// The values of the constant operands if they are short, and otherwise the shape of the first.
 fn constants(subject: &Subject, node: &Node) -> Option<String> {
     const MOST_VALUE_CHARS: usize = 24;
-    let weights = node.inputs.iter().flatten().filter(|&&value| panel::is_weight(subject, value));
+    let weights = node.inputs.iter().flatten().filter(|&&value| subject.is_weight(value));
     let facts: Vec<_> = weights.map(|&value| &subject.facts[value]).collect();
     let first = facts.first()?;
     let values: Option<Vec<_>> = facts.iter().map(|fact| panel::contents(fact)).collect();

@@ -12,7 +12,6 @@ use crate::html::{Page, Side};
 use crate::subject::Subject;
 use crate::text::shown;
 use crate::tree::{Item, Role, Tree};
-use crate::view::outline;
 
 const REMOVED: Class = Class { tone: "red", word: "removed", has_badge: true };
 const ADDED: Class = Class { tone: "green", word: "new", has_badge: true };
@@ -133,7 +132,7 @@ impl<'a> Half<'a> {
         let by_target = |target| colouring::by_target(subject, tree, target, found);
         colourings.extend(options.target.as_ref().map(by_target));
         colourings.push(colouring::by_operator(subject, tree));
-        let heading = format!("{heading}: {}", outline(subject));
+        let heading = format!("{heading}: {}", subject.outline());
         Side::new(heading, subject, tree, colourings, findings::alerts(subject, tree, found))
     }
 

@@ -63,15 +63,9 @@ impl Details {
     }
 }
 
-pub(crate) fn is_weight(subject: &Subject, value: ValueId) -> bool {
-    let graph = subject.graph();
-    graph[value].initializer.is_some()
-        || graph.producer(value).is_some_and(|it| subject.is_operand(it))
-}
-
 impl TensorDetails {
     pub(crate) fn of(subject: &Subject, value: ValueId) -> TensorDetails {
-        let (fact, weight) = (&subject.facts[value], is_weight(subject, value));
+        let (fact, weight) = (&subject.facts[value], subject.is_weight(value));
         let stored = subject.stored(value).map(StoredTensor::tensor);
         let facts = match (contents(fact), stored.or(fact.tensor().map(Ok))) {
             (Some(contents), _) => vec![("value", contents)],

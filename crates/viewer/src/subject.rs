@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use onnxsmith::{Error, InputShape, NodeName};
-use onnxsmith_graph::{BodyId, Graph, Model, NodeId, StoredTensor, ValueId};
+use onnxsmith_graph::{BodyId, Graph, Model, NodeId, StoredTensor, ValueId, is_default_domain};
 use onnxsmith_ops::{Fact, Facts};
 use onnxsmith_repair::check_structure;
 
+use crate::text::{count, shown};
+
 pub(crate) struct Subject {
     /// As it was given, faults and all.
-    pub(crate) model: Model,
+    model: Model,
     pub(crate) facts: Facts,
     /// The same handles, sorted, and under the names that findings use.
     mended: Graph,
@@ -45,6 +47,18 @@ impl Subject {
         &self.model.graph
     }
 
+    /// As in `104 nodes · opset 11`.
+    pub(crate) fn outline(&self) -> String {
+        let others = self.model.opsets.iter().filter(|import| !is_default_domain(&import.domain));
+        let mut parts = vec![count(self.nodes.len(), "node")];
+        // Groups do not count these, as they are not drawn.
+        let constants = self.nodes.iter().filter(|&&node| self.is_operand(node)).count();
+        parts[0].extend((constants > 0).then(|| format!(" ({constants} Constant)")));
+        parts.extend(self.model.opset().map(|opset| format!("opset {opset}")));
+        parts.extend(others.map(|import| format!("{} {}", import.domain, import.version)));
+        shown(&parts.join(" · "))
+    }
+
     /// The node whose first output has this name.
     pub(crate) fn giver(&self, output: &str) -> Option<NodeId> {
         self.by_output.get(output)?.first().copied()
@@ -76,6 +90,11 @@ impl Subject {
             let node = Some(&graph[graph.producer(value)?]).filter(|node| node.is("Constant"))?;
             node.attributes.first()?.value.tensors().first()
         })
+    }
+
+    pub(crate) fn is_weight(&self, value: ValueId) -> bool {
+        self.graph()[value].initializer.is_some()
+            || self.graph().producer(value).is_some_and(|node| self.is_operand(node))
     }
 
     /// Whether the node is a Constant that is shown with its readers, as weights are.

@@ -1,13 +1,12 @@
 //! One model, with what `check` found in it.
 
 use onnxsmith::{Diagnostic, Error, Model, Options};
-use onnxsmith_graph::is_default_domain;
 
 use crate::colouring::{self, Colouring, Timings};
 use crate::findings::{self, Finding};
 use crate::html::{Page, Side};
 use crate::subject::Subject;
-use crate::text::{count, shown};
+use crate::text::shown;
 use crate::tree::Tree;
 use crate::{folding, svg};
 
@@ -44,7 +43,7 @@ impl<'a> View<'a> {
             title: shown(title),
             verification: None,
             findings: diagnostics.iter().map(|it| Finding::of(it, false, cells)).collect(),
-            sides: vec![Side::new(outline(&subject), &subject, &tree, colourings, alerts)],
+            sides: vec![Side::new(subject.outline(), &subject, &tree, colourings, alerts)],
         };
         page.to_html()
     }
@@ -53,17 +52,4 @@ impl<'a> View<'a> {
         let alerts = findings::alerts(&self.subject, &self.tree, self.diagnostics);
         svg::draw(title, &self.subject, &mut self.tree, &self.colourings[0], &alerts)
     }
-}
-
-/// As in `104 nodes · opset 11`.
-pub(crate) fn outline(subject: &Subject) -> String {
-    let model = &subject.model;
-    let others = model.opsets.iter().filter(|import| !is_default_domain(&import.domain));
-    let mut parts = vec![count(subject.nodes.len(), "node")];
-    // Groups do not count these, as they are not drawn.
-    let constants = subject.nodes.iter().filter(|&&node| subject.is_operand(node)).count();
-    parts[0].extend((constants > 0).then(|| format!(" ({constants} Constant)")));
-    parts.extend(model.opset().map(|opset| format!("opset {opset}")));
-    parts.extend(others.map(|import| format!("{} {}", import.domain, import.version)));
-    shown(&parts.join(" · "))
 }
