@@ -6,6 +6,12 @@ use crate::arena::Piece;
 /// Values in a cache line.
 pub(crate) const LINE: usize = 16;
 
+/// Rounds up to an odd number of cache lines. Rows so far apart spread over the cache's sets.
+#[inline]
+pub(crate) fn odd_lines(len: usize) -> usize {
+    (len.div_ceil(LINE) | 1) * LINE
+}
+
 /// Storage that starts on a cache line.
 #[derive(Default)]
 pub(crate) struct AlignedBuffer {

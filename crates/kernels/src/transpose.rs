@@ -37,7 +37,9 @@ pub fn transpose(cpu: &Cpu, input: &[f32], rows: usize, cols: usize, out: &mut [
 /// Copies a matrix that is not empty into rows that start `stride` apart.
 #[inline(always)]
 pub(crate) fn copy_matrix<S: Simd>(simd: S, from: Matrix, to: &mut [f32], stride: usize) {
-    assert!((from.rows - 1) * stride + from.cols <= to.len());
+    // With a stride of zero, a matrix can be larger than any memory.
+    let len = (from.rows - 1).saturating_mul(stride).saturating_add(from.cols);
+    assert!(len <= to.len(), "the copy does not fit");
     // SAFETY: checked on the line above.
     unsafe { copy_raw(simd, from, to.as_mut_ptr(), stride) }
 }

@@ -109,11 +109,11 @@ impl PackedFilter {
     }
 
     /// Counts the channels of all groups.
-    pub fn in_channels(&self) -> usize {
+    fn in_channels(&self) -> usize {
         self.in_channels
     }
 
-    pub fn out_channels(&self) -> usize {
+    fn out_channels(&self) -> usize {
         self.out_channels
     }
 }

@@ -19,7 +19,7 @@ pub(crate) use integers::{Integers, Remainder};
 pub use pack::PackedMatrix;
 pub(crate) use tile::add_step;
 
-use crate::buffer::{AlignedBuffer, LINE, assert_len};
+use crate::buffer::{AlignedBuffer, assert_len, odd_lines};
 use crate::simd::{Backend, vectorized};
 use crate::transpose::copy_matrix;
 use crate::{Cpu, Epilogue, Matrix};
@@ -90,8 +90,7 @@ unsafe impl Rows for MatrixRows<'_> {
     fn locate(&self, block: &Block, spare: &mut AlignedBuffer, starts: &mut [*const f32]) {
         let source = self.matrix.block(block.rows.clone(), block.part.clone());
         let (values, stride) = if source.col_stride != 1 {
-            // An odd number of cache lines spreads the rows over the cache's sets.
-            let stride = (source.cols.div_ceil(LINE) | 1) * LINE;
+            let stride = odd_lines(source.cols);
             let copy = spare.reserve(source.rows * stride);
             vectorized!(self.backend, simd => copy_matrix(simd, source, copy, stride));
             (&*copy, stride)

@@ -218,6 +218,9 @@ impl Tile {
 }
 
 /// Adds the outer product of column `k` of the rows with one row of the panel.
+///
+/// # Safety
+/// Each row must have a value at `k`, and `panel` must hold `VECTORS` vectors.
 #[inline(always)]
 pub(crate) unsafe fn add_step<
     S: Simd,
@@ -248,6 +251,8 @@ pub(crate) unsafe fn add_step<
     }
 }
 
+/// # Safety
+/// `from` must be null, or hold the tile's rows `stride` apart.
 #[inline(always)]
 unsafe fn add_rows<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,

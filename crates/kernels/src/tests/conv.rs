@@ -255,6 +255,16 @@ fn winograd_convolution_along_a_line() {
 }
 
 #[test]
+#[should_panic(expected = "the window is too wide")]
+fn a_line_whose_window_no_memory_holds_is_refused() {
+    let cpu = Cpu::with_isa(Isa::Portable, 1).unwrap();
+    let (window, sizes) = regular_geometry([1, 1], [1, 9], 1, usize::MAX / 64);
+    let filter = LineFilter::new(&cpu, &[0.0; 36], [1, 4, 9]);
+    let epilogue = Epilogue::default();
+    _ = winograd_conv1d(&cpu, &[0.0; 8], &filter, &window, &sizes, &mut [0.0; 2], &epilogue);
+}
+
+#[test]
 fn integer_convolution_is_exact() {
     let (cpus, mut rng) = (cpus(), Rng::with_seed(14));
     for case in 0..120 {

@@ -151,6 +151,13 @@ fn a_view_cannot_leave_its_slice() {
 }
 
 #[test]
+#[should_panic(expected = "the copy does not fit")]
+fn a_copy_whose_length_wraps_round_is_refused() {
+    let stretched = Matrix::strided(&[1.0], usize::MAX / 2 + 1, 2, 0, 0);
+    crate::transpose::copy_matrix(Portable::<4, 2>, stretched, &mut [0.0; 16], 2);
+}
+
+#[test]
 #[should_panic(expected = "the bias has 1 values")]
 fn a_short_bias_is_refused() {
     let (cpu, a) = (Cpu::with_isa(Isa::Portable, 1).unwrap(), Matrix::new(&[0.0; 4], 2, 2));

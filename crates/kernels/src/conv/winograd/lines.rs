@@ -6,7 +6,7 @@
 use super::transforms::EightInputs;
 use super::{BLOCK_VALUES, SCRATCH, count_blocks, for_each_vector};
 use crate::activation::Span;
-use crate::buffer::{LINE, SharedOutput, assert_len};
+use crate::buffer::{LINE, SharedOutput, assert_len, odd_lines, volume};
 use crate::math::clamp;
 use crate::simd::{Arithmetic, Simd, prefetch, vectorized};
 use crate::{Cpu, Epilogue, PackedFilter, Sizes2d, Window2d, conv2d};
@@ -72,6 +72,9 @@ pub fn winograd_conv1d(
     let [down, across] = window.axes(sizes);
     assert!(down.is_identity() && down.input == 1, "the image is no line");
     assert!(across.kernel == filter.taps && across.stride == 1, "the window does not fit");
+    // The scratch memory grows with the window, and its size must not wrap round.
+    let window_values = volume(&[across.kernel, across.dilation, channels[0]]);
+    assert!(window_values < usize::MAX / (8 * PLACES), "the window is too wide");
     let (lengths, out) = ([across.input, across.output], SharedOutput::new(out));
     let (dilation, pad) = (across.dilation, across.pad);
     Lines { cpu, input, filter, channels, lengths, dilation, pad, out, epilogue }.run(sizes.batch)
@@ -116,8 +119,7 @@ impl Lines<'_> {
                 [line, (first + tile) / dilation * dilation * (OUTPUTS - 1) + first + tile]
             };
             let met = count + (sets - 1) * dilation;
-            // An odd number of cache lines spreads a tile's places over the cache's sets.
-            let strides = [met * inputs, count * outputs].map(|len| (len.div_ceil(LINE) | 1) * LINE);
+            let strides = [met * inputs, count * outputs].map(odd_lines);
             let mut scratch = SCRATCH.take();
             let room = scratch.reserve(places.len() * (strides[0] + strides[1]));
             let (transformed, products) = room.split_at_mut(places.len() * strides[0]);

@@ -12,7 +12,7 @@ mod transforms;
 pub use lines::{LineFilter, winograd_conv1d};
 
 use crate::activation::Span;
-use crate::buffer::{AlignedBuffer, LINE, SharedOutput, assert_len};
+use crate::buffer::{AlignedBuffer, SharedOutput, assert_len, odd_lines};
 use crate::math::clamp;
 use crate::simd::{Simd, vectorized};
 use crate::{Cpu, Epilogue, Matrix, PackedMatrix, Sizes2d, matmul_packed};
@@ -125,9 +125,7 @@ impl Convolution<'_> {
         cpu.for_each(blocks.min(tiles), |block| {
             let first = block * tiles / blocks;
             let count = (block + 1) * tiles / blocks - first;
-            // An odd number of cache lines spreads a tile's places over the cache's sets.
-            let strides =
-                self.channels.map(|channels| ((count * channels).div_ceil(LINE) | 1) * LINE);
+            let strides = self.channels.map(|channels| odd_lines(count * channels));
             let mut scratch = SCRATCH.take();
             let room = scratch.reserve(SIDE * SIDE * (strides[0] + strides[1]));
             let (transformed, products) = room.split_at_mut(SIDE * SIDE * strides[0]);
