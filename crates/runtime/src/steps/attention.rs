@@ -1,7 +1,6 @@
 //! Attention. Its result has the heads inside the queries, where the next product wants them.
 
 use onnxsmith_graph::{NodeId, ValueId};
-use onnxsmith_ops::Call;
 
 use super::matmul::stack_of;
 use super::prelude::*;
@@ -55,8 +54,7 @@ impl Attention {
 
 /// The Mul that gives a value from a computed tensor and one number, and those two.
 fn scaling(site: Site, value: ValueId) -> Option<(NodeId, [ValueId; 2])> {
-    let node = site.graph.producer(value)?;
-    let call = Call::read(&site.graph[node]).ok()?;
+    let (node, call) = site.sole_source(value)?;
     call.get::<operators::Binary>().filter(|&&it| it == operators::Binary::MUL)?;
     let [a, b] = [call.value(0)?, call.value(1)?];
     let is_scaling = |&[tensor, number]: &[ValueId; 2]| {

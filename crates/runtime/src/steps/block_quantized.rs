@@ -73,20 +73,11 @@ impl BlockProduct {
 
 impl Kernel for BlockProduct<PackedBlocks> {
     fn run(&self, job: &Job) -> Option<Outputs> {
-        let (input, shape) = (job.dense(job.input(&self.input)?), job.shape()?);
-        // An addend has stretched the product.
-        if input.len() / self.weights.rows() * self.weights.cols()
-            != shape.iter().product::<usize>()
-        {
-            return None;
-        }
-        Some(smallvec![self.epilogue.apply(
-            job,
-            shape,
-            std::convert::identity,
-            |out, epilogue| {
-                kernels::matmul_blocks(job.cpu, input.values(), &self.weights, out, epilogue);
-            }
-        )?])
+        let input = job.dense(job.input(&self.input)?);
+        let rows = input.len() / self.weights.rows();
+        let output = self.epilogue.of_rows(job, rows, |out, epilogue| {
+            kernels::matmul_blocks(job.cpu, input.values(), &self.weights, out, epilogue);
+        })?;
+        Some(smallvec![output])
     }
 }

@@ -46,9 +46,7 @@ impl Conv {
             Some(weights.shape()[0]).filter(|channels| channels.is_multiple_of(*groups))?;
         let window = window.with_kernel_of(&Fact::constant(weights.clone())).ok()?;
         let mut epilogue = Epilogue::new(channels, Some(weights.rank()));
-        if site.operand(2).is_some() {
-            epilogue.shift(site.weights(2).filter(|bias| bias.len() == channels)?.to_vec().ok()?);
-        }
+        epilogue.bias = site.bias(channels)?;
         let result = &site.facts[site.graph[site.node].output(0)?];
         let pixels = result.dims().ok().and_then(|dims| Dim::product(dims.iter().skip(2)).size());
         site.alone(Work::Conv(Conv {
@@ -178,10 +176,9 @@ impl PackedConv {
 impl Kernel for PackedConv {
     fn run(&self, job: &Job) -> Option<Outputs> {
         let (Conv { input, weights, window, epilogue, .. }, cpu) = (&self.work, job.cpu);
-        let Sweep { image, order, window, sizes, output_shape, .. } =
-            Sweep::new(job, &job.input(input)?, window, weights.shape()[0])?;
-        let arrange = |residual: View| residual.permuted(&order);
-        let output = epilogue.apply(job, &output_shape, arrange, |out, epilogue| {
+        let sweep = Sweep::new(job, &job.input(input)?, window, weights.shape()[0])?;
+        let Sweep { ref image, window, sizes, .. } = sweep;
+        let output = epilogue.of_image(job, &sweep, |out, epilogue| {
             let (image, pads) = (image.values(), window.pads_begin);
             let is_done = match &self.winograd {
                 Some(Winograd::Image(filter)) => {
@@ -197,6 +194,6 @@ impl Kernel for PackedConv {
                 kernels::conv2d(cpu, image, filter, &window, &sizes, out, epilogue);
             }
         })?;
-        Some(smallvec![output.unpermuted(&order)])
+        Some(smallvec![output])
     }
 }

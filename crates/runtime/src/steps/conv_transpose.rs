@@ -33,14 +33,8 @@ impl ConvTranspose {
         let is_plain = |axis: usize| window.dilation(axis) == 1 && strides[axis] <= sizes[axis];
         (0..sizes.len()).all(is_plain).then_some(())?;
         let (kernel, strides) = (pair(sizes, 1)?, pair(&strides, 1)?);
-        let bias = match site.operand(2) {
-            Some(_) => {
-                Some(site.weights(2).filter(|it| it.len() == channels)?.to_vec::<f32>().ok()?)
-            }
-            None => None,
-        };
         let (input, operator) = (site.operand(0)?, operator.clone());
-        let bias = bias.map(|bias| bias.repeat(strides[0] * strides[1]));
+        let bias = site.bias(channels)?.map(|bias| bias.repeat(strides[0] * strides[1]));
         site.alone(Work::ConvTranspose(ConvTranspose {
             input,
             operator,

@@ -34,7 +34,7 @@ impl Activate {
         site.call.get::<operators::Binary>().filter(|&&it| it == operators::Binary::MUL)?;
         let [a, b] = [site.call.value(0)?, site.call.value(1)?];
         [(a, b), (b, a)].into_iter().find_map(|(x, gate)| {
-            let node = site.graph.sole_consumer(gate).and(site.graph.producer(gate))?;
+            let (node, _) = site.sole_source(gate)?;
             (site.graph[node].is("Sigmoid") && site.graph[node].input(0) == Some(x))
                 .then_some(())?;
             let swish = Activate { input: site.operand_for(x), activation: Activation::Swish };

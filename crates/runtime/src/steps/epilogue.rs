@@ -10,7 +10,9 @@ use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
 use super::rearrange::Change;
-use super::{Binary, Rearrange, weights};
+use super::site::weights;
+use super::window::Sweep;
+use super::{Binary, Rearrange};
 
 /// Weights multiplied by a factor in this range neither overflow nor lose their digits.
 const FOLDED_FACTORS: std::ops::Range<f32> = 1e-12..1e12;
@@ -134,9 +136,32 @@ impl Epilogue {
         Some(weights)
     }
 
+    /// The result of a product with so many rows, unless a factor or an addend has stretched it.
+    pub(super) fn of_rows(
+        &self,
+        job: &Job,
+        rows: usize,
+        compute: impl FnOnce(&mut [f32], &kernels::Epilogue),
+    ) -> Option<View> {
+        let shape = job.shape()?;
+        (rows * self.channels == shape.iter().product::<usize>()).then_some(())?;
+        self.apply(job, shape, std::convert::identity, compute)
+    }
+
+    /// The result of a convolution, which `compute` writes with the channels last.
+    pub(super) fn of_image(
+        &self,
+        job: &Job,
+        Sweep { order, output_shape, .. }: &Sweep,
+        compute: impl FnOnce(&mut [f32], &kernels::Epilogue),
+    ) -> Option<View> {
+        let output = self.apply(job, output_shape, |residual| residual.permuted(order), compute)?;
+        Some(output.unpermuted(order))
+    }
+
     /// Gives `compute` the epilogue as the kernels take it, and a dense output of the given shape.
     /// `arrange` orders the residual's axes like that output's.
-    pub(super) fn apply(
+    fn apply(
         &self,
         job: &Job,
         shape: &[usize],

@@ -1,7 +1,7 @@
 //! Convolutions and products of 8-bit numbers with constant weights, summed as integers.
 
-use onnxsmith_graph::{Graph, NodeId, ValueId};
-use onnxsmith_kernels::{Cpu, IntegerFilter, Sizes2d, Window2d, WinogradTile};
+use onnxsmith_graph::{Graph, NodeId};
+use onnxsmith_kernels::{Cpu, IntegerFilter, Sizes2d, Window2d, WinogradTile, integer_conv2d};
 use onnxsmith_ops::operators::{Binary, Cast, Conv, Gemm, MatMul, MatMulInteger, Window};
 use onnxsmith_ops::{Call, Fact, Facts};
 use onnxsmith_tensor::{DType, Tensor};
@@ -101,10 +101,7 @@ impl IntegerProduct {
     pub(super) fn plan(site: Site) -> Option<Found<Work>> {
         let (mut work, dequantizer) = Self::of_dequantized(site)?;
         match site.call.operands.get(2) {
-            Some(_) if work.window.is_some() => {
-                let bias = site.weights(2).filter(|bias| bias.len() == work.weights.shape()[0])?;
-                work.epilogue.shift(bias.to_vec().ok()?);
-            }
+            _ if work.window.is_some() => work.epilogue.bias = site.bias(work.channels()[0])?,
             Some(addend) => work.epilogue.add(addend, site.graph[site.node].output(0)?)?,
             None => {}
         }
@@ -117,14 +114,10 @@ impl IntegerProduct {
     /// `Cast(MatMulInteger(…)) * scale`, as dynamic quantisation writes it.
     pub(super) fn plan_scaled(site: Site) -> Option<Found<Work>> {
         site.call.get::<Binary>().filter(|&&binary| binary == Binary::MUL)?;
-        let source = |value: ValueId| {
-            let node = site.graph.sole_consumer(value).and(site.graph.producer(value))?;
-            Some((node, Call::read(&site.graph[node]).ok()?))
-        };
         [0, 1].into_iter().find_map(|side| {
-            let (cast, call) = source(site.call.value(side)?)?;
+            let (cast, call) = site.sole_source(site.call.value(side)?)?;
             call.get::<Cast>().filter(|cast| cast.to == DType::F32)?;
-            let (product, call) = source(call.value(0)?)?;
+            let (product, call) = site.sole_source(call.value(0)?)?;
             call.get::<MatMulInteger>()?;
             let constant = |index| site.facts[call.value(index)?].tensor();
             let weights = constant(1).filter(|it| !it.is_empty())?.clone();
@@ -265,23 +258,12 @@ impl PackedIntegerProduct {
         (step, zero): (f32, u8),
         window: &Window,
     ) -> Option<View> {
-        let Sweep { image, order, window, sizes, output_shape, .. } =
-            Sweep::new(job, image, window, self.scales.len())?;
-        let words = self.arranged(job, &image, step, zero);
-        let arrange = |residual: View| residual.permuted(&order);
-        let output = self.work.epilogue.apply(job, &output_shape, arrange, |out, epilogue| {
-            let geometry = (&window, &sizes);
-            kernels::integer_conv2d(
-                job.cpu,
-                (words.values(), zero),
-                &self.filter,
-                geometry,
-                out,
-                &self.scales,
-                epilogue,
-            );
-        })?;
-        Some(output.unpermuted(&order))
+        let sweep = Sweep::new(job, image, window, self.scales.len())?;
+        let words = self.arranged(job, &sweep.image, step, zero);
+        let (input, geometry) = ((words.values(), zero), (&sweep.window, &sweep.sizes));
+        self.work.epilogue.of_image(job, &sweep, |out, epilogue| {
+            integer_conv2d(job.cpu, input, &self.filter, geometry, out, &self.scales, epilogue);
+        })
     }
 
     /// The floats must be dense, with the channels last.
@@ -293,20 +275,11 @@ impl PackedIntegerProduct {
     }
 
     fn multiply(&self, job: &Job, words: &View, zero: u8, scales: &[f32]) -> Option<View> {
-        let (rows, shape) = (words.shape[0], job.shape()?);
-        // A factor or an addend has stretched the product.
-        (rows * scales.len() == shape.iter().product::<usize>()).then_some(())?;
+        let rows = words.shape[0];
         let sizes = Sizes2d { batch: 1, input: [1, rows], output: [1, rows] };
-        self.work.epilogue.apply(job, shape, std::convert::identity, |out, epilogue| {
-            kernels::integer_conv2d(
-                job.cpu,
-                (words.values(), zero),
-                &self.filter,
-                (&POINTWISE, &sizes),
-                out,
-                scales,
-                epilogue,
-            );
+        let (input, geometry) = ((words.values(), zero), (&POINTWISE, &sizes));
+        self.work.epilogue.of_rows(job, rows, |out, epilogue| {
+            integer_conv2d(job.cpu, input, &self.filter, geometry, out, scales, epilogue);
         })
     }
 }

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use onnxsmith_kernels::{Cpu, Matrix, PackedMatrix, RoundedMatrix};
-use onnxsmith_ops::Call;
 use onnxsmith_tensor::{DType, Tensor};
 
 use super::prelude::*;
@@ -21,8 +20,8 @@ pub(crate) struct Unpacked {
 }
 
 pub(super) struct Packed {
-    /// The matrix's rows and columns.
-    sizes: [usize; 2],
+    /// The matrix's rows.
+    depth: usize,
     values: Values,
 }
 
@@ -40,11 +39,8 @@ impl Linear {
         }
         let mut is_transposed = gemm.is_some_and(|gemm| gemm.transpose_b);
         let matrix = site.weights(1).or_else(|| {
-            let turned =
-                site.call.value(1).filter(|&value| site.graph.sole_consumer(value).is_some())?;
-            let node = site.graph.producer(turned)?;
+            let (node, call) = site.sole_source(site.call.value(1)?)?;
             let matrix = site.facts[site.graph[node].input(0)?].tensor()?;
-            let call = Call::read(&site.graph[node]).ok()?;
             is_transposed ^= call.get::<operators::Transpose>()?.order_for(2).ok()? == [1, 0];
             nodes.push(node);
             (matrix.dtype() == DType::F32 && !matrix.is_empty()).then_some(matrix)
@@ -97,7 +93,7 @@ impl Linear {
             true => Values::Rounded(RoundedMatrix::new(cpu, given)),
             false => Values::Floats(PackedMatrix::new(cpu, given).for_many_uses(cpu)),
         };
-        let weights = Packed { sizes: [given.rows(), given.cols()], values };
+        let weights = Packed { depth: given.rows(), values };
         release(matrix);
         Some(Linear { input: self.input.clone(), weights, epilogue: self.epilogue.clone() })
     }
@@ -105,35 +101,18 @@ impl Linear {
 
 impl Kernel for Linear<Packed> {
     fn run(&self, job: &Job) -> Option<Outputs> {
-        let (input, shape) = (job.input(&self.input)?, job.shape()?);
-        let Packed { sizes: [depth, columns], ref values } = self.weights;
-        let rows = input.len() / depth;
-        // An addend has stretched the product.
-        if rows * columns != shape.iter().product::<usize>() {
-            return None;
-        }
-        let input = job.reshape(&input, &[rows, depth])?;
-        Some(smallvec![self.epilogue.apply(
-            job,
-            shape,
-            std::convert::identity,
-            |out, epilogue| {
-                match values {
-                    Values::Floats(weights) => {
-                        kernels::matmul_packed(job.cpu, input.matrix(), weights, out, epilogue)
-                    }
-                    Values::Rounded(weights) => {
-                        let input = job.dense(input.clone());
-                        kernels::matmul_rounded(
-                            job.cpu,
-                            (input.values(), rows),
-                            weights,
-                            out,
-                            epilogue,
-                        );
-                    }
-                }
+        let (input, Packed { depth, values }) = (job.input(&self.input)?, &self.weights);
+        let (rows, cpu) = (input.len() / depth, job.cpu);
+        let input = job.reshape(&input, &[rows, *depth])?;
+        let output = self.epilogue.of_rows(job, rows, |out, epilogue| match values {
+            Values::Floats(weights) => {
+                kernels::matmul_packed(cpu, input.matrix(), weights, out, epilogue);
             }
-        )?])
+            Values::Rounded(weights) => {
+                let input = job.dense(input.clone());
+                kernels::matmul_rounded(cpu, (input.values(), rows), weights, out, epilogue);
+            }
+        })?;
+        Some(smallvec![output])
     }
 }

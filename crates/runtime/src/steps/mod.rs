@@ -20,11 +20,12 @@ mod quantized;
 mod rearrange;
 mod recurrent;
 mod resize;
+mod site;
 mod window;
 
-use onnxsmith_graph::{Graph, NodeId, ValueId};
+use onnxsmith_graph::ValueId;
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::{Call, Facts, Operand};
+use onnxsmith_ops::Facts;
 use onnxsmith_rewrite::recognise::Found;
 use onnxsmith_tensor::{DType, Tensor};
 use smallvec::SmallVec;
@@ -53,6 +54,7 @@ use quantized::QuantizeOverRange;
 use rearrange::Rearrange;
 use recurrent::Recurrent;
 use resize::Resize;
+pub(crate) use site::Site;
 
 /// What a step does. All but `Eager` take or give single-precision floats.
 pub(crate) enum Work {
@@ -203,47 +205,14 @@ impl Work {
     }
 }
 
-/// The node that is being planned.
-#[derive(Clone, Copy)]
-pub(crate) struct Site<'a> {
-    pub(crate) graph: &'a Graph,
-    pub(crate) facts: &'a Facts,
-    pub(crate) node: NodeId,
-    pub(crate) call: &'a Call,
-}
-
-impl<'a> Site<'a> {
-    fn operand(&self, index: usize) -> Option<Operand> {
-        self.call.operands.get(index).cloned()
-    }
-
-    fn operand_for(&self, value: ValueId) -> Operand {
-        crate::plan::operand(self.facts, value)
-    }
-
-    /// An operand that is a constant of floats, and not empty.
-    fn weights(&self, index: usize) -> Option<&'a Tensor> {
-        weights(self.call.operands.get(index)?)
-    }
-
-    /// Work that stands for this node alone.
-    fn alone(&self, work: Work) -> Option<Found<Work>> {
-        Some(Found { operator: work, nodes: vec![self.node] })
-    }
-}
-
-fn weights(operand: &Operand) -> Option<&Tensor> {
-    match operand {
-        Operand::Constant(tensor) if tensor.dtype() == DType::F32 && !tensor.is_empty() => {
-            Some(tensor)
-        }
-        _ => None,
-    }
-}
-
 /// Weights that are packed need not stay in memory a second time.
 fn release(weights: &Tensor) {
     weights.bytes().into_iter().for_each(onnxsmith_graph::release_mapped);
+}
+
+/// Whether a product over so many input channels is taken in bfloat16. Few do not repay rounding them.
+fn rounds(cpu: &Cpu, inputs: usize) -> bool {
+    cpu.rounds_factors() && inputs >= 32
 }
 
 /// What every family's file uses.
@@ -256,9 +225,4 @@ mod prelude {
     pub(super) use super::{Kernel, Outputs, Site, Work};
     pub(super) use crate::job::Job;
     pub(super) use crate::view::{Axes, View, joined};
-}
-
-/// Whether a product over so many input channels is taken in bfloat16. Few do not repay rounding them.
-fn rounds(cpu: &Cpu, inputs: usize) -> bool {
-    cpu.rounds_factors() && inputs >= 32
 }

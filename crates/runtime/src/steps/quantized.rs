@@ -77,10 +77,8 @@ impl Dequantized {
 /// QuantizeLinear and its DequantizeLinear round to a grid, and the tensor can stay in floats.
 pub(super) fn plan_rounding(site: Site) -> Option<Found<Work>> {
     let back = Dequantized::giving(site, site.graph[site.node].output(0)?)?;
-    let node = site.graph.sole_consumer(back.bytes).and(site.graph.producer(back.bytes))?;
-    let QuantizeLinear { precision: None | Some(DType::F32), .. } =
-        Call::read(&site.graph[node]).ok()?.get()?
-    else {
+    let (node, call) = site.sole_source(back.bytes)?;
+    let QuantizeLinear { precision: None | Some(DType::F32), .. } = call.get()? else {
         return None;
     };
     let input = site.graph[node].input(0).filter(|&it| site.facts[it].dtype == Some(DType::F32))?;

@@ -1,10 +1,9 @@
 //! Steps that touch no element, unless a reshape cannot be expressed by strides.
 
+use onnxsmith_ops::Operands;
 use onnxsmith_ops::operators::{
     Flatten, Identity, Reshape, Shape, Slice, Split, Squeeze, Transpose, Unsqueeze,
 };
-
-use onnxsmith_ops::Operands;
 
 use super::prelude::*;
 
