@@ -16,6 +16,8 @@ use super::{Binary, Rearrange};
 
 /// Weights multiplied by a factor in this range neither overflow nor lose their digits.
 const FOLDED_FACTORS: std::ops::Range<f32> = 1e-12..1e12;
+/// A bias that shrinks by more than this factor has been cancelled.
+const CANCELLATION: f32 = 4096.0;
 
 /// `activation(product * scale + bias + residual)`, with a scale and a bias for each channel.
 #[derive(Clone)]
@@ -102,12 +104,18 @@ impl Epilogue {
     }
 
     pub(super) fn add(&mut self, addend: &Operand, sum: ValueId) -> Option<()> {
-        match self.per_channel(addend) {
+        match self.per_channel(addend).filter(|shifts| !self.is_cancelled_by(shifts)) {
             Some(shifts) => self.shift(shifts),
             None if self.residual.is_some() || self.activation.is_some() => return None,
             None => self.residual = Some((addend.clone(), sum)),
         }
         Some(())
+    }
+
+    /// Adding a large number and taking it away again rounds, which their sum would not.
+    fn is_cancelled_by(&self, shifts: &[f32]) -> bool {
+        let mut pairs = self.bias.iter().flatten().zip(shifts);
+        pairs.any(|(bias, shift)| bias.abs() > CANCELLATION * (bias + shift).abs().max(1.0))
     }
 
     pub(super) fn shift(&mut self, mut shifts: Vec<f32>) {

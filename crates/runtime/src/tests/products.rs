@@ -1,6 +1,6 @@
 //! Matrix products and their epilogues.
 
-use super::Case;
+use super::*;
 
 #[test]
 fn a_product_takes_in_scale_bias_residual_and_activation() {
@@ -82,6 +82,19 @@ fn an_epilogue_stops_at_what_it_cannot_express() {
         ))
         .plans(plan)
         .is_tuned_for(&[&[4, 4]]);
+    }
+}
+
+#[test]
+fn biases_that_cancel_still_round() {
+    let case = Case::new(
+        "(float[N,1] x) => (y) <float[1,1] one = {1}, float up = {12582912}, float down = {-12582912}> {
+            p = MatMul (x, one)  a = Add (p, up)  y = Add (a, down) }",
+    );
+    let column = |values: [f32; 4]| vec![Tensor::new(&[4, 1], values.to_vec()).unwrap()];
+    for runtime in &case.plans("MatMul+Add+Add").runtimes {
+        let rounded = runtime.run_tensors(column([0.4, 1.6, -2.3, 2.5]), SEED).unwrap();
+        assert_eq!(rounded, column([0.0, 2.0, -2.0, 2.0]));
     }
 }
 
