@@ -10,10 +10,14 @@ use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
 use super::rearrange::Change;
-use super::{Binary, Rearrange, weights};
+use super::site::weights;
+use super::window::Sweep;
+use super::{Binary, Rearrange};
 
 /// Weights multiplied by a factor in this range neither overflow nor lose their digits.
 const FOLDED_FACTORS: std::ops::Range<f32> = 1e-12..1e12;
+/// A bias that shrinks by more than this factor has been cancelled.
+const CANCELLATION: f32 = 4096.0;
 
 /// `activation(product * scale + bias + residual)`, with a scale and a bias for each channel.
 #[derive(Clone)]
@@ -100,12 +104,18 @@ impl Epilogue {
     }
 
     pub(super) fn add(&mut self, addend: &Operand, sum: ValueId) -> Option<()> {
-        match self.per_channel(addend) {
+        match self.per_channel(addend).filter(|shifts| !self.is_cancelled_by(shifts)) {
             Some(shifts) => self.shift(shifts),
             None if self.residual.is_some() || self.activation.is_some() => return None,
             None => self.residual = Some((addend.clone(), sum)),
         }
         Some(())
+    }
+
+    /// Adding a large number and taking it away again rounds, which their sum would not.
+    fn is_cancelled_by(&self, shifts: &[f32]) -> bool {
+        let mut pairs = self.bias.iter().flatten().zip(shifts);
+        pairs.any(|(bias, shift)| bias.abs() > CANCELLATION * (bias + shift).abs().max(1.0))
     }
 
     pub(super) fn shift(&mut self, mut shifts: Vec<f32>) {
@@ -134,9 +144,32 @@ impl Epilogue {
         Some(weights)
     }
 
+    /// The result of a product with so many rows, unless a factor or an addend has stretched it.
+    pub(super) fn of_rows(
+        &self,
+        job: &Job,
+        rows: usize,
+        compute: impl FnOnce(&mut [f32], &kernels::Epilogue),
+    ) -> Option<View> {
+        let shape = job.shape()?;
+        (rows * self.channels == shape.iter().product::<usize>()).then_some(())?;
+        self.apply(job, shape, std::convert::identity, compute)
+    }
+
+    /// The result of a convolution, which `compute` writes with the channels last.
+    pub(super) fn of_image(
+        &self,
+        job: &Job,
+        Sweep { order, output_shape, .. }: &Sweep,
+        compute: impl FnOnce(&mut [f32], &kernels::Epilogue),
+    ) -> Option<View> {
+        let output = self.apply(job, output_shape, |residual| residual.permuted(order), compute)?;
+        Some(output.unpermuted(order))
+    }
+
     /// Gives `compute` the epilogue as the kernels take it, and a dense output of the given shape.
     /// `arrange` orders the residual's axes like that output's.
-    pub(super) fn apply(
+    fn apply(
         &self,
         job: &Job,
         shape: &[usize],
