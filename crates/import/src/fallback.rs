@@ -75,10 +75,8 @@ fn replace(sheet: &Sheet, id: NodeId, node: &Node, definitions: &Definitions) ->
     let error =
         sheet.edit(|graph, facts| Diagnostic::error(CODE, message).at(graph, facts, id, &[]));
     sheet.move_before(id);
-    sheet.begin(
-        if node.name.is_empty() { &name[6.min(name.len())..] } else { &node.name },
-        node.extra.clone(),
-    );
+    let bare = name.split_once("::").map_or(&*name, |it| it.1);
+    sheet.begin(if node.name.is_empty() { bare } else { &node.name }, node.extra.clone());
     let overload = text(node, "overload_name");
     let overloads = Signature::overloads(&name)
         .iter()

@@ -88,7 +88,11 @@ impl Operator {
             return self.lower_real(call);
         }
         let [real, imaginary] = [false, true].map(|is_imaginary| {
-            let part = call.map(|value| part_of(value, is_imaginary));
+            let mut part = call.clone();
+            for argument in &mut part.arguments {
+                let is_data = matches!(&*argument.name, "tensors" | "src");
+                argument.value = part_of(&argument.value, is_data, is_imaginary);
+            }
             let result = self.lower_real(&part);
             call.account_as(&part);
             result
@@ -108,15 +112,17 @@ impl Operator {
     }
 }
 
-/// Integer tensors are indices and masks, which both parts share.
-fn part_of<'g>(value: &Value<'g>, is_imaginary: bool) -> Value<'g> {
+/// Integer tensors that are not data are indices and masks, which both parts share.
+fn part_of<'g>(value: &Value<'g>, is_data: bool, is_imaginary: bool) -> Value<'g> {
     match value {
         Value::Complex(real, imaginary) => {
             Value::Tensor(if is_imaginary { *imaginary } else { *real })
         }
-        Value::Tensor(real) if is_imaginary && real.is_float() => Value::Tensor(real.filled(0.0)),
+        Value::Tensor(real) if is_imaginary && (is_data || real.is_float()) => {
+            Value::Tensor(real.filled(0.0))
+        }
         Value::List(items) => {
-            Value::List(items.iter().map(|it| part_of(it, is_imaginary)).collect())
+            Value::List(items.iter().map(|it| part_of(it, is_data, is_imaginary)).collect())
         }
         other => other.clone(),
     }

@@ -18,7 +18,7 @@ pub(crate) struct Signature {
 pub(crate) struct Parameter {
     pub(crate) name: &'static str,
     /// As in `Tensor(a!)`, `SymInt[2]` or `float?`.
-    pub(crate) kind: &'static str,
+    kind: &'static str,
     default: Option<&'static str>,
 }
 
@@ -55,6 +55,11 @@ impl Signature {
     /// Whether it changes an argument.
     pub(crate) fn writes(&self) -> bool {
         self.text.contains("!)")
+    }
+
+    /// Whether its result is its first argument, changed.
+    pub(crate) fn writes_first(&self) -> bool {
+        self.parameters().first().is_some_and(|first| first.kind.contains('!'))
     }
 
     pub(crate) fn parameters(&self) -> Vec<Parameter> {

@@ -99,7 +99,8 @@ pub(super) fn leaky<'g>(layer: &Layer<'g, '_>) -> Term<'g> {
     }
 }
 
-pub(super) fn pooling<'g>(layer: &Layer<'g, '_>) -> Term<'g> {
+/// The first version pads with zeros for a maximum too, and always divides by the whole kernel.
+pub(super) fn pooling<'g>(layer: &Layer<'g, '_>, is_first_version: bool) -> Term<'g> {
     channels_first(layer);
     let (x, kind) = (layer.x(), layer.text("pool_type", "max"));
     let counts_padding = layer.flag("count_include_pad", true);
@@ -116,18 +117,19 @@ pub(super) fn pooling<'g>(layer: &Layer<'g, '_>) -> Term<'g> {
         };
     }
     let window = Window::of(layer);
-    let sums = |x: Term<'g>| {
-        let size = window.kernel.iter().map(|&size| size as f64).product::<f64>();
-        window.pooled(window.padded(x, true), "AveragePool", false) * size
+    let means = |x: Term<'g>| window.pooled(window.padded(x, true), "AveragePool", false);
+    let sums = |x| means(x) * window.kernel.iter().map(|&size| size as f64).product::<f64>();
+    // The padding counts as zeros, and what a last window overhangs does not count.
+    let over_zeros = |op_type| {
+        let overhang = Window { pads: vec![0; axes.len()], ..window.clone() };
+        overhang.pooled(window.padded(x, false), op_type, true)
     };
     match kind {
+        "max" if is_first_version => over_zeros("MaxPool"),
+        "avg" if is_first_version => means(x),
         "max" => window.pooled(x, "MaxPool", true),
         "avg" if !counts_padding => window.pooled(x, "AveragePool", true),
-        // The padding counts towards the divisor, and what a last window overhangs does not.
-        "avg" => {
-            let overhang = Window { pads: vec![0; axes.len()], ..window.clone() };
-            overhang.pooled(window.padded(x, false), "AveragePool", true)
-        }
+        "avg" => over_zeros("AveragePool"),
         "sum" => sums(x),
         "lp" => sums(x.pow(power)).pow(1.0 / power),
         _ => layer.refuse("pool_type"),
@@ -154,8 +156,10 @@ impl Window {
                 "valid" => return 0,
                 "full" if stride == 1 => return 0,
                 "full" => (kernel[at] - size() - 2 * pads[at]).rem_euclid(stride),
-
-                _ => layer.refuse("pooling_convention").rank(),
+                _ => {
+                    layer.refuse("pooling_convention");
+                    return 0;
+                }
             };
             if past + pads[at] >= kernel[at] {
                 layer.sheet.refuse(

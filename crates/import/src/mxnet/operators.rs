@@ -67,7 +67,7 @@ fn layers<'g>(op: &str, layer: &Layer<'g, '_>) -> Option<Term<'g>> {
             .set("beta", layer.float("beta", 0.75) as f32)
             .set("bias", layer.float("knorm", 2.0) as f32)
             .one(),
-        "Pooling" | "Pooling_v1" => network::pooling(layer),
+        "Pooling" | "Pooling_v1" => network::pooling(layer, op == "Pooling_v1"),
         "_contrib_AdaptiveAvgPooling2D" if layer.ints("output_size").iter().all(|&it| it == 1) => {
             x().map("GlobalAveragePool")
         }

@@ -186,7 +186,7 @@ impl<'g, 'a> Translator<'g, 'a> {
         let first = node.inputs.first().and_then(|it| it.arg.name()).map(|it| self.cell(scope, it));
         if let Some(function) = self.definitions.find(space, bare, overload) {
             let results = self.definitions.apply(function, &call);
-            match first.filter(|_| signature.is_some_and(Signature::writes)) {
+            match first.filter(|_| signature.is_some_and(Signature::writes_first)) {
                 Some(target) => self.overwrite(scope, node, target, &results.into()),
                 None => self.bind(scope, node, &results.into()),
             }

@@ -62,8 +62,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("hypot", |c| {
         let [a, b] = c.floats([0, 1]).map(Term::abs);
         let (large, small) = (a.max(b), a.min(b));
-        let is_extreme = large.equal(0) | large.is_inf();
-        (large * ((small / large).square() + 1).sqrt()).unless(is_extreme, large)
+        let length = (large * ((small / large).square() + 1).sqrt()).unless(large.equal(0), large);
+        length.unless(a.is_inf() | b.is_inf(), f64::INFINITY)
     }),
     op!("deg2rad", |c| c.real() * 1f64.to_radians()),
     op!("rad2deg", |c| c.real() * 1f64.to_degrees()),

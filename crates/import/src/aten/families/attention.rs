@@ -5,14 +5,15 @@ use super::prelude::*;
 use super::random::with_dropout;
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op!("scaled_dot_product_attention", attention),
+    op!("scaled_dot_product_attention", |c| attention(c, true)),
     op!(
         "_scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_attention_math",
-        |c| vec![attention(c).into(), Value::Other]
+        |c| vec![attention(c, false).into(), Value::Other]
     ),
 ];
 
-fn attention<'g>(c: &Call<'g>) -> Term<'g> {
+/// Only the public operator selects by a mask of booleans. Its kernels add whatever they are given.
+fn attention<'g>(c: &Call<'g>, selects: bool) -> Term<'g> {
     let query = c.x();
     let is_grouped = c.flag("enable_gqa") || query.rank() > 2 && {
         let heads = c.tensor(1).at_rank(3).dim(-3);
@@ -30,7 +31,7 @@ fn attention<'g>(c: &Call<'g>) -> Term<'g> {
         scores = scores + as_bias(scores.positions(-1).at_most(scores.positions(-2)));
     }
     let mut weights = match c.maybe("attn_mask") {
-        Some(mask) if mask.dtype() == DType::Bool => safe_softmax(scores + as_bias(mask), -1),
+        Some(mask) if selects && mask.dtype() == DType::Bool => safe_softmax(scores + as_bias(mask), -1),
         Some(mask) => safe_softmax(scores + mask.cast_like(scores), -1),
         None => scores.along("Softmax", -1),
     };

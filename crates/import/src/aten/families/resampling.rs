@@ -5,10 +5,10 @@ use super::prelude::*;
 pub(super) const OPERATORS: &[Operator] = &[
     op!("upsample_nearest1d upsample_nearest2d upsample_nearest3d", |c| nearest(c, 0.0)),
     op!("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d", |c| nearest(c, 0.5)),
-    op!("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", |c| smooth(c, "linear")),
-    op!("upsample_bicubic2d", |c| smooth(c, "cubic")),
-    op!("_upsample_bilinear2d_aa", |c| antialiased(c, |gap| (1.0 - gap).relu())),
-    op!("_upsample_bicubic2d_aa", |c| antialiased(c, |gap| cubic_weight(gap, -0.5))),
+    op!("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", |c| interpolated(c, |x, all| smooth(c, x, all, "linear"))),
+    op!("upsample_bicubic2d", |c| interpolated(c, |x, all| smooth(c, x, all, "cubic"))),
+    op!("_upsample_bilinear2d_aa", |c| interpolated(c, |x, all| antialiased(c, x, all, |gap| (1.0 - gap).relu()))),
+    op!("_upsample_bicubic2d_aa", |c| interpolated(c, |x, all| antialiased(c, x, all, |gap| cubic_weight(gap, -0.5)))),
     op!("grid_sampler grid_sampler_2d grid_sampler_3d", |c| {
         let word = |name, words: [&'static str; 3]| words.get(c.int(name) as usize).copied().unwrap_or("unknown");
         (c.x().node("GridSample").input(c.tensor("grid")))
@@ -110,13 +110,26 @@ fn nearest<'g>(c: &Call<'g>, offset: f64) -> Term<'g> {
     })
 }
 
-fn smooth<'g>(c: &Call<'g>, mode: &str) -> Term<'g> {
-    let (x, stretches) = (c.x(), stretches(c));
+/// PyTorch resizes bytes axis by axis from the last, and rounds and saturates after each.
+fn interpolated<'g>(c: &Call<'g>, resize: impl Fn(Term<'g>, &[Stretch<'g>]) -> Term<'g>) -> Term<'g> {
+    let stretches = stretches(c);
+    if c.x().dtype() != DType::U8 {
+        return resize(c.x(), &stretches);
+    }
+    let pass = |x: Term<'g>, own: &Stretch<'g>| {
+        let kept = |axis| Stretch { axis, from: x.size(axis), to: x.size(axis), factor: None };
+        let alone: Vec<_> = (2..x.rank()).map(|axis| if axis == own.axis { *own } else { kept(axis) }).collect();
+        (resize(x, &alone) + 0.5).floor().clamp(0, 255)
+    };
+    stretches.iter().rev().fold(c.x().widened(), pass).cast(DType::U8)
+}
+
+fn smooth<'g>(c: &Call<'g>, x: Term<'g>, stretches: &[Stretch<'g>], mode: &str) -> Term<'g> {
     if c.flag("align_corners") {
-        return resized(x, &stretches, mode, "align_corners");
+        return resized(x, stretches, mode, "align_corners");
     }
     if stretches.iter().all(Stretch::follows_sizes) {
-        return resized(x, &stretches, mode, "half_pixel");
+        return resized(x, stretches, mode, "half_pixel");
     }
     let along = |x: Term<'g>, it: &Stretch<'g>| {
         let places = it.centres(x.dtype()) - 0.5;
@@ -143,7 +156,7 @@ fn cubic_weight(gap: Term, a: f64) -> Term {
 }
 
 /// A product with a matrix of weights for each axis. When an axis shrinks, the kernel widens.
-fn antialiased<'g>(c: &Call<'g>, weight: fn(Term<'g>) -> Term<'g>) -> Term<'g> {
+fn antialiased<'g>(c: &Call<'g>, x: Term<'g>, stretches: &[Stretch<'g>], weight: fn(Term<'g>) -> Term<'g>) -> Term<'g> {
     let aligns = c.flag("align_corners");
     let along = |x: Term<'g>, it: &Stretch<'g>| {
         let corners = ((it.from - 1).cast_like(x) / (it.to - 1).max(1).cast_like(x)).unless(it.to.equal(1), 0);
@@ -154,5 +167,5 @@ fn antialiased<'g>(c: &Call<'g>, weight: fn(Term<'g>) -> Term<'g>) -> Term<'g> {
         let mixed = x.swap(it.axis, -1).matmul(weights / weights.sum(&[0], true)).swap(it.axis, -1);
         if it.from.expression() == it.to.expression() { x } else { mixed }
     };
-    stretches(c).iter().fold(c.x().widened(), along).cast_like(c.x())
+    stretches.iter().fold(x.widened(), along).cast_like(x)
 }
