@@ -1,6 +1,6 @@
 //! Where a tensor's elements lay in memory when the model was traced.
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
     pub(crate) sizes: Vec<i64>,
     pub(crate) strides: Vec<i64>,

@@ -4,46 +4,23 @@ mod layer;
 mod network;
 mod operators;
 mod params;
+mod symbol;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 
-use onnxsmith_graph::{Extra, load_file, mistaken_file};
+use onnxsmith_graph::{Extra, load_file};
 use onnxsmith_ops::{Dim, Fact};
 use onnxsmith_rewrite::Diagnostic;
 use onnxsmith_tensor::files::describe_io;
 use onnxsmith_tensor::{DType, Tensor};
-use serde::Deserialize;
 
 use crate::aten::{Argument, Call, Value};
 use crate::findings::Findings;
 use crate::sheet::{Sheet, Term};
 use crate::{Definitions, Failure, Imported, define, unreadable};
 use layer::Layer;
-
-#[derive(Deserialize)]
-struct Symbol {
-    nodes: Vec<Node>,
-    heads: Vec<Link>,
-}
-
-/// A node, one of its outputs, and a version that says nothing here.
-type Link = Vec<usize>;
-
-#[derive(Deserialize)]
-struct Node {
-    op: String,
-    name: String,
-    #[serde(default)]
-    inputs: Vec<Link>,
-    // The name has changed twice, and old files have two of them.
-    #[serde(default)]
-    attrs: BTreeMap<String, String>,
-    #[serde(default)]
-    attr: BTreeMap<String, String>,
-    #[serde(default)]
-    param: BTreeMap<String, String>,
-}
+use symbol::{Link, Node, Symbol};
 
 /// The shape that the user gives for an input, by its name and the number of inputs.
 pub type ShapeOf<'a> = &'a dyn Fn(&str, usize) -> Option<Vec<Dim>>;
@@ -55,7 +32,7 @@ pub fn read(
     definitions: &Definitions,
 ) -> Result<Imported, Failure> {
     let file = load_file(path).map_err(|error| unreadable(path, describe_io(error)))?;
-    let symbol = parse(&file).map_err(|cause| unreadable(path, cause))?;
+    let symbol = symbol::parse(&file).map_err(|cause| unreadable(path, cause))?;
     let arrays = load_file(params).map_err(describe_io).and_then(params::decode);
     let arrays = arrays.map_err(|cause| unreadable(params, cause))?;
     let sheet = Sheet::default();
@@ -99,51 +76,6 @@ pub fn read(
     Ok(Imported { model: sheet.take_model(), diagnostics: findings.finish(), sample: None })
 }
 
-fn parse(file: &[u8]) -> Result<Symbol, String> {
-    let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
-    let mut symbol: Symbol =
-        serde_json::from_slice(text).map_err(|error| match text.trim_ascii_start().first() {
-            _ if params::is_params(file) => {
-                "it holds the weights; name the -symbol.json file, and give this one with --params"
-                    .to_owned()
-            }
-            Some(b'{') => format!("it is not an MXNet symbol file: {error}"),
-            _ => mistaken_file(file, "an MXNet symbol file")
-                .unwrap_or(format!("it is not JSON: {error}")),
-        })?;
-    let points_before =
-        |links: &[Link], end: usize| links.iter().all(|link| link.len() >= 2 && link[0] < end);
-    let is_sorted =
-        symbol.nodes.iter().enumerate().all(|(at, node)| points_before(&node.inputs, at));
-    if !is_sorted || symbol.heads.is_empty() || !points_before(&symbol.heads, symbol.nodes.len()) {
-        return Err(
-            "it is damaged: it has no output, or a link leads to no earlier node".to_owned()
-        );
-    }
-    for node in &mut symbol.nodes {
-        node.attrs.append(&mut node.param);
-        node.attrs.append(&mut node.attr);
-        if operators::is_loss(&node.op) {
-            node.inputs.truncate(1);
-        }
-    }
-    Ok(symbol)
-}
-
-impl Symbol {
-    /// The nodes that an output depends on, in order.
-    fn needed(&self) -> Vec<(usize, &Node)> {
-        let mut is_needed = vec![false; self.nodes.len()];
-        self.heads.iter().for_each(|head| is_needed[head[0]] = true);
-        for (at, node) in self.nodes.iter().enumerate().rev() {
-            if is_needed[at] {
-                node.inputs.iter().for_each(|link| is_needed[link[0]] = true);
-            }
-        }
-        self.nodes.iter().enumerate().filter(|&(at, _)| is_needed[at]).collect()
-    }
-}
-
 type Results<'g> = HashMap<usize, Vec<Term<'g>>>;
 
 /// `None` if that node failed.
@@ -163,32 +95,29 @@ fn variables<'g>(
     shape_of: ShapeOf,
 ) -> Result<Results<'g>, Failure> {
     let variables = needed.iter().filter(|(_, node)| node.op == "null");
-    let (weights, inputs): (Vec<_>, Vec<_>) =
+    let (weights, inputs): (Vec<_>, Vec<&(usize, &Node)>) =
         variables.partition(|(_, node)| arrays.contains_key(&node.name));
-    let is_weight = |name: &str| {
-        ["_weight", "_bias", "_gamma", "_beta", "_mean", "_var", "_alpha"]
-            .iter()
-            .any(|it| name.ends_with(it))
+    let missing_shape = |input: &str| {
+        let mut names = inputs.iter().map(|it| &it.1.name);
+        Failure::Usage(match names.find(|it| is_weight(it) && shape_of(it, usize::MAX).is_none()) {
+            Some(weight) => format!(
+                "the .params file has no array {weight:?}; is it the one of this symbol file?"
+            ),
+            None => format!(
+                "MXNet stores no shapes: give that of the input, as in --input-shape {input}=1x3x112x112"
+            ),
+        })
     };
-    let mut results = Results::new();
+    let (mut results, mut by_name, partners) = (Results::new(), HashMap::new(), symbol.partners());
     for &&(at, node) in &inputs {
-        if let Some(same) = inputs.iter().find(|it| it.0 < at && it.1.name == node.name) {
-            results.insert(at, results[&same.0].clone());
-            continue;
+        if !by_name.contains_key(&node.name) {
+            let shape =
+                shape_of(&node.name, inputs.len()).ok_or_else(|| missing_shape(&node.name))?;
+            let partner = partners.get(&at).and_then(|&name| arrays.get(name));
+            let dtype = node.declared_type().or(partner.map(Tensor::dtype)).unwrap_or(DType::F32);
+            by_name.insert(&node.name, sheet.input(&node.name, Fact::new(dtype, shape)));
         }
-        let missing = inputs
-            .iter()
-            .find(|it| is_weight(&it.1.name) && shape_of(&it.1.name, usize::MAX).is_none());
-        let shape = shape_of(&node.name, inputs.len()).ok_or_else(|| {
-            Failure::Usage(match missing {
-                Some((_, weight)) => format!("the .params file has no array {:?}; is it the one of this symbol file?", weight.name),
-                None => format!("MXNet stores no shapes: give that of the input, as in --input-shape {}=1x3x112x112", node.name),
-            })
-        })?;
-        results.insert(
-            at,
-            vec![sheet.input(&node.name, Fact::new(symbol.input_type(at, arrays), shape))],
-        );
+        results.insert(at, vec![by_name[&node.name]]);
     }
     results.extend(
         weights
@@ -198,20 +127,10 @@ fn variables<'g>(
     Ok(results)
 }
 
-impl Symbol {
-    /// The declared type, or else that of a weight which meets it in a layer, or else float32.
-    fn input_type(&self, at: usize, arrays: &HashMap<String, Tensor>) -> DType {
-        let declared = self.nodes[at]
-            .attrs
-            .get("__dtype__")
-            .and_then(|code| params::dtype_of_code(code.parse().ok()?));
-        let mut layers =
-            self.nodes.iter().filter(|it| matches!(&*it.op, "Convolution" | "FullyConnected"));
-        let weight = layers
-            .find(|it| it.inputs.len() > 1 && it.inputs[0][0] == at)
-            .and_then(|it| arrays.get(&self.nodes[it.inputs[1][0]].name));
-        declared.or(weight.map(Tensor::dtype)).unwrap_or(DType::F32)
-    }
+/// Whether MXNet names its weights so.
+fn is_weight(name: &str) -> bool {
+    let endings = ["_weight", "_bias", "_gamma", "_beta", "_mean", "_var", "_alpha"];
+    endings.iter().any(|it| name.ends_with(it))
 }
 
 fn lower<'g>(

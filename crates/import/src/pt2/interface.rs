@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use onnxsmith_graph::Extra;
+use onnxsmith_graph::{Extra, Spill};
 use onnxsmith_ops::{Dim, Fact};
 use onnxsmith_rewrite::Diagnostic;
 use onnxsmith_tensor::DType;
@@ -12,7 +12,7 @@ use super::schema::{Argument, InputSpec, Module, OutputSpec, Size, TensorMeta};
 use super::translate::{Scope, Translator};
 use super::weights::{Strided, Weights};
 use crate::Definitions;
-use crate::aten::{Value, types};
+use crate::aten::{Layout, Value, types};
 use crate::sheet::Sheet;
 
 const COMPLEX_PORT: &str =
@@ -34,7 +34,9 @@ pub(super) fn translate(
     let mut interface = Interface {
         translator: Translator::new(sheet, definitions),
         axes: HashMap::new(),
+        weights: HashMap::new(),
         storages: HashMap::new(),
+        spill: Spill::default(),
     };
     let (mut scope, mut state) = (Scope::new(graph), Vec::new());
     graph.inputs.iter().filter_map(Argument::name).for_each(|name| sheet.reserve(name));
@@ -130,8 +132,12 @@ struct Interface<'g, 'a> {
     translator: Translator<'g, 'a>,
     /// Each dynamic size is named after the first axis that has it.
     axes: HashMap<String, Dim>,
-    /// The weights so far, by the address of their storage.
-    storages: HashMap<usize, Vec<(Strided, CellId)>>,
+    /// The weights so far, by the address of their storage and how they read it.
+    weights: HashMap<(usize, DType, Layout), CellId>,
+    /// The first weight in each storage.
+    storages: HashMap<usize, CellId>,
+    /// For the weights that had to be rearranged.
+    spill: Spill,
 }
 
 impl Interface<'_, '_> {
@@ -172,16 +178,12 @@ impl Interface<'_, '_> {
 
     fn weight(&mut self, name: &str, weight: &Strided) -> Result<CellId, String> {
         let (sheet, memory) = (self.translator.sheet, &mut self.translator.memory);
-        let sharers = self
-            .storages
-            .entry(if weight.storage.is_empty() { 0 } else { weight.storage.as_ptr().addr() })
-            .or_default();
-        if let Some(&(_, tied)) =
-            sharers.iter().find(|(it, _)| it.dtype == weight.dtype && it.layout == weight.layout)
-        {
+        let address = if weight.storage.is_empty() { 0 } else { weight.storage.as_ptr().addr() };
+        let key = (address, weight.dtype, weight.layout.clone());
+        if let Some(&tied) = self.weights.get(&key) {
             return Ok(tied);
         }
-        let (tensor, part) = (weight.tensor()?, types::real_part(weight.dtype));
+        let (tensor, part) = (self.spill.keep(weight.tensor()?), types::real_part(weight.dtype));
         let value = match tensor.reinterpret(part, &[tensor.shape(), &[2]].concat()) {
             Ok(pairs) if part != weight.dtype => {
                 sheet.begin(name, Extra::default());
@@ -191,8 +193,11 @@ impl Interface<'_, '_> {
             _ => sheet.weight(name, tensor).into(),
         };
         let cell = memory.add(value, None);
-        sharers.first().inspect(|(_, other)| memory.entangle(cell, *other));
-        sharers.push((weight.clone(), cell));
+        let first = *self.storages.entry(address).or_insert(cell);
+        if first != cell {
+            memory.entangle(cell, first);
+        }
+        self.weights.insert(key, cell);
         Ok(cell)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use onnxsmith_ambient::limits::{TENSOR_BYTES, incidental_tensor_bytes};
+use onnxsmith_graph::release_mapped;
 use onnxsmith_tensor::{DType, Tensor, element_count};
 
 use super::archive::Archive;
@@ -56,24 +57,32 @@ impl Strided {
             Some(_) if self.layout.is_contiguous() => {
                 self.storage.slice(offset * width..offset * width + length)
             }
-            Some(_) => {
-                let (mut bytes, mut index, mut at) =
-                    (Vec::with_capacity(length), vec![0; shape.len()], offset);
-                while bytes.len() < length {
-                    bytes.extend_from_slice(&self.storage[at * width..][..width]);
-                    for axis in (0..shape.len()).rev() {
-                        if index[axis] + 1 < shape[axis] {
-                            (index[axis], at) = (index[axis] + 1, at + strides[axis]);
-                            break;
-                        }
-                        (index[axis], at) = (0, at - index[axis] * strides[axis]);
-                    }
-                }
+            Some(last) => {
+                let reached = &self.storage[offset * width..(last + 1) * width];
+                let bytes = gathered(reached, &shape, &strides, width);
+                release_mapped(reached);
                 bytes.into()
             }
         };
         Tensor::from_bytes(self.dtype, &shape, bytes).map_err(|error| error.to_string())
     }
+}
+
+/// Copies elements of so many bytes into row-major order. All must lie within the storage.
+fn gathered(storage: &[u8], shape: &[usize], strides: &[usize], width: usize) -> Vec<u8> {
+    let length = shape.iter().product::<usize>() * width;
+    let (mut bytes, mut index, mut at) = (Vec::with_capacity(length), vec![0; shape.len()], 0);
+    while bytes.len() < length {
+        bytes.extend_from_slice(&storage[at * width..][..width]);
+        for axis in (0..shape.len()).rev() {
+            if index[axis] + 1 < shape[axis] {
+                (index[axis], at) = (index[axis] + 1, at + strides[axis]);
+                break;
+            }
+            (index[axis], at) = (0, at - index[axis] * strides[axis]);
+        }
+    }
+    bytes
 }
 
 /// A weight that cannot be read is a fault only if the graph takes it.
