@@ -189,9 +189,13 @@ impl<'g> Call<'g> {
         keys.map(|key| self.tensor(key).cast(dtype))
     }
 
-    /// Like `promoted`, for an operator that gives floats for integers.
+    /// Like `common_type`, for an operator that gives floats for integers.
+    pub(crate) fn common_float(&self, keys: &[usize]) -> DType {
+        Some(self.common_type(keys)).filter(|it| it.is_float()).unwrap_or(self.float)
+    }
+
     pub(crate) fn floats<const N: usize>(&self, keys: [usize; N]) -> [Term<'g>; N] {
-        let dtype = Some(self.common_type(&keys)).filter(|it| it.is_float()).unwrap_or(self.float);
+        let dtype = self.common_float(&keys);
         keys.map(|key| self.tensor(key).cast(dtype))
     }
 

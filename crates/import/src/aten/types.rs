@@ -25,6 +25,10 @@ pub(crate) fn real_part(dtype: DType) -> DType {
     }
 }
 
+pub(crate) fn is_complex(dtype: DType) -> bool {
+    real_part(dtype) != dtype
+}
+
 fn category(dtype: DType) -> u8 {
     u8::from(dtype != Bool) + u8::from(dtype.is_float())
 }

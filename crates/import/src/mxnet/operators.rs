@@ -198,7 +198,7 @@ fn arrangement<'g>(op: &str, layer: &Layer<'g, '_>) -> Option<Term<'g>> {
             layer.sheet.concat(&layer.inputs, layer.int("dim", 1))
         }
         "transpose" => match layer.ints("axes") {
-            none if none.is_empty() => x().permute(&(0..x().rank()).rev().collect::<Vec<_>>()),
+            none if none.is_empty() => x().reverse_axes(),
             order => x().permute(&order),
         },
         "SwapAxis" | "swapaxes" => x().swap(layer.int("dim1", 0), layer.int("dim2", 0)),

@@ -150,7 +150,7 @@ impl Interface<'_, '_> {
         };
         let problem = match meta.dtype() {
             None => Some("is sparse, or has a type that ONNX lacks"),
-            Some(dtype) => (types::real_part(dtype) != dtype).then_some(COMPLEX_PORT),
+            Some(dtype) => types::is_complex(dtype).then_some(COMPLEX_PORT),
         };
         let symbol = |axis: usize, size: &Size| match size {
             Size::Symbolic { expr_str, .. } => self

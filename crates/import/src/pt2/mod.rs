@@ -10,6 +10,7 @@ mod needed;
 mod origin;
 mod pickle;
 mod recorded;
+mod results;
 mod schema;
 mod translate;
 mod weights;

@@ -12,6 +12,9 @@ use super::archive::Archive;
 use super::weights::Strided;
 use crate::aten::Layout;
 
+/// A constructor reads no more of a container, which the memo may hand to it again and again.
+const MOST_READ: usize = 65;
+
 /// A position in [`Reader::objects`]. The memo shares objects, and containers change after that.
 type Id = usize;
 
@@ -158,7 +161,6 @@ impl<'a> Reader<'a> {
 
     /// The first few items, which are all that a constructor reads.
     fn items(&self, id: Id) -> Vec<&Object> {
-        const MOST_READ: usize = 65;
         let Object::Items(items) = &self.objects[id] else { return Vec::new() };
         items.iter().take(MOST_READ).map(|&item| &self.objects[item]).collect()
     }
@@ -252,7 +254,7 @@ impl<'a> Reader<'a> {
             let number = |&id: &Id| {
                 if let Object::Int(number) = self.objects[id] { Some(number) } else { None }
             };
-            items.iter().take(65).map(number).collect()
+            items.iter().take(MOST_READ).map(number).collect()
         };
         match (constructor, &self.items(arguments)[..]) {
             (Constructor::Dictionary, []) => Some(Object::Items(Vec::new())),

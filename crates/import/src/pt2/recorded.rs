@@ -8,7 +8,7 @@ use crate::sheet::{Sheet, Term};
 
 impl TensorMeta {
     fn is_complex(&self) -> bool {
-        self.dtype().is_some_and(|dtype| types::real_part(dtype) != dtype)
+        self.dtype().is_some_and(types::is_complex)
     }
 
     /// That of each part, if it is complex.

@@ -6,11 +6,11 @@ use onnxsmith_graph::Extra;
 use onnxsmith_rewrite::Diagnostic;
 use onnxsmith_tensor::DType;
 
-use super::memory::{CellId, Memory, View};
+use super::memory::{CellId, Memory};
 use super::needed::needed;
 use super::origin::Origin;
 use super::schema::{self, Argument, Graph, Node, TensorMeta};
-use crate::aten::{self, Call, Operator, Sharing, Signature, Value, Variant, types};
+use crate::aten::{self, Call, Sharing, Signature, Value, Variant, types};
 use crate::define::{self, Definitions};
 use crate::findings::Findings;
 use crate::sheet::Sheet;
@@ -34,16 +34,8 @@ impl<'a> Scope<'a> {
         Scope { graph, cells: HashMap::new() }
     }
 
-    fn meta(&self, name: Option<&str>) -> Option<&'a TensorMeta> {
+    pub(super) fn meta(&self, name: Option<&str>) -> Option<&'a TensorMeta> {
         self.graph.tensor_values.get(name?)
-    }
-}
-
-/// The results of all outputs, in the order of [`Node::output_names`].
-fn flattened<'g>(result: &Value<'g>) -> Vec<Value<'g>> {
-    match result {
-        Value::List(items) => items.iter().flat_map(flattened).collect(),
-        single => vec![single.clone()],
     }
 }
 
@@ -62,8 +54,8 @@ impl<'g, 'a> Translator<'g, 'a> {
     pub(super) fn graph(&mut self, scope: &mut Scope<'a>) {
         for node in needed(scope.graph).into_iter().take_while(|_| !self.sheet.has_failed()) {
             let (name, overload) = node.operator();
-            let (origin, outputs) = (Origin::of(&node.metadata), node.output_names());
-            let own = outputs.first().copied().flatten().unwrap_or("check");
+            let origin = Origin::of(&node.metadata);
+            let own = node.output_names().first().copied().flatten().unwrap_or("check");
             let stem = if origin.module.is_empty() { own } else { &origin.module };
             self.sheet.begin(stem, Extra::of_source(&origin.module, &origin.source));
             let mut found = match name.strip_prefix("higher_order::") {
@@ -79,18 +71,7 @@ impl<'g, 'a> Translator<'g, 'a> {
                     Some(found.into_iter().flat_map(|it| it.notes).fold(error, Diagnostic::note));
             }
             if found.as_ref().is_some_and(Diagnostic::blocks) {
-                for name in outputs.into_iter().flatten() {
-                    let number = || {
-                        Value::Number(
-                            self.sheet
-                                .placeholder(onnxsmith_ops::Fact::new(DType::I64, Vec::new())),
-                        )
-                    };
-                    let value = scope
-                        .meta(Some(name))
-                        .map_or_else(number, |meta| meta.placeholder(self.sheet));
-                    scope.cells.insert(name, self.memory.add(value, None));
-                }
+                self.bind_placeholders(scope, node);
             }
             found.into_iter().for_each(|found| self.findings.add(found, &origin.place(own)));
         }
@@ -194,16 +175,7 @@ impl<'g, 'a> Translator<'g, 'a> {
         }
         let is_known = signature.is_some() || space == "python";
         let Some((operator, variant)) = aten::find(name, overload).filter(|_| is_known) else {
-            let message = match (Signature::overloads(name).is_empty(), space) {
-                (false, _) if aten::find(name, overload).is_some() => {
-                    format!("onnxsmith has no import for the overload {name}.{overload}")
-                }
-                (false, _) => format!("onnxsmith has no import for the operator {name}"),
-                (true, "aten") => {
-                    format!("{name} is not among the ATen operators that onnxsmith knows")
-                }
-                (true, _) => format!("{name} is a custom operator"),
-            };
+            let message = why_missing(name, overload);
             return Some(Diagnostic::error("unsupported-operator", message).note(advice()));
         };
         let empty = outputs
@@ -242,127 +214,18 @@ impl<'g, 'a> Translator<'g, 'a> {
                 .then(|| training.note("for inference, call `model.eval()` before the export")),
         }
     }
-
-    /// Each output's name, and its result as PyTorch recorded it.
-    fn results(
-        &self,
-        scope: &Scope<'a>,
-        node: &'a Node,
-        result: &Value<'g>,
-    ) -> Vec<(usize, &'a str, Value<'g>)> {
-        let results = flattened(result);
-        let conformed = |(at, name): (usize, Option<&'a str>)| {
-            let value = results
-                .get(at)
-                .cloned()
-                .unwrap_or_else(|| self.sheet.refuse("it gives too few results").into());
-            let value = match (scope.meta(name), value) {
-                (Some(meta), value) => meta.conform(self.sheet, &value),
-                (None, Value::Tensor(number)) if number.is_float() => {
-                    Value::Number(number.cast(DType::F64))
-                }
-                (None, Value::Tensor(number)) if number.dtype() == DType::Bool => {
-                    Value::Number(number)
-                }
-                (None, Value::Tensor(number)) => Value::Number(number.long()),
-                (None, other) => other,
-            };
-            Some((at, name?, value))
-        };
-        node.output_names()
-            .into_iter()
-            .enumerate()
-            .filter(|it| it.1.is_some())
-            .filter_map(conformed)
-            .collect()
-    }
-
-    /// Gives the outputs memory of their own.
-    pub(super) fn bind(&mut self, scope: &mut Scope<'a>, node: &'a Node, result: &Value<'g>) {
-        for (_, name, value) in self.results(scope, node, result) {
-            scope.cells.insert(name, self.memory.add(value, None));
-        }
-    }
-
-    fn overwrite(
-        &mut self,
-        scope: &mut Scope<'a>,
-        node: &'a Node,
-        target: CellId,
-        result: &Value<'g>,
-    ) {
-        let dtype =
-            scope.meta(node.inputs[0].arg.name()).and_then(TensorMeta::dtype).map(types::real_part);
-        let result = result.map(&|part| dtype.map_or(part, |dtype| part.cast(dtype)));
-        let Some((_, name, value)) = self.results(scope, node, &result).into_iter().next() else {
-            self.sheet.refuse("it has no result");
-            return;
-        };
-        self.memory.write(target, value);
-        scope.cells.insert(name, target);
-    }
-
-    fn bind_views(
-        &mut self,
-        scope: &mut Scope<'a>,
-        node: &'a Node,
-        (operator, call): (&'static Operator, &Call<'g>),
-        result: &Value<'g>,
-    ) {
-        let mut lists = node.inputs.iter().map(|it| it.arg.names());
-        let sources = lists
-            .find(|names| names.iter().any(|&it| scope.meta(it).is_some()))
-            .unwrap_or_default();
-        let results = self.results(scope, node, result);
-        let is_pairwise = sources.len() == results.len();
-        for (at, name, value) in results {
-            let source = sources
-                .get(if is_pairwise { at } else { 0 })
-                .filter(|_| is_pairwise || sources.len() == 1);
-            let Some(((source, before), after)) =
-                source.and_then(|&it| it.zip(scope.meta(it))).zip(scope.meta(Some(name)))
-            else {
-                scope.cells.insert(name, self.memory.add(value, None));
-                continue;
-            };
-            let of = self.cell(scope, source);
-            let is_shared = shares(operator.sharing, call, before, after);
-            if is_shared == Some(true) && operator.sharing == Sharing::IfUnchanged {
-                scope.cells.insert(name, of);
-                continue;
-            }
-            let view = (is_shared == Some(true)).then(|| View {
-                of,
-                operator,
-                call: call.clone(),
-                result: at,
-            });
-            let cell = self.memory.add(value, view);
-            if is_shared.is_none() {
-                self.memory.entangle(of, cell);
-            }
-            scope.cells.insert(name, cell);
-        }
-    }
 }
 
-/// Whether a result was a view of its source when the model was traced, if that can be told.
-fn shares(sharing: Sharing, call: &Call, before: &TensorMeta, after: &TensorMeta) -> Option<bool> {
-    let walks_alike = || {
-        let traced = before.layout().zip(after.layout()).map(|(a, b)| a.runs() == b.runs());
-        traced.or((before.sizes == after.sizes).then(|| before.strides == after.strides))
-    };
-    match sharing {
-        Sharing::Never => Some(false),
-        Sharing::Always => Some(true),
-        Sharing::IfStridesAllow => walks_alike(),
-        Sharing::IfUnchanged if call.flag("copy") || call.effects.borrow().is_training => {
-            Some(false)
+/// Says why the table has nothing for an operator.
+fn why_missing(name: &str, overload: &str) -> String {
+    match Signature::overloads(name).is_empty() {
+        false if aten::find(name, overload).is_some() => {
+            format!("onnxsmith has no import for the overload {name}.{overload}")
         }
-        Sharing::IfUnchanged if before.dtype != after.dtype || before.device != after.device => {
-            Some(false)
+        false => format!("onnxsmith has no import for the operator {name}"),
+        true if name.starts_with("aten::") => {
+            format!("{name} is not among the ATen operators that onnxsmith knows")
         }
-        Sharing::IfUnchanged => walks_alike(),
-        Sharing::Untraceable => None,
+        true => format!("{name} is a custom operator"),
     }
 }

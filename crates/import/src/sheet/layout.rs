@@ -287,6 +287,10 @@ impl<'g> Term<'g> {
         self.permute(&back)
     }
 
+    pub(crate) fn reverse_axes(self) -> Term<'g> {
+        self.permute(&(0..self.rank()).rev().collect::<Vec<_>>())
+    }
+
     pub(crate) fn swap(self, a: i64, b: i64) -> Term<'g> {
         let (a, b) = (self.axis(a), self.axis(b));
         let swapped = |axis| {

@@ -26,7 +26,7 @@ use onnxsmith_tensor::{DType, Tensor};
 pub(crate) use arithmetic::Operand;
 pub(crate) use term::Term;
 
-pub(crate) const OPSET: i64 = 29;
+const OPSET: i64 = 29;
 
 pub(crate) struct Sheet {
     state: RefCell<State>,

@@ -16,7 +16,7 @@ pub(crate) struct Term<'g> {
 
 impl<'g> Term<'g> {
     /// The value in the graph, where a constant is stored from now on.
-    pub(crate) fn stored(self) -> Option<ValueId> {
+    pub(super) fn stored(self) -> Option<ValueId> {
         self.value.inspect(|&value| self.sheet.state.borrow_mut().store_if_constant(value))
     }
 

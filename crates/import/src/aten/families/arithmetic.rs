@@ -109,10 +109,7 @@ fn scaled<'g>(c: &Call<'g>, dtype: DType, step: fn(Term<'g>, Term<'g>) -> Term<'
 
 fn divide<'g>(c: &Call<'g>) -> Term<'g> {
     match c.text("rounding_mode") {
-        "" => {
-            let dtype = Some(c.common_type(&[0, 1])).filter(|it| it.is_float());
-            scaled(c, dtype.unwrap_or(c.float), |a, b| a / b)
-        }
+        "" => scaled(c, c.common_float(&[0, 1]), |a, b| a / b),
         "trunc" => on_pair(c, |a, b| rounded(a / b, Term::trunc)),
         "floor" => on_pair(c, Term::floor_div),
         other => c.refuse(format!("there is no rounding mode {other:?}")),

@@ -70,7 +70,7 @@ fn picked<'g>(c: &Call<'g>, (values, places): (Term<'g>, Term<'g>), rank: Term<'
 /// Sorts, and also gives how many numbers each row has.
 fn sorted_numbers(x: Term, axis: i64) -> (Term, Term, Term) {
     let (values, places) = sorted(x, axis, false);
-(values, places, (!x.is_nan()).long().sum(&[axis], true))
+    (values, places, (!x.is_nan()).long().sum(&[axis], true))
 }
 
 fn median<'g>(c: &Call<'g>, skips_nan: bool) -> Value<'g> {

@@ -51,7 +51,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         .scalars()
         .view()
         .back(|c, _, view| if view.rank() == 0 { view } else { view.swap(c.int(1), c.int(2)) }),
-    op!("t numpy_T", |c| reversed(c.x())).view().back(|_, _, view| reversed(view)),
+    op!("t numpy_T", |c| c.x().reverse_axes()).view().back(|_, _, view| view.reverse_axes()),
     op!("mT", |c| if c.x().rank() == 0 { c.x() } else { c.x().t() }).view(),
     op!("movedim moveaxis", |c| {
         let x = c.x();
@@ -118,17 +118,13 @@ fn converted<'g>(c: &Call<'g>) -> Value<'g> {
     c.ignore(&["copy"]);
     let model = if c.has("other") { "other" } else { "self" };
     let dtype = c.dtype_or(c.parts(model).0.dtype());
-    let is_complex = if c.has("dtype") { types::real_part(dtype) != dtype } else { c.get(model).is_complex() };
+    let is_complex = if c.has("dtype") { types::is_complex(dtype) } else { c.get(model).is_complex() };
     let (real, imaginary) = c.parts(0);
     match types::real_part(dtype) {
         part if is_complex => Value::Complex(real.cast(part), imaginary.cast(part)),
         DType::Bool if c.get(0).is_complex() => (real.truth() | imaginary.truth()).into(),
         _ => real.cast(dtype).into(),
     }
-}
-
-fn reversed(x: Term) -> Term {
-    x.permute(&(0..x.rank()).rev().collect::<Vec<_>>())
 }
 
 pub(super) fn at_least_3d(x: Term) -> Term {
