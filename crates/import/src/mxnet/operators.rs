@@ -67,7 +67,7 @@ fn layers<'g>(op: &str, layer: &Layer<'g, '_>) -> Option<Term<'g>> {
             .set("beta", layer.float("beta", 0.75) as f32)
             .set("bias", layer.float("knorm", 2.0) as f32)
             .one(),
-        "Pooling" | "Pooling_v1" => network::pooling(layer),
+        "Pooling" | "Pooling_v1" => network::pooling(layer, op == "Pooling_v1"),
         "_contrib_AdaptiveAvgPooling2D" if layer.ints("output_size").iter().all(|&it| it == 1) => {
             x().map("GlobalAveragePool")
         }
@@ -198,7 +198,7 @@ fn arrangement<'g>(op: &str, layer: &Layer<'g, '_>) -> Option<Term<'g>> {
             layer.sheet.concat(&layer.inputs, layer.int("dim", 1))
         }
         "transpose" => match layer.ints("axes") {
-            none if none.is_empty() => x().permute(&(0..x().rank()).rev().collect::<Vec<_>>()),
+            none if none.is_empty() => x().reverse_axes(),
             order => x().permute(&order),
         },
         "SwapAxis" | "swapaxes" => x().swap(layer.int("dim1", 0), layer.int("dim2", 0)),

@@ -62,8 +62,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("hypot", |c| {
         let [a, b] = c.floats([0, 1]).map(Term::abs);
         let (large, small) = (a.max(b), a.min(b));
-        let is_extreme = large.equal(0) | large.is_inf();
-        (large * ((small / large).square() + 1).sqrt()).unless(is_extreme, large)
+        let length = (large * ((small / large).square() + 1).sqrt()).unless(large.equal(0), large);
+        length.unless(a.is_inf() | b.is_inf(), f64::INFINITY)
     }),
     op!("deg2rad", |c| c.real() * 1f64.to_radians()),
     op!("rad2deg", |c| c.real() * 1f64.to_degrees()),
@@ -109,10 +109,7 @@ fn scaled<'g>(c: &Call<'g>, dtype: DType, step: fn(Term<'g>, Term<'g>) -> Term<'
 
 fn divide<'g>(c: &Call<'g>) -> Term<'g> {
     match c.text("rounding_mode") {
-        "" => {
-            let dtype = Some(c.common_type(&[0, 1])).filter(|it| it.is_float());
-            scaled(c, dtype.unwrap_or(c.float), |a, b| a / b)
-        }
+        "" => scaled(c, c.common_float(&[0, 1]), |a, b| a / b),
         "trunc" => on_pair(c, |a, b| rounded(a / b, Term::trunc)),
         "floor" => on_pair(c, Term::floor_div),
         other => c.refuse(format!("there is no rounding mode {other:?}")),
