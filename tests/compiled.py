@@ -7,13 +7,12 @@ import os
 import pickle
 import shlex
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
-from command import HANG_SECONDS, REPOSITORY
+from command import HANG_SECONDS
 
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Werror"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -60,7 +59,7 @@ class InC:
 
 @functools.cache
 def torch_python():
-    sys.path.insert(0, str(REPOSITORY))
+    # It locks files in a way that Windows lacks, and the tests of C do without it.
     from scripts.importing import frameworks
 
     return frameworks.torch_python()

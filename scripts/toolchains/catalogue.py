@@ -39,7 +39,8 @@ RKNN = f"""{VENDOR_BASE} rknn-toolkit2==2.5.0 numpy==1.26.4 onnx==1.16.2 onnxrun
     ruamel-yaml==0.19.1 flatbuffers==26.12.11 sympy==1.14.0 mpmath==1.3.0"""
 
 
-SHAPES_FROM_DATA = ("non_zero", "slice_data_bounds", "invalid_slice_mixed_index")
+SLICES_FROM_DATA = ("slice_data_bounds", "invalid_slice_mixed_index")
+SHAPES_FROM_DATA = ("non_zero", *SLICES_FROM_DATA)
 
 
 def light(name: str, packages: str) -> Environment:
@@ -58,7 +59,7 @@ def horizon(march: str) -> Toolchain:
         Environment("horizon", "3.10", HORIZON),
         "horizon_tc_ui.hb_mapper",
         f"horizon {march}",
-        no_equivalent=(*SHAPES_FROM_DATA, "int64_large"),
+        no_equivalent=(*SHAPES_FROM_DATA, "float16"),
         needs_convolution=True,
     )
 
@@ -79,7 +80,13 @@ TOOLCHAINS = {
         light("opencv-4", "opencv-python-headless==4.14.0.94"),
         "cv2",
         "opencv",
-        no_equivalent=(*SHAPES_FROM_DATA, "int64_large", "scalar_output"),
+        no_equivalent=(
+            *SHAPES_FROM_DATA,
+            "int64_large",
+            "bool_input",
+            "scalar_output",
+            "matmul_vector",
+        ),
     ),
     "opencv-5": Toolchain(light("opencv-5", "opencv-python-headless==5.1.0.95"), "cv2", "opencv"),
     "openvino": Toolchain(
@@ -96,12 +103,11 @@ TOOLCHAINS = {
         no_equivalent=(*SHAPES_FROM_DATA, "scalar_output"),
     ),
     "tract": Toolchain(
-        light("tract", "tract==0.23.9"), "tract", "tract", no_equivalent=SHAPES_FROM_DATA
+        light("tract", "tract==0.23.9"), "tract", "tract", no_equivalent=SLICES_FROM_DATA
     ),
     "tvm": Toolchain(
         light("tvm", f"{ONNX} apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16"),
         "onnx tvm.relax.frontend.onnx",
         "tvm",
-        no_equivalent=SHAPES_FROM_DATA,
     ),
 }
