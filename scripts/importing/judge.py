@@ -5,7 +5,7 @@ The outcome for a model is one of these:
   right    the outputs match
   refused  onnxsmith said that it cannot be imported
   unrun    the result is valid, but ONNX Runtime lacks a kernel for it even as the target
-  failed   onnxsmith crashed, or its result is invalid or does not run
+  failed   onnxsmith crashed or reported a bug of its own, or its result is invalid or does not run
   wrong    the result gives other outputs
 """
 
@@ -29,6 +29,8 @@ Array = np.ndarray[Any, Any]
 # Relative, and absolute as a share of the largest expected magnitude or of 1.
 TOLERANCES = {"float16": (1e-2, 5e-3)}
 USUAL_TOLERANCE = (1e-4, 1e-5)
+# These come with the exit code of a refusal.
+BUGS = ("results-differ", "internal-error")
 
 
 def difference(actual: Array, expected: Array, is_arbitrary: bool) -> str | None:
@@ -81,6 +83,8 @@ def judge(tool: Path, folder: Path, flags: Sequence[str]) -> Outcome:
             if done.returncode == 1:
                 found = json.loads(done.stdout).get("diagnostics", [])
                 errors = [it["message"] for it in found if it["severity"] == "error"]
+                if any(it["code"] in BUGS for it in found):
+                    return "failed", "; ".join(errors)
                 return "unrun" if target else "refused", "; ".join(errors)
             if done.returncode != 0:
                 return "failed", done.stderr.strip()
