@@ -1,9 +1,10 @@
 """The cost of a batch, as a multiple of that of one sample, on the models that zoo.py builds.
 
-    batch.py [NAME ...] --tool ONNXSMITH [--batch 10]
+    python -m benchmarks.batch [NAME ...] --tool ONNXSMITH [--batch 10]
 
 A model takes part if the first axis of each input is dynamic. Both sizes run on one thread, in
-turn, for several rounds, and each figure is the best single run.
+turn, for several rounds, and each figure is the best single run. The exit code is 1 if a batch
+costs more than its samples one by one.
 """
 
 from __future__ import annotations
@@ -14,8 +15,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from common import load_npz, model_folders, zoo_parser
-from speed import measure
+
+from .common import load_npz, model_folders, zoo_parser
+from .speed import measure
 
 
 def takes_batches(model: Path) -> bool:

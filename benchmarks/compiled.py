@@ -1,10 +1,11 @@
 """The speed of the generated C beside ONNX Runtime and TVM, on one thread.
 
-    compiled.py [NAME ...] --tool ONNXSMITH [--tvm-python PYTHON]
+    python -m benchmarks.compiled [NAME ...] --tool ONNXSMITH [--tvm-python PYTHON]
 
 The C is built with $CC and `-O2 -march=native`, and TVM compiles for its default `llvm` target.
 The C and ONNX Runtime run in turn for several rounds, and each figure is the best single run.
-A model whose outputs are wrong gets no figure.
+A model whose outputs are wrong gets no figure. The exit code is 1 then, and if the C is behind TVM
+or under 0.7 times as fast as ONNX Runtime.
 """
 
 from __future__ import annotations
@@ -22,8 +23,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from common import DEFAULT_ZOO, Failure, call, check_outputs, load_npz, model_folders
-from speed import load_peer
+
+from .common import Failure, call, check_outputs, load_npz, model_folders, zoo_parser
+from .speed import load_peer
 
 LEAST_RATIO = 0.7
 
@@ -93,7 +95,7 @@ def time_tvm(tool: str, python: str, folder: Path, scratch: Path) -> float:
     flags = ["--target=tvm", "--no-verify", *shape_flags(folder)]
     call(tool, "fix", folder / "model.onnx", "-o", fixed, *flags)
     variables = {**os.environ, "TVM_NUM_THREADS": "1"}
-    command = [python, __file__, "--worker", str(folder), str(fixed)]
+    command = [python, "-m", "benchmarks.compiled", "--worker", str(folder), str(fixed)]
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     if done.returncode:
         raise Failure(f"TVM fails: {done.stderr[-300:]}")
@@ -105,7 +107,8 @@ def compare(options: argparse.Namespace, folder: Path, scratch: Path) -> bool:
     peer = load_peer("onnxruntime", folder / "model.onnx", 1, "fp32")[0]
     rounds = [(best_ms(own), best_ms(lambda: peer(feed))) for _ in range(options.rounds)]
     c, ort = (min(times) for times in zip(*rounds, strict=True))
-    line, tvm = f"{folder.name}: C {c:.1f} ms | onnxruntime {ort:.1f} ms, ratio {ort / c:.2f}", None
+    line = f"{folder.name}: C {c:.1f} ms | onnxruntime {ort:.1f} ms, ratio {ort / c:.2f}"
+    tvm = None
     if options.tvm_python:
         tvm = time_tvm(options.tool, options.tvm_python, folder, scratch)
         line += f" | tvm {tvm:.0f} ms, ratio {tvm / c:.1f}"
@@ -114,13 +117,9 @@ def compare(options: argparse.Namespace, folder: Path, scratch: Path) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="*", default=["resnet18", "mobilenetv3", "minilm"])
-    parser.add_argument("--tool", required=True, help="the onnxsmith executable")
+    parser = zoo_parser(__doc__)
+    parser.set_defaults(names=["resnet18", "mobilenetv3", "minilm"])
     parser.add_argument("--tvm-python", help="a Python with apache-tvm and onnx")
-    parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO)
     parser.add_argument("--rounds", type=int, default=4)
     options, passed = parser.parse_intermixed_args(), []
     for folder in model_folders(options.zoo, options.names):

@@ -1,7 +1,7 @@
 """Plants one fault in a model that zoo.py builds, and has onnxsmith find it.
 
-    find_fault.py reduce --tool ONNXSMITH --mnn-python PYTHON [--every 20]
-    find_fault.py diff --tool ONNXSMITH
+    python -m benchmarks.find_fault reduce --tool ONNXSMITH --mnn-python PYTHON [--every 20]
+    python -m benchmarks.find_fault diff --tool ONNXSMITH
 
 `reduce` splices an operator that MNN's converter rejects into mobilenetv3, at one place after
 another. PYTHON has the `mnn` package. `diff` scales one filter or row of one weight of resnet50.
@@ -10,7 +10,6 @@ The exit code is 1 if a fault is not found, or if it takes 30 tries.
 
 from __future__ import annotations
 
-import argparse
 import json
 import subprocess
 import sys
@@ -21,8 +20,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from common import DEFAULT_ZOO, model_folders
 from onnx import helper, numpy_helper
+
+from scripts.toolchains.environment import offline
+
+from .common import DEFAULT_ZOO, model_folders, parser_of
 
 REJECTED = "Hardmax"
 MOST_TRIES = 29
@@ -31,19 +33,11 @@ MOST_TRIES = 29
 CONVERT = """import sys, _tools
 _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", sys.argv[1], "--MNNModel", "m.mnn"])
 """
-OFFLINE = ["unshare", "--net", "--map-root-user"]
 
 
 def report_of(folder: Path, tool: str, *words: object) -> Any:
     command = [tool, "--format", "json", *map(str, words)]
     return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE).stdout)
-
-
-def offline() -> list[str]:
-    try:
-        return OFFLINE if subprocess.call([*OFFLINE, "true"]) == 0 else []
-    except OSError:
-        return []
 
 
 def spliced(path: Path, place: int) -> onnx.ModelProto:
@@ -92,9 +86,7 @@ def comparisons(tool: str, path: Path, scratch: Path) -> Iterator[bool]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_of(__doc__)
     parser.add_argument("command", choices=["reduce", "diff"])
     parser.add_argument("--tool", type=Path, required=True)
     parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO)

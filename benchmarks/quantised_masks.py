@@ -1,6 +1,6 @@
 """Count the boxes whose mask is wrong once Horizon's toolchain has quantised a model.
 
-    quantised_masks.py MODEL [--march bernoulli2] [--run-on-cpu FILE] [--pixels LOW HIGH]
+    python -m benchmarks.quantised_masks MODEL [--march bernoulli2] [--run-on-cpu FILE]
 
 It runs `hb_mapper makertbin` with feature-map inputs and `max` calibration on 40 samples. The input
 `bbox` gets 200 random boxes and the others noise. The masked features, which are the output of the
@@ -12,7 +12,6 @@ Run it with the Python that has hb_mapper.
 
 from __future__ import annotations
 
-import argparse
 import os
 import subprocess
 import sys
@@ -26,7 +25,8 @@ import yaml
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from horizon_nn.executor import ORTExecutor
 
-Arrays = dict[str, np.ndarray]
+from .common import Arrays, parser_of
+
 CALIBRATION_SAMPLES, BOXES = 40, 200
 # Features below this share of the largest may be quantised to 0.
 NOISE = 0.05
@@ -89,7 +89,7 @@ def quantise(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--march", default="bernoulli2")
     parser.add_argument("--run-on-cpu", type=Path, help="the list that `onnxsmith fix` wrote")

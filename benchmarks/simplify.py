@@ -1,6 +1,6 @@
 """`simplify` beside onnxsim and onnxslim, on the models that zoo.py builds.
 
-    simplify.py [NAME ...] --tool ONNXSMITH
+    python -m benchmarks.simplify [NAME ...] --tool ONNXSMITH
 
 It needs onnx, onnxruntime, onnxsim and onnxslim. Times are those of whole processes, and Constant
 nodes do not count. `inference` is ONNX Runtime's time on the result over that on the original: the
@@ -9,7 +9,6 @@ median of pairs of runs on one thread.
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
 import tempfile
@@ -18,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from common import DEFAULT_ZOO, call, check_outputs, load_npz, model_folders
+
+from .common import call, check_outputs, load_npz, model_folders, zoo_parser
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -64,13 +64,7 @@ def show(name: str, figures: list[float]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--tool", required=True)
-    parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO)
-    args = parser.parse_args()
+    args = zoo_parser(__doc__).parse_intermixed_args()
 
     print(" " * 24 + "".join(f"{column:>16}" for column in COLUMNS))
     rows = []

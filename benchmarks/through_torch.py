@@ -1,6 +1,6 @@
 """Do the real models, compiled to PyTorch, give their expected outputs?
 
-    through_torch.py [NAME ...] --tool ONNXSMITH
+    python -m benchmarks.through_torch [NAME ...] --tool ONNXSMITH
 
 Its Python needs torch, safetensors and numpy. The command verifies each module too.
 """
@@ -14,16 +14,15 @@ import tempfile
 from pathlib import Path
 
 import torch
-from common import Failure, call, check_outputs, load_npz, model_folders, zoo_parser
+
+from .common import Failure, call, check_outputs, load_npz, model_folders, zoo_parser
 
 
 def check(tool: str, folder: Path, scratch: Path) -> str:
     flags = ["--to=torch", "--strict", "--python", sys.executable]
     seconds = call(tool, "compile", folder / "model.onnx", "-o", scratch, *flags)
-    model, inputs = (
-        runpy.run_path(f"{scratch}/model.py")["Model"](),
-        load_npz(folder / "inputs.npz"),
-    )
+    model = runpy.run_path(f"{scratch}/model.py")["Model"]()
+    inputs = load_npz(folder / "inputs.npz")
     names = inspect.signature(model.forward).parameters
     with torch.no_grad():
         outputs = model(*(torch.from_numpy(inputs[name]) for name in names))
@@ -38,9 +37,8 @@ def main() -> int:
     for folder in model_folders(options.zoo, options.names):
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                print(
-                    f"ok   {folder.name}: {check(options.tool, folder, Path(scratch))}", flush=True
-                )
+                outcome = check(options.tool, folder, Path(scratch))
+                print(f"ok   {folder.name}: {outcome}", flush=True)
             except Failure as failure:
                 failures += 1
                 print(f"FAIL {folder.name}: {failure}", flush=True)

@@ -1,6 +1,6 @@
 """Export a Siamese tracker whose box becomes slice bounds, with seeded random weights.
 
-    tracker.py DIRECTORY
+    python -m benchmarks.tracker DIRECTORY
 
 One backbone reads a template and a search image. The box, in pixels of the template, masks the
 template's features; the search features attend to what is left, and two heads follow. It is written
@@ -11,11 +11,12 @@ The environment is that of zoo.py.
 
 from __future__ import annotations
 
-import argparse
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+
+from .common import parser_of
 
 WIDTH, CELLS, STRIDE, OFFSET = 32, 13, 8, 15
 
@@ -55,7 +56,7 @@ class Tracker(nn.Module):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("directory", type=Path)
     directory = parser.parse_args().directory
     directory.mkdir(parents=True, exist_ok=True)

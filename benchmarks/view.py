@@ -1,6 +1,6 @@
 """Time `view`, and how soon its page can be used in Chromium.
 
-    view.py ONNXSMITH [MODEL...]
+    python -m benchmarks.view ONNXSMITH [MODEL...]
 
 A model is one of the zoo's, or one of these, which are generated without names: `layers` repeats
 one block, and in `tangle` each node reads two of the hundred before it, so that no two groups are
@@ -9,7 +9,6 @@ alike. A page counts as usable once it has painted its graph and answered a key.
 
 from __future__ import annotations
 
-import argparse
 import random
 import shutil
 import statistics
@@ -19,9 +18,10 @@ import time
 from pathlib import Path
 
 import onnx
-from common import DEFAULT_ZOO, call, model_folders
 from onnx import helper
 from playwright.sync_api import Browser, Page, sync_playwright
+
+from .common import DEFAULT_ZOO, call, model_folders, parser_of
 
 GENERATED = ("layers", "tangle")
 OPENINGS = 3
@@ -70,7 +70,7 @@ def use(browser: Browser, path: Path) -> tuple[float, float, int]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of(__doc__)
     parser.add_argument("onnxsmith")
     parser.add_argument("models", nargs="*", default=["vit-base", "piper", *GENERATED])
     parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO)

@@ -1,6 +1,8 @@
 """Embeds the `text` column of a Parquet file with Ray Data, on one machine or on a cluster.
 
-    pip install onnxsmith "ray[data]" "tokenizers>=1" huggingface_hub
+In this folder:
+
+    pip install .. "ray[data]" "tokenizers>=1" huggingface_hub
     hf download Xenova/all-MiniLM-L6-v2 onnx/model.onnx tokenizer.json --local-dir minilm
     python embed_parquet.py minilm texts.parquet embeddings --workers 2
 

@@ -11,15 +11,15 @@ import json
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import onnx
 
+from . import REPOSITORY
 from .toolchains.kernels import OLDEST_OPSET, TYPES, Release, Typing, all_probes
 from .toolchains.quirks import QUIRKS
 
-TARGETS = Path(__file__).parent.parent / "crates/rewrite/targets"
+TARGETS = REPOSITORY / "crates/rewrite/targets"
 MINORS = range(2, 33)
 ML_OPERATORS = sorted(
     f"ai.onnx.ml.{it.name}" for it in onnx.defs.get_all_schemas() if it.domain == "ai.onnx.ml"

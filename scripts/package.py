@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from scripts import REPOSITORY
 from scripts.importing.frameworks import torch_python
 from scripts.toolchains.environment import CACHE, VARIABLES, Environment, find_python, offline, step
 
-REPOSITORY = Path(__file__).resolve().parent.parent
 CLIENTS = Environment(
     "clients",
     "3.11",

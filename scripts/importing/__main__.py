@@ -17,10 +17,11 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from scripts import DEBUG_BUILD
+
 from . import frameworks
 from .judge import Outcome, judge
 
-ROOT = Path(__file__).resolve().parents[2]
 WORST_FIRST = ["wrong", "failed", "unrun", "refused", "arbitrary", "right"]
 
 
@@ -70,7 +71,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("suites", nargs="+", choices=["opinfo", "torch", "mxnet"])
-    parser.add_argument("--tool", type=Path, default=ROOT / "target/debug/onnxsmith")
+    parser.add_argument("--tool", type=Path, default=DEBUG_BUILD)
     parser.add_argument("--opset", type=int, action="append", help="repeatable")
     parser.add_argument("--keep", type=Path, help="a folder in which the exports are kept")
     parser.add_argument("--no-export", action="store_true", help="take what that folder has")

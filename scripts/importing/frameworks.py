@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from scripts import REPOSITORY
 from scripts.toolchains.environment import (
     CACHE,
     Environment,
@@ -25,7 +26,7 @@ MXNET = Environment("mxnet", "3.10", "mxnet==1.9.1 numpy==1.23.5 requests urllib
 def torch_python() -> Path:
     folder = CACHE.absolute() / "torch"
     stamp = folder / "pins.txt"
-    pinned = (HERE.parents[1] / "tests/requirements.txt").read_text().split()
+    pinned = (REPOSITORY / "tests/requirements.txt").read_text().split()
     extras = [EXPECTTEST, *(it for it in pinned if it.partition("==")[0] in TEST_PACKAGES)]
     pins = " ".join([TORCH_PACKAGES, *extras])
     with locked(folder):

@@ -12,23 +12,18 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.common import DEFAULT_ZOO
+from scripts import DEBUG_BUILD
+
 from .catalogue import PRODUCERS, Producer
 from .judge import judge
 
-ROOT = Path(__file__).resolve().parents[2]
-# As in benchmarks/common.py, which is a script's module and not a package's.
-DEFAULT_ZOO = Path.home() / ".cache" / "onnxsmith-zoo"
-
 
 def produce(producer: Producer, folder: Path, zoo: Path) -> None:
-    worker = (
-        f"import pathlib, sys; sys.path.insert(0, {str(ROOT)!r}); "
-        f"from scripts.producers.{producer.module} import main; "
-        "main(*map(pathlib.Path, sys.argv[1:]))"
-    )
     producer.environment.install()
     with tempfile.TemporaryDirectory() as scratch:
-        done = producer.environment.run(Path(scratch), "-c", worker, folder, zoo)
+        module = f"scripts.producers.{producer.module}"
+        done = producer.environment.run_main(Path(scratch), module, folder, zoo)
     # The producers are talkative, so what they say is shown only if they fail.
     if done.returncode != 0:
         sys.exit(f"{producer.module} failed:\n{done.stderr[-4000:]}")
@@ -61,9 +56,9 @@ def main() -> int:
     )
     # With `choices`, Python 3.11 refuses an empty list.
     parser.add_argument("producers", nargs="*", help=f"{', '.join(PRODUCERS)}; all by default")
-    parser.add_argument("--tool", type=Path, default=ROOT / "target/debug/onnxsmith")
+    parser.add_argument("--tool", type=Path, default=DEBUG_BUILD)
     parser.add_argument("--keep", type=Path, help="a folder in which models are kept and reused")
-    parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO, help="of benchmarks/zoo.py")
+    parser.add_argument("--zoo", type=Path, default=DEFAULT_ZOO, help="of benchmarks.zoo")
     parser.add_argument("--only", default="*", help="a pattern for the models that are judged")
     parser.add_argument("--warnings", action="store_true", help="also print onnxsmith's warnings")
     options = parser.parse_args()

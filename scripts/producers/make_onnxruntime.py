@@ -102,9 +102,9 @@ def apply(tool: Tool, source: Path, path: Path) -> Arrays:
     return inputs
 
 
-def main(folder: Path, zoo: Path) -> None:
-    if missing := [name for name in IMAGE + TEXT if not (zoo / name / MODEL).exists()]:
-        sys.exit(f"{zoo} lacks {', '.join(missing)}: run `benchmarks/zoo.py build` first")
+def main(folder: str, zoo: str) -> None:
+    if missing := [name for name in IMAGE + TEXT if not Path(zoo, name, MODEL).exists()]:
+        sys.exit(f"{zoo} lacks {', '.join(missing)}: run `benchmarks.zoo build` first")
     for suffix, (tool, names) in TOOLS.items():
         for name in names:
-            make(folder / f"{name}-{suffix}", partial(apply, tool, zoo / name))
+            make(Path(folder, f"{name}-{suffix}"), partial(apply, tool, Path(zoo, name)))

@@ -155,7 +155,7 @@ def convert(estimator: Any, data: Data, options: dict[str, Any], path: Path) -> 
     return {"x": rows}
 
 
-def main(folder: Path, _zoo: Path) -> None:
+def main(folder: str, _zoo: str) -> None:
     np.random.seed(0)
     for name, estimator, data, options in estimators():
-        make(folder / name, partial(convert, estimator, data, options))
+        make(Path(folder, name), partial(convert, estimator, data, options))

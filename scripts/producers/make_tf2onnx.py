@@ -150,10 +150,10 @@ def convert_tflite(name: str, kind: str, path: Path) -> Arrays:
     return {model.graph.input[0].name: sample}
 
 
-def main(folder: Path, _zoo: Path) -> None:
+def main(folder: str, _zoo: str) -> None:
     for name, (_, opsets) in SOURCES.items():
         for opset in opsets:
-            make(folder / f"{name}-{opset}", partial(convert, name, opset))
+            make(Path(folder, f"{name}-{opset}"), partial(convert, name, opset))
     flats = [("mobilenetv2", "int8"), *(("small", it) for it in ("int8", "weights", "float16"))]
     for name, kind in flats:
-        make(folder / f"{name}-tflite-{kind}", partial(convert_tflite, name, kind))
+        make(Path(folder, f"{name}-tflite-{kind}"), partial(convert_tflite, name, kind))

@@ -10,12 +10,12 @@ import numpy as np
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
+from benchmarks.common import QUANTISED_TOLERANCE, TOLERANCE
+
 from .case import INPUTS, MODEL, UNQUANTISED, Array, Arrays
 
-# As shares of the largest expected magnitude. Those for float32 and for quantised models are from
-# benchmarks/common.py, and the others from tests/compare.py.
-SHARES = {"float64": 1e-9, "float32": 2e-4, "float16": 4e-3}
-QUANTISED_SHARE = 0.1
+# As shares of the largest expected magnitude. The first and the last are those of tests/compare.py.
+SHARES = {"float64": 1e-9, "float32": TOLERANCE, "float16": 4e-3}
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -83,5 +83,5 @@ def consult(case: Path) -> Oracle:
         for (name, it), exact in zip(
             floats.items(), np.load(case / UNQUANTISED).values(), strict=True
         ):
-            bounds[name] = min(largest(it - exact), QUANTISED_SHARE * largest(it))
+            bounds[name] = min(largest(it - exact), QUANTISED_TOLERANCE * largest(it))
     return Oracle(inputs, expected, bounds)

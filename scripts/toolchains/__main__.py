@@ -20,15 +20,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from scripts import DEBUG_BUILD
+
 from . import models
 from .catalogue import TOOLCHAINS, Toolchain
 from .obstacles import OBSTACLES, Array
-
-ROOT = Path(__file__).resolve().parents[2]
-WORKER = (
-    f"import sys; sys.path.insert(0, {str(ROOT)!r}); "
-    "from scripts.toolchains.worker import main; main(*sys.argv[1:])"
-)
 
 Outcome = tuple[str, str]
 
@@ -77,8 +73,8 @@ def outcome_of(model: Path, tolerance: float) -> Outcome:
 
 def consult(toolchain: Toolchain, files: list[Path], scratch: Path) -> dict[str, Outcome]:
     toolchain.environment.install()
-    done = toolchain.environment.run(
-        scratch, "-c", WORKER, toolchain.modules, toolchain.adapter, *files
+    done = toolchain.environment.run_main(
+        scratch, "scripts.toolchains.worker", toolchain.modules, toolchain.adapter, *files
     )
     if done.returncode != 0:
         sys.exit(f"{toolchain.environment.name} does not start:\n{done.stderr}")
@@ -122,7 +118,7 @@ def main() -> int:
     parser.add_argument(
         "targets", nargs="+", choices=TOOLCHAINS, metavar="TARGET", help=", ".join(TOOLCHAINS)
     )
-    parser.add_argument("--tool", type=Path, default=ROOT / "target/debug/onnxsmith")
+    parser.add_argument("--tool", type=Path, default=DEBUG_BUILD)
     parser.add_argument("--unfixed", action="store_true", help="leave the models as they are")
     parser.add_argument(
         "--models",

@@ -47,11 +47,10 @@ def light(name: str, packages: str) -> Environment:
     return Environment(name, "3.11", f"{NUMPY} {packages}")
 
 
-def old_onnxruntime(release: str) -> Toolchain:
-    packages = f"numpy==1.21.6 onnxruntime=={release}.*"
-    return Toolchain(
-        Environment(f"onnxruntime-{release}", "3.8", packages), "onnxruntime", "onnxruntime"
-    )
+def onnxruntime(minor: int) -> Toolchain:
+    python, numpy = ("3.8", "numpy==1.21.6") if minor < 19 else ("3.11", NUMPY)
+    environment = Environment(f"onnxruntime-1.{minor}", python, f"{numpy} onnxruntime==1.{minor}.*")
+    return Toolchain(environment, "onnxruntime", "onnxruntime")
 
 
 def horizon(march: str) -> Toolchain:
@@ -71,11 +70,9 @@ TOOLCHAINS = {
     "mnn": Toolchain(
         light("mnn", "mnn==3.6.1"), "_tools MNN", "mnn", no_equivalent=("int64_large",)
     ),
-    "onnxruntime": Toolchain(
-        light("onnxruntime-1.32", "onnxruntime==1.32.*"), "onnxruntime", "onnxruntime"
-    ),
-    "onnxruntime-1.2": old_onnxruntime("1.2"),
-    "onnxruntime-1.10": old_onnxruntime("1.10"),
+    "onnxruntime": onnxruntime(32),
+    "onnxruntime-1.2": onnxruntime(2),
+    "onnxruntime-1.10": onnxruntime(10),
     "opencv-4": Toolchain(
         light("opencv-4", "opencv-python-headless==4.14.0.94"),
         "cv2",

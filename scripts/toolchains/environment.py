@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from scripts import REPOSITORY
+
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "onnxsmith-toolchains"
 
 # ONNX Runtime and OpenVINO report usage unless they are told not to.
@@ -57,6 +59,16 @@ class Environment:
             command, cwd=scratch, env=variables, capture_output=True, text=True, errors="replace"
         )
 
+    def run_main(
+        self, scratch: Path, module: str, *arguments: str | Path
+    ) -> subprocess.CompletedProcess[str]:
+        """Calls `main` of one of this repository's modules, with the arguments as strings."""
+        code = (
+            f"import sys; sys.path.insert(0, {str(REPOSITORY)!r}); "
+            f"from {module} import main; main(*sys.argv[1:])"
+        )
+        return self.run(scratch, "-c", code, *arguments)
+
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
@@ -69,6 +81,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 @cache
 def offline() -> list[str]:
+    """What goes before a command to take its network away, where Linux permits that."""
     prefix = ["unshare", "--net", "--map-root-user"]
     return prefix if succeeds(*prefix, "true") else []
 

@@ -13,6 +13,7 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from . import catalogue
 from .environment import Environment
 
 OLDEST_OPSET = 7
@@ -96,9 +97,7 @@ class Release:
 
     @property
     def environment(self) -> Environment:
-        python, numpy = ("3.8", "1.21.6") if self.minor < 19 else ("3.11", "2.4.6")
-        packages = f"numpy=={numpy} onnxruntime==1.{self.minor}.*"
-        return Environment(f"onnxruntime-1.{self.minor}", python, packages)
+        return catalogue.onnxruntime(self.minor).environment
 
     def answers(self, models: list[bytes]) -> list[str]:
         """For each model `loads`, `missing` if it lacks a kernel, or `fails` and a message."""

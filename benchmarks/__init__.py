@@ -1,0 +1,1 @@
+"""What measures onnxsmith. Run each from the repository: `python -m benchmarks.NAME`."""
