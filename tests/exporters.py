@@ -13,12 +13,7 @@ WHOLE = slice(None)
 
 class Exporter(Sketch):
     def unsqueeze(self, x, axis):
-        return self.Unsqueeze(x, [axis]) if self.opset >= 13 else self.Unsqueeze(x, axes=[axis])
-
-    def reduce(self, op_type, x, axes, **attributes):
-        if self.opset >= (13 if op_type == "ReduceSum" else 18):
-            return getattr(self, op_type)(x, axes, **attributes)
-        return getattr(self, op_type)(x, axes=axes, **attributes)
+        return self.with_axes("Unsqueeze", x, [axis])
 
     def cut(self, x, axis, part):
         def bound(value, default):

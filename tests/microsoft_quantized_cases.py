@@ -3,23 +3,20 @@
 import numpy as np
 from cases import weight
 from cases.conversion import any_bytes, scales
-from cases.draw import Draw
+from cases.draw import Draw, Generators
 from cases.network import factor_shapes, window
-from models import batch
+from models import batch_in
 from onnx import TensorProto, helper
 from oracle import run_in_onnxruntime
 
 DOMAIN = "com.microsoft"
-GENERATORS = {}
+GENERATORS = Generators()
+generates = GENERATORS.generates
 
 INT4, UINT4, FLOAT4, FLOAT8 = (
     helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name))
     for name in ("INT4", "UINT4", "FLOAT4E2M1", "FLOAT8E4M3FN")
 )
-
-
-def generates(*op_types):
-    return lambda generator: GENERATORS.update(dict.fromkeys(op_types, generator))
 
 
 def byte_type(d):
@@ -281,8 +278,4 @@ def lstm(d):
 
 
 def model_of(cases, results=None):
-    model, inputs = batch(cases, results, opset=21)
-    for node in model.graph.node:
-        node.domain = DOMAIN
-    model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
-    return model, inputs
+    return batch_in(DOMAIN, cases, results, opset=21)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from cases import Weight
-from onnx import helper, numpy_helper
+from onnx import ModelProto, helper, numpy_helper
 
 
 def code_of(array):
@@ -41,6 +41,27 @@ def batch(cases, results=None, opset=None):
         else:
             outputs += map(helper.make_empty_tensor_value_info, made)
     return model_of(nodes, ports, outputs, weights, opset or cases[0].opset), inputs
+
+
+def batch_in(domain, cases, results=None, opset=17, version=1):
+    """As `batch`, for operators of another domain than the default one."""
+    model, inputs = batch(cases, results, opset)
+    model.opset_import.add(domain=domain, version=version)
+    for node in model.graph.node:
+        node.domain = domain
+    return model, inputs
+
+
+def copy_of(model):
+    return ModelProto.FromString(model.SerializeToString())
+
+
+def with_outputs(model, names):
+    """A copy that returns these tensors, and declares no type for them."""
+    model = copy_of(model)
+    del model.graph.output[:]
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
+    return model
 
 
 def part_of(model, outputs):

@@ -1,4 +1,4 @@
-"""What a case must give: its own expectation, or else ONNX Runtime's result."""
+"""The outside judges, and what a case must give: its own expectation, or ONNX Runtime's result."""
 
 import dataclasses
 import enum
@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 from cases import Case, cases_at
 from cases.draw import is_float
-from compare import TOLERANCES, difference
+from compare import TOLERANCES, assert_none, difference
 from models import batch
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 from onnxruntime.capi.onnxruntime_pybind11_state import RuntimeException
@@ -21,22 +21,44 @@ OLDEST_OPSET, NEWEST_OPSET = 7, 28
 onnxruntime.set_default_logger_severity(4)
 
 
-def run_in_onnxruntime(model, feeds):
-    """`feeds` is a list in the order of the inputs, or a dictionary that may hold more."""
+def complaint(model):
+    """What ONNX's checker has against a model, or None."""
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+        return str(error)
+    return None
+
+
+def session_of(model):
+    """ONNX Runtime's, which takes the nodes as they are."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def run_in_onnxruntime(model, feeds):
+    """`feeds` is a list in the order of the inputs, or a dictionary that may hold more."""
     names = [port.name for port in model.graph.input]
     feeds = feeds if isinstance(feeds, dict) else dict(zip(names, feeds, strict=True))
     if re.search("bfloat16|to: int = 16", onnx.printer.to_text(model)):
         raise NoKernel("its Python interface has no bfloat16")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = session_of(model)
     try:
         return session.run(None, {name: feeds[name] for name in names})
     except RuntimeException as error:
         if re.search("data type is not supported|does not support double", str(error)):
             raise NoKernel(str(error)) from error
         raise
+
+
+def assert_equivalent(result, model, input_sets, rtol=None):
+    """The result is valid, and computes what the model does in ONNX Runtime."""
+    onnx.checker.check_model(result, full_check=True)
+    for inputs in input_sets:
+        actual, expected = (run_in_onnxruntime(it, inputs) for it in (result, model))
+        assert_none([difference(actual, expected, rtol)])
 
 
 class Onnxruntime(enum.Enum):

@@ -3,6 +3,7 @@
 import random
 
 import onnx
+from models import with_outputs
 from oracle import run_in_onnxruntime
 
 
@@ -37,30 +38,32 @@ def declared_shape(port):
     return onnx.TensorProto.DataType.Name(declared.elem_type), shape
 
 
+def inferred_afresh(onnxsmith, model):
+    """The graph that `infer` writes, once the outputs' declarations are taken away."""
+    return onnxsmith.infer(with_outputs(model, [it.name for it in model.graph.output]))[0].graph
+
+
 def inferred_shapes(onnxsmith, model):
-    """What `infer` stores for each output, once its declaration is taken away."""
-    bare = onnx.ModelProto.FromString(model.SerializeToString())
-    for port in bare.graph.output:
-        port.ClearField("type")
-    return {port.name: declared_shape(port) for port in onnxsmith.infer(bare)[0].graph.output}
+    return {port.name: declared_shape(port) for port in inferred_afresh(onnxsmith, model).output}
+
+
+def sizes_by_name(graph, inputs):
+    return {
+        axis.dim_param: size
+        for port, x in zip(graph.input, inputs, strict=True)
+        for axis, size in zip(
+            port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False
+        )
+    }
 
 
 def stored_shape_mismatches(model, inferred, inputs):
     """Compares every tensor that `infer` declared in the main graph with ONNX Runtime's."""
     ports = [*inferred.graph.value_info, *inferred.graph.output]
     ports = [port for port in ports if port.type.HasField("tensor_type")]
-    if not ports:
-        return
-    probe = onnx.ModelProto.FromString(model.SerializeToString())
-    del probe.graph.output[:]
-    probe.graph.output.extend(onnx.helper.make_empty_tensor_value_info(port.name) for port in ports)
-    sizes = {
-        axis.dim_param: size
-        for port, x in zip(inferred.graph.input, inputs, strict=True)
-        for axis, size in zip(
-            port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False
-        )
-    }
+    assert ports, "no tensor is declared"
+    probe = with_outputs(model, [port.name for port in ports])
+    sizes = sizes_by_name(inferred.graph, inputs)
     for port, real in zip(ports, run_in_onnxruntime(probe, inputs), strict=True):
         if found := shape_mismatch(declared_shape(port), real, sizes, may_be_open=True):
             yield f"{port.name}: {found}"

@@ -1,5 +1,6 @@
 """Writes a model node by node."""
 
+import functools
 import itertools
 import zlib
 
@@ -34,14 +35,20 @@ class Sketch:
         self.weights.append(numpy_helper.from_array(array, f"c{next(self.numbers)}"))
         return self.weights[-1].name
 
-    def __getattr__(self, op_type):
-        def add(*operands, outputs=1, **attributes):
-            inputs = [x if isinstance(x, str) else self.constant(x) for x in operands]
-            names = [f"{op_type.lower()}{next(self.numbers)}" for _ in range(outputs)]
-            self.nodes.append(helper.make_node(op_type, inputs, names, **attributes))
-            return names[0] if outputs == 1 else names
+    def node(self, op_type, *operands, outputs=1, **attributes):
+        inputs = [x if isinstance(x, str) else self.constant(x) for x in operands]
+        names = [f"{op_type.lower()}{next(self.numbers)}" for _ in range(outputs)]
+        self.nodes.append(helper.make_node(op_type, inputs, names, **attributes))
+        return names[0] if outputs == 1 else names
 
-        return add
+    def __getattr__(self, op_type):
+        return functools.partial(self.node, op_type)
+
+    def with_axes(self, op_type, x, axes, **attributes):
+        """Squeeze, Unsqueeze or a reduction, in the form of the sketch's opset."""
+        if self.opset >= (13 if op_type in ("Squeeze", "Unsqueeze", "ReduceSum") else 18):
+            return self.node(op_type, x, axes, **attributes)
+        return self.node(op_type, x, axes=axes, **attributes)
 
     def subgraph(self, *outputs):
         ports = [helper.make_empty_tensor_value_info(name) for name in outputs]

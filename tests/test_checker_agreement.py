@@ -8,17 +8,10 @@ import pytest
 from command import Refused
 from damage.fields import mutate
 from damage.layers import random_model
+from oracle import complaint
 
 SEEDS = int(os.environ.get("ONNXSMITH_TEST_SEEDS", "20"))
 MUTANTS_PER_SEED = 20
-
-
-def complaint(model):
-    try:
-        onnx.checker.check_model(model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
-        return str(error)
-    return None
 
 
 def call_a_function(model):

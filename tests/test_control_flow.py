@@ -5,15 +5,16 @@ import random
 import numpy as np
 import onnx
 import pytest
+import written
 from command import Refused
 from compare import assert_none, difference
-from oracle import run_in_onnxruntime
+from oracle import assert_equivalent, run_in_onnxruntime
 from shapes import stored_shape_mismatches
 
 
-def parse(text, opset=17, more=""):
-    header = f'<ir_version: 10, opset_import: ["" : {opset}{more}]>'
-    return onnx.parser.parse_model(header + text)
+def parse(text, opset=17):
+    """At an IR version that has defaults for the attributes of functions."""
+    return written.parse(text, opset, ir_version=10)
 
 
 def floats(*shape):
@@ -136,7 +137,7 @@ each_case = pytest.mark.parametrize("name", CASES)
 
 
 def model_of(name):
-    return parse(CASES[name][0], more=', "local" : 1' if name == "functions" else "")
+    return parse(CASES[name][0])
 
 
 @each_case
@@ -161,10 +162,7 @@ def test_inferred_shapes_hold(onnxsmith, name):
 def test_conversion(onnxsmith, name, direction):
     model, (_, oldest, input_sets) = model_of(name), CASES[name]
     result = onnxsmith.fix(model, "--opset", oldest if direction == "down" else 23)
-    onnx.checker.check_model(result, full_check=True)
-    for inputs in input_sets:
-        expected = run_in_onnxruntime(model, inputs)
-        assert_none([difference(run_in_onnxruntime(result, inputs), expected)])
+    assert_equivalent(result, model, input_sets)
 
 
 def test_a_loop_keeps_the_sizes_that_no_pass_changes(onnxsmith):
@@ -230,7 +228,7 @@ def test_a_changed_subgraph_must_run_to_be_verified(onnxsmith):
     ids=["branches", "outputs", "inputs", "position", "recursion"],
 )
 def test_faults(onnxsmith, text, words):
-    errors = onnxsmith.check(parse(text, more=', "local" : 1'))
+    errors = onnxsmith.check(parse(text))
     assert any(words in error["message"] for error in errors), errors
 
 

@@ -1,6 +1,5 @@
 """Puts every rule's fixtures before outside judges: ONNX's checker and ONNX Runtime."""
 
-import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -9,9 +8,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime as ort
+from oracle import session_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -19,13 +16,6 @@ FIXTURES = Path(__file__).parent / "fixtures"
 def sections(path):
     parts = re.split(r"^--- (\w+)\n", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
     return {"model": parts[0], **dict(zip(parts[1::2], parts[2::2], strict=True))}
-
-
-def load(model):
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
-    return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
 def random_inputs(model, rng):
@@ -51,8 +41,8 @@ def test_the_result_is_valid_and_computes_what_was_meant(path):
     fixture = sections(path)
     result = onnx.parser.parse_model(fixture["result"])
     onnx.checker.check_model(result, full_check=True)
-    meant = load(onnx.parser.parse_model(fixture.get("intended", fixture["model"])))
-    fixed, rng = load(result), np.random.default_rng(0)
+    meant = session_of(onnx.parser.parse_model(fixture.get("intended", fixture["model"])))
+    fixed, rng = session_of(result), np.random.default_rng(0)
     for _ in range(8):
         inputs = dict(random_inputs(result, rng))
         for actual, expected in zip(fixed.run(None, inputs), meant.run(None, inputs), strict=True):
@@ -70,6 +60,6 @@ def quotes(fixture):
 def test_other_tools_say_what_they_are_quoted_as_saying(path):
     fixture = sections(path)
     for tool, words in quotes(fixture):
-        judge = onnx.checker.check_model if tool == "onnx.checker" else load
+        judge = onnx.checker.check_model if tool == "onnx.checker" else session_of
         with pytest.raises(Exception, match=re.escape(words)):
             judge(onnx.parser.parse_model(fixture["model"]))

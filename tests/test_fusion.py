@@ -6,19 +6,15 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from compare import assert_none, difference
-from oracle import run_in_onnxruntime
+from oracle import assert_equivalent
 from sketch import Sketch, random_inputs
 
 
 def left_of(onnxsmith, model):
     """The operators of the simplified model, which must compute the same at two sizes."""
     result = onnxsmith.simplify(model, "--strict")
-    onnx.checker.check_model(result, full_check=True)
-    for size in (1, 3):
-        inputs = list(random_inputs(model, n=size, t=size + 1).values())
-        outputs = run_in_onnxruntime(result, inputs), run_in_onnxruntime(model, inputs)
-        assert_none([difference(*outputs, rtol=1e-4)])
+    input_sets = [random_inputs(model, n=size, t=size + 1) for size in (1, 3)]
+    assert_equivalent(result, model, input_sets, rtol=1e-4)
     return Counter(node.op_type for node in result.graph.node)
 
 

@@ -1,10 +1,9 @@
 """`--input-shape` on a model with baked sizes must give what an export at the new sizes gives."""
 
 import numpy as np
-import onnx
 import pytest
 from compare import assert_none, difference
-from oracle import run_in_onnxruntime
+from oracle import assert_equivalent, run_in_onnxruntime
 from sketch import INT64, Sketch, codes, random_inputs
 
 WIDTH, HEADS, DEPTH = 12, 3, 4
@@ -125,10 +124,7 @@ def flags_for(shapes):
 
 
 def assert_same(result, intended):
-    onnx.checker.check_model(result, full_check=True)
-    inputs = random_inputs(intended)
-    actual, expected = (run_in_onnxruntime(model, inputs) for model in (result, intended))
-    assert_none([difference(actual, expected)])
+    assert_equivalent(result, intended, [random_inputs(intended)])
 
 
 @pytest.mark.parametrize(("export", "old", "new"), CHANGES)

@@ -4,11 +4,10 @@ import contextlib
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from exporters import WHOLE, Dynamo, Tracing
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
-from oracle import run_in_onnxruntime
+from oracle import run_in_onnxruntime, session_of
 from sketch import FLOAT, INT64, codes
 
 SHAPE = (2, 3, 6, 7)
@@ -78,10 +77,7 @@ def samples(count=60, shape=SHAPE):
 
 
 def runner(model):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = session_of(model)
     return lambda feeds: session.run(None, {it.name: feeds[it.name] for it in model.graph.input})
 
 
@@ -232,7 +228,7 @@ def test_a_reduction_becomes_a_mask(onnxsmith, name, flattens, opset):
     index = (WHOLE, WHOLE, slice(a, b), slice(c, d))
     terms = ops.Tanh(ops.Mul(ops.take(x, index), ops.take(z, index)))
     terms, axes = (ops.Reshape(terms, [2, 3, -1]), [2]) if flattens else (terms, [2, 3])
-    model = finish(ops, ops.reduce(f"Reduce{name.title()}", terms, axes, keepdims=0), rank=2)
+    model = finish(ops, ops.with_axes(f"Reduce{name.title()}", terms, axes, keepdims=0), rank=2)
 
     def meant(x, z, a, b, c, d):
         terms = np.tanh(x * z)[:, :, a:b, c:d]
@@ -248,7 +244,7 @@ def test_what_lies_outside_a_slice_does_not_reach_the_result(onnxsmith):
     x, _, (a, b, *_) = start(ops)
     crop = ops.Log(ops.Abs(ops.take(x, (WHOLE, WHOLE, slice(a, b)))))
     count = ops.Cast(ops.Gather(ops.Shape(crop), 2), to=FLOAT)
-    model = finish(ops, ops.Mul(ops.reduce("ReduceSum", crop, [2]), count))
+    model = finish(ops, ops.Mul(ops.with_axes("ReduceSum", crop, [2]), count))
     feeds = {**next(samples()), "box": np.array([48, 72, 0, 0], np.float32)}
     feeds["x"][:, :, 0], feeds["x"][:, :, 5] = np.nan, 0
     (actual,) = run_in_onnxruntime(masked(onnxsmith, model, ("--target", "tvm")), feeds)
@@ -267,7 +263,7 @@ def test_a_use_that_no_mask_can_stand_in_for_is_refused(onnxsmith, use):
         "softmax": lambda: ops.Softmax(crop, axis=2),
         "first_row": lambda: ops.Gather(crop, [0], axis=2),
     }[use]()
-    model = finish(ops, ops.reduce("ReduceSum", ops.Mul(crop, other), [2]))
+    model = finish(ops, ops.with_axes("ReduceSum", ops.Mul(crop, other), [2]))
     fixed, report = onnxsmith.fix_with_report(model, "--no-verify", *HORIZON)
     assert fixed is None
     assert "shape-depends-on-data" in codes(report)
@@ -280,7 +276,9 @@ def test_masks_that_no_input_moves_are_not_called_verified(onnxsmith):
         ops.Sigmoid(ops.Div(ops.ReduceMean(ops.input("z", [999]), keepdims=0), 1e4)), to=INT64
     )
     crop = ops.take(x, (WHOLE, WHOLE, slice(0, ops.Add(end, 2))))
-    _, report = onnxsmith.fix_with_report(finish(ops, ops.reduce("ReduceSum", crop, [2])), *HORIZON)
+    _, report = onnxsmith.fix_with_report(
+        finish(ops, ops.with_axes("ReduceSum", crop, [2])), *HORIZON
+    )
     assert report["verification"]["status"] == "not-verified"
 
 

@@ -13,7 +13,7 @@ from cases.draw import Draw
 from command import Refused
 from compare import assert_none
 from ml_cases import ML_GENERATORS
-from models import batch, output_names
+from models import batch_in, output_names
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from oracle import Judged, Onnxruntime, mismatches, run_in_onnxruntime
@@ -23,12 +23,9 @@ ML, TRAINING = "ai.onnx.ml", "ai.onnx.preview.training"
 VERSIONS = sorted({version for _, version in ML_GENERATORS})
 
 
-def batch_in(domain, cases, results=None):
-    model, inputs = batch(cases, results, opset=17)
-    model.opset_import.append(helper.make_opsetid(domain, cases[0].opset))
-    for node in model.graph.node:
-        node.domain = domain
-    return model, inputs
+def model_in(domain, cases, results=None):
+    """A case's opset is the version of that domain."""
+    return batch_in(domain, cases, results, version=cases[0].opset)
 
 
 def drawn(op_type, version, number=0):
@@ -39,7 +36,7 @@ def by_onnxruntime(case):
     # In TreeEnsemble, it mixes up the specification's numbers for SOFTMAX and LOGISTIC.
     if case.attributes.get("post_transform") in (1, 2):
         case = changed(case, post_transform=3 - case.attributes["post_transform"])
-    return run_in_onnxruntime(*batch_in(ML, [case]))
+    return run_in_onnxruntime(*model_in(ML, [case]))
 
 
 @functools.cache
@@ -50,7 +47,7 @@ def judged_at(version):
 
 
 def batch_of(domain, judged):
-    return batch_in(domain, [each.case for each in judged], [each.expected for each in judged])
+    return model_in(domain, [each.case for each in judged], [each.expected for each in judged])
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -112,8 +109,8 @@ def changed(case, **changes):
 def test_node_ids_need_not_count_up(onnxsmith):
     ids = {"nodes_nodeids": [50, 7, -3], "target_nodeids": [7, -3]}
     case = stump(nodes_truenodeids=[7, 0, 0], nodes_falsenodeids=[-3, 0, 0], **ids)
-    [expected] = run_in_onnxruntime(*batch_in(ML, [stump()]))
-    assert np.array_equal(onnxsmith.run(*batch_in(ML, [case]))[0], expected)
+    [expected] = run_in_onnxruntime(*model_in(ML, [stump()]))
+    assert np.array_equal(onnxsmith.run(*model_in(ML, [case]))[0], expected)
 
 
 def test_of_two_scored_classes_the_top_one_wins(onnxsmith):
@@ -123,7 +120,7 @@ def test_of_two_scored_classes_the_top_one_wins(onnxsmith):
     case = stump(
         "TreeEnsembleClassifier", class_weights=weights, classlabels_int64s=[5, 7], **votes
     )
-    labels, scores = onnxsmith.run(*batch_in(ML, [case]))
+    labels, scores = onnxsmith.run(*model_in(ML, [case]))
     assert (labels.tolist(), scores.ravel().tolist()) == ([5, 7], weights)
 
 
@@ -131,7 +128,7 @@ def test_the_last_of_repeated_keys_counts(onnxsmith):
     """As the specification says. ONNX Runtime takes the first."""
     table = {"keys_floats": [1.0, 1.0], "values_int64s": [3, 4]}
     case = Case("node", "LabelEncoder", 4, [column(1)], table)
-    assert onnxsmith.run(*batch_in(ML, [case]))[0].item() == 4
+    assert onnxsmith.run(*model_in(ML, [case]))[0].item() == 4
 
 
 def looping_ensemble():
@@ -164,7 +161,7 @@ BAD = [
 @pytest.mark.parametrize(("cause", "case"), BAD, ids=[cause for cause, _ in BAD])
 def test_a_bad_node_is_refused(onnxsmith, cause, case):
     with pytest.raises(Refused, match=cause):
-        onnxsmith.run(*batch_in(ML, [case]))
+        onnxsmith.run(*model_in(ML, [case]))
 
 
 def mutate(choose, case):
@@ -191,7 +188,7 @@ def test_mutated_nodes_run_or_are_refused(onnxsmith, op_type, version):
     for number in range(COUNT):
         case = mutate(random.Random(number), drawn(op_type, version, number))
         with contextlib.suppress(Refused):
-            onnxsmith.run(*batch_in(ML, [case]))
+            onnxsmith.run(*model_in(ML, [case]))
 
 
 def optimizer_case(draw):
@@ -216,7 +213,7 @@ def optimizer_case(draw):
 def by_reference(case):
     """In double precision, which the results then leave for the type of the operands."""
     wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in case.operands]
-    model, inputs = batch_in(TRAINING, [dataclasses.replace(case, operands=wide)])
+    model, inputs = model_in(TRAINING, [dataclasses.replace(case, operands=wide)])
     feeds = {port.name: x for port, x in zip(model.graph.input, inputs, strict=True)}
     return [y.astype(case.operands[0].dtype) for y in ReferenceEvaluator(model).run(None, feeds)]
 
@@ -231,7 +228,7 @@ def test_optimizers(onnxsmith, op_type):
 def test_a_gradient_has_shapes_but_is_not_run(onnxsmith):
     x = column(1, 2)
     case = Case("node", "Gradient", 1, [x], {"xs": ["node_x0"], "y": "y"})
-    model, inputs = batch_in(TRAINING, [case], [[x]])
+    model, inputs = model_in(TRAINING, [case], [[x]])
     model.graph.node.insert(0, helper.make_node("Exp", ["node_x0"], ["y"]))
     assert inferred_shapes(onnxsmith, model) == {"node_y0": ("FLOAT", ["2", "1"])}
     with pytest.raises(Refused, match="does not differentiate"):

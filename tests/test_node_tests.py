@@ -5,7 +5,6 @@ import re
 import warnings
 
 import numpy as np
-import onnx
 import pytest
 from command import Refused
 from compare import TOLERANCES, assert_none, difference
@@ -13,7 +12,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 from oracle import run_in_onnxruntime
-from shapes import declared_shape, shape_mismatch
+from shapes import declared_shape, inferred_afresh, shape_mismatch, sizes_by_name
 
 # Its generator counts as padding what `ceil_mode` adds beyond the padding. The specification does
 # not ask for that, and neither ONNX Runtime nor PyTorch does it.
@@ -97,18 +96,9 @@ def test_run_gives_the_expected_outputs(onnxsmith, node_tests):
 
 def test_inferred_shapes_are_those_of_the_expected_outputs(onnxsmith, node_tests):
     def failures(test):
-        bare = onnx.ModelProto.FromString(test.model.SerializeToString())
-        for port in bare.graph.output:
-            port.ClearField("type")
         inputs, outputs = test.data_sets[0]
-        inferred = onnxsmith.infer(bare)[0].graph
-        sizes = {
-            axis.dim_param: size
-            for port, x in zip(inferred.input, map(as_value, inputs), strict=True)
-            for axis, size in zip(
-                port.type.tensor_type.shape.dim, getattr(x, "shape", ()), strict=False
-            )
-        }
+        inferred = inferred_afresh(onnxsmith, test.model)
+        sizes = sizes_by_name(inferred, map(as_value, inputs))
         for port, real in zip(inferred.output, map(as_value, outputs), strict=True):
             if port.type.HasField("tensor_type"):
                 found = shape_mismatch(

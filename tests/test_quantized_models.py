@@ -8,6 +8,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from oracle import run_in_onnxruntime
 from test_microsoft_quantized import converted
+from written import parse
 
 # An average of an even number of steps is often a tie, which the order of the sum would decide.
 CLASSIFIER = """
@@ -32,12 +33,16 @@ WEIGHTS |= {"w4": (32, 10)}
 
 
 def float_model(text, weights):
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 17]>' + text)
+    model = parse(text, ir_version=10)
     random = np.random.default_rng(0)
     for name, shape in weights.items():
         values = random.normal(0, 0.3, shape).astype(np.float32)
         model.graph.initializer.append(numpy_helper.from_array(values, name))
     return onnx.shape_inference.infer_shapes(model)
+
+
+def sample(*shape):
+    return np.random.default_rng(1).normal(size=shape).astype(np.float32)
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -71,10 +76,7 @@ def assert_runs_and_converts(onnxsmith, path, x, operators, step):
     ],
 )
 def test_static_quantization(onnxsmith, tmp_path, form, activations, operators, per_channel):
-    x, path = (
-        np.random.default_rng(1).normal(size=(4, 3, 12, 12)).astype(np.float32),
-        tmp_path / "static.onnx",
-    )
+    x, path = sample(4, 3, 12, 12), tmp_path / "static.onnx"
     quantization.quantize_static(
         float_model(CLASSIFIER, WEIGHTS),
         path,
@@ -88,10 +90,7 @@ def test_static_quantization(onnxsmith, tmp_path, form, activations, operators, 
 
 
 def test_dynamic_quantization(onnxsmith, tmp_path):
-    x, path = (
-        np.random.default_rng(1).normal(size=(4, 3, 12, 12)).astype(np.float32),
-        tmp_path / "dynamic.onnx",
-    )
+    x, path = sample(4, 3, 12, 12), tmp_path / "dynamic.onnx"
     model = float_model(CLASSIFIER, WEIGHTS)
     quantization.quantize_dynamic(model, path, weight_type=QuantType.QUInt8)
     assert_runs_and_converts(onnxsmith, path, x, {"ConvInteger", "MatMulInteger"}, step=1e-3)
@@ -99,10 +98,7 @@ def test_dynamic_quantization(onnxsmith, tmp_path):
 
 def test_dynamic_quantization_of_an_lstm(onnxsmith, tmp_path):
     text = "g (float[5, n, 6] x) => (float[5, 1, n, 8] y) { y = LSTM <hidden_size = 8> (x, w, r) }"
-    x, path = (
-        np.random.default_rng(1).normal(size=(5, 2, 6)).astype(np.float32),
-        tmp_path / "lstm.onnx",
-    )
+    x, path = sample(5, 2, 6), tmp_path / "lstm.onnx"
     model = float_model(text, {"w": (1, 32, 6), "r": (1, 32, 8)})
     quantization.quantize_dynamic(model, path, reduce_range=True)
     assert_runs_and_converts(onnxsmith, path, x, {"DynamicQuantizeLSTM"}, step=1e-3)

@@ -42,36 +42,29 @@ class Grower:
     def axis(self):
         return self.pick(range(-3, 3))
 
-    def with_axes(self, op_type, since, x, axes, **attributes):
-        """For an operator whose axes became an operand."""
-        add = getattr(self.s, op_type)
-        return (
-            add(x, axes, **attributes) if self.s.opset >= since else add(x, axes=axes, **attributes)
-        )
-
     def step_unary(self, x, _):
         names = [name for name, since in UNARY.items() if since <= self.s.opset]
-        return getattr(self.s, self.pick(names))(x)
+        return self.s.node(self.pick(names), x)
 
     def step_binary(self, x, y):
-        return getattr(self.s, self.pick(["Add", "Sub", "Max", "Min", "Mean", "Sum"]))(x, y)
+        return self.s.node(self.pick(["Add", "Sub", "Max", "Min", "Mean", "Sum"]), x, y)
 
     def step_select(self, x, y):
         names = ["Less", "Greater"] + ["LessOrEqual", "GreaterOrEqual"] * (self.s.opset >= 12)
         # The input is compared, as rounding could tip a comparison of computed numbers.
-        return self.s.Where(getattr(self.s, self.pick(names))("x", 0.25), x, y)
+        return self.s.Where(self.s.node(self.pick(names), "x", 0.25), x, y)
 
     def step_clip(self, x, _):
         return self.s.Clip(x, self.pick(["", -0.5]), 0.75)
 
     def step_softmax(self, x, _):
         attributes = self.pick([{}, {"axis": self.axis()}])
-        return getattr(self.s, self.pick(["Softmax", "LogSoftmax"]))(x, **attributes)
+        return self.s.node(self.pick(["Softmax", "LogSoftmax"]), x, **attributes)
 
     def step_reduce(self, x, y):
         name, axis, keeps = "Reduce" + self.pick(REDUCTIONS), self.axis(), self.pick([0, 1])
-        reduced = self.with_axes(name, 13 if name == "ReduceSum" else 18, x, [axis], keepdims=keeps)
-        return self.s.Add(y, reduced if keeps else self.with_axes("Unsqueeze", 13, reduced, [axis]))
+        reduced = self.s.with_axes(name, x, [axis], keepdims=keeps)
+        return self.s.Add(y, reduced if keeps else self.s.with_axes("Unsqueeze", reduced, [axis]))
 
     def step_running_sum(self, x, _):
         return self.s.CumSum(x, self.axis(), reverse=self.pick([0, 1]), exclusive=self.pick([0, 1]))
@@ -107,9 +100,9 @@ class Grower:
     def step_positions(self, x, _):
         s = self.s
         length = s.Shape(x, start=1, end=-1) if s.opset >= 15 else s.Slice(s.Shape(x), [1], [2])
-        count = s.Range(0, self.with_axes("Squeeze", 13, length, [0]), 1)
+        count = s.Range(0, s.with_axes("Squeeze", length, [0]), 1)
         count = s.CastLike(count, x) if s.opset >= 15 else s.Cast(count, to=FLOAT)
-        return s.Sub(x, self.with_axes("Unsqueeze", 13, count, [-1]))
+        return s.Sub(x, s.with_axes("Unsqueeze", count, [-1]))
 
     def step_window(self, x, _):
         s, pads = self.s, [1, 1]

@@ -8,6 +8,7 @@ import pytest
 from damage.layers import SHAPE, random_model
 from damage.structure import DAMAGES, EXCLUSIVE, pick
 from oracle import run_in_onnxruntime
+from written import parse
 
 SEEDS = int(os.environ.get("ONNXSMITH_TEST_SEEDS", "60"))
 
@@ -34,10 +35,8 @@ def test_fix_restores_what_a_damaged_model_computed(onnxsmith, seed):
 
 
 def test_a_prelu_that_may_be_valid_is_left_as_it_is(onnxsmith):
-    model = onnx.parser.parse_model(
-        """<ir_version: 6, opset_import: ["" : 11]>
-        g (float[n,2,c] x) => (float[n,2,c] y) <float[2] slope = {2, 3}> { y = PRelu (x, slope) }"""
-    )
+    text = "g (float[n,2,c] x) => (float[n,2,c] y) <float[2] s = {2, 3}> { y = PRelu (x, s) }"
+    model = parse(text, 11, ir_version=6)
     result, report = onnxsmith.fix_with_report(model)
     assert [found["code"] for found in report["diagnostics"]] == ["prelu-channel-slope"]
     assert result.graph.initializer[0].dims == [2]

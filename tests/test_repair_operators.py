@@ -5,28 +5,28 @@ import os
 import random
 
 import numpy as np
-import onnx
 import pytest
 from cases import Weight, cases_at
 from command import Refused
 from compare import assert_none
 from models import batch
-from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
-from oracle import NEWEST_OPSET, OLDEST_OPSET, Onnxruntime, judge, mismatches, run_in_onnxruntime
+from oracle import (
+    NEWEST_OPSET,
+    OLDEST_OPSET,
+    NoKernel,
+    Onnxruntime,
+    batch_of,
+    complaint,
+    judge,
+    mismatches,
+    run_in_onnxruntime,
+)
 from registry import OPSETS_WITH_CHANGES, schema
 
 # For each opset and kind of damage. Raise it for a wider search.
 MOST_CASES = int(os.environ.get("ONNXSMITH_TEST_SEEDS", "6"))
 OPSETS = [opset for opset in OPSETS_WITH_CHANGES if opset <= NEWEST_OPSET]
 AMBIGUOUS = ("differ in meaning", "means training", "[ambiguous-opset]")
-
-
-def is_valid(model):
-    try:
-        onnx.checker.check_model(model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
-        return False
-    return True
 
 
 def restamped(case, rng):
@@ -54,12 +54,11 @@ def broken_models(opset, damage):
     rng, cases = random.Random(opset), cases_at(opset, count=3)
     rng.shuffle(cases)
     for judged in map(judge, cases):
-        if judged.onnxruntime is Onnxruntime.RUNS and is_valid(
-            batch([judged.case], [judged.expected])[0]
-        ):
+        is_judged = judged.onnxruntime is Onnxruntime.RUNS
+        if is_judged and not complaint(batch_of([judged])[0]):
             for case in damage(judged.case, rng):
                 model, inputs = batch([case], [judged.expected])
-                if not is_valid(model):
+                if complaint(model):
                     yield judged._replace(case=case), model, inputs
 
 
@@ -69,8 +68,8 @@ def failure(onnxsmith, judged, model, inputs):
         fixed = onnxsmith.fix(model)
     except Refused as refusal:
         return None if any(words in str(refusal) for words in AMBIGUOUS) else f"{where}: {refusal}"
-    if not is_valid(fixed):
-        return f"{where}: the result is invalid"
+    if words := complaint(fixed):
+        return f"{where}: the result is invalid: {words}"
     try:
         outputs = run_in_onnxruntime(fixed, inputs)
     except NoKernel:

@@ -7,9 +7,11 @@ import onnx
 import pytest
 from compare import assert_none, difference
 from models import declared, model_of
-from onnx import helper, numpy_helper
+from onnx import helper
 from oracle import run_in_onnxruntime
 from shapes import inferred_shapes, shape_mismatch
+from sketch import Sketch
+from written import parse
 
 OPSET, CHAINS = 18, 70
 SHAPE = ["batch", 3, "height", "width"]
@@ -21,18 +23,8 @@ class Chains(random.Random):
 
     def __init__(self, seed):
         super().__init__(seed)
-        self.nodes, self.weights = [], []
-
-    def add(self, op_type, *inputs, **attributes):
-        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        output = f"{op_type}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op_type, names, [output], **attributes))
-        return output
-
-    def constant(self, values):
-        name = f"constant_{len(self.weights)}"
-        self.weights.append(numpy_helper.from_array(np.array(values, np.int64), name))
-        return name
+        self.sketch = Sketch(OPSET)
+        self.add, self.constant = self.sketch.node, self.sketch.constant
 
     def join(self, *parts):
         return self.add("Concat", *parts, axis=0)
@@ -117,7 +109,7 @@ def chains(seed):
     builder = Chains(seed)
     outputs = [helper.make_empty_tensor_value_info(builder.chain()) for _ in range(CHAINS)]
     x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, SHAPE)
-    return model_of(builder.nodes, [x], outputs, builder.weights, OPSET)
+    return model_of(builder.sketch.nodes, [x], outputs, builder.sketch.weights, OPSET)
 
 
 def samples(model, seed):
@@ -144,7 +136,7 @@ def test_inferred_shapes_are_the_real_ones(onnxsmith, seed):
     for sizes, _, expected in samples(model, seed):
         for port, y in zip(model.graph.output, expected, strict=True):
             # Where a bound counts from depends on its sign, which may not be known.
-            may_be_open = port.name.startswith(("Slice", "Range"))
+            may_be_open = port.name.startswith(("slice", "range"))
             found = shape_mismatch(inferred[port.name], y, sizes, may_be_open)
             assert not found, f"{port.name} at {sizes}: {found}"
 
@@ -170,9 +162,8 @@ def test_a_fixed_input_shape_folds_the_arithmetic(onnxsmith, seed):
 
 
 def test_sizes_cancel_and_extremes_do_not_pile_up(onnxsmith):
-    model = onnx.parser.parse_model(
-        """<ir_version: 8, opset_import: ["" : 17]>
-        g (float[n,6] x) => (float[?,?] folded, float[?,?] same) <
+    model = parse(
+        """g (float[n,6] x) => (float[?,?] folded, float[?,?] same) <
           int64[1] zero = {0}, int64[1] any = {-1}, int64[1] most = {512}
         > {
           longer = Concat <axis = 0> (x, x)

@@ -5,11 +5,11 @@ import random
 from collections import Counter
 
 import numpy as np
-import onnx
 import pytest
-from compare import assert_none, difference
+import written
 from onnx import TensorProto, helper, numpy_helper
-from oracle import run_in_onnxruntime
+from oracle import assert_equivalent, run_in_onnxruntime
+from sketch import Sketch
 
 SEEDS = 4 * int(os.environ.get("ONNXSMITH_TEST_CASES", "12"))
 
@@ -19,7 +19,11 @@ def operators(model):
 
 
 def parse(text, opset=13):
-    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]> g {text}')
+    return written.parse(f"g {text}", opset)
+
+
+def samples(shapes, seed=0):
+    return [[np.random.default_rng(seed).normal(size=shape).astype(np.float32)] for shape in shapes]
 
 
 class Clutter:
@@ -27,19 +31,10 @@ class Clutter:
 
     def __init__(self, seed):
         self.choose = random.Random(seed)
-        self.nodes, self.weights = [], []
+        self.sketch = Sketch()
+        self.node, self.constant = self.sketch.node, self.sketch.constant
         self.shapes = {"x": ["n", self.choose.choice([1, 2]), "m", 3]}
         self.last = "x"
-
-    def constant(self, values, dtype=np.int64):
-        name = f"w{len(self.weights)}"
-        self.weights.append(numpy_helper.from_array(np.asarray(values, dtype), name))
-        return name
-
-    def node(self, op_type, *inputs, **attributes):
-        name = f"v{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op_type, inputs, [name], **attributes))
-        return name
 
     def size(self, x, axis):
         scalar = self.node("Gather", self.node("Shape", x), self.constant(axis))
@@ -62,7 +57,7 @@ class Clutter:
 
     def there_and_back(self, x, shape):
         y, turned = self.transpose(x, shape)
-        order = list(self.nodes[-1].attribute[0].ints)
+        order = list(self.sketch.nodes[-1].attribute[0].ints)
         self.shapes[y] = turned
         for _ in range(self.choose.randint(1, 3)):
             y, turned = self.choose.choice([self.unary, self.binary, self.pad, self.mean])(
@@ -98,8 +93,8 @@ class Clutter:
         kept = [size if isinstance(size, int) else 1 for size in shape[self.choose.randrange(2) :]]
         other = self.choose.choice(
             [
-                lambda: self.constant(number, np.float32),
-                lambda: self.constant(np.arange(np.prod(kept)).reshape(kept) / 8, np.float32),
+                lambda: self.constant(number),
+                lambda: self.constant(np.arange(np.prod(kept)).reshape(kept) / 8),
                 lambda: self.node("ConstantOfShape", self.sizes(shape), value=filling),
                 lambda: self.choose.choice([y for y, own in self.shapes.items() if own == shape]),
             ]
@@ -140,7 +135,7 @@ class Clutter:
             helper.make_tensor_value_info(y, TensorProto.FLOAT, self.shapes[y])
             for y in ["x", *returned]
         ]
-        graph = helper.make_graph(self.nodes, "g", ports[:1], ports[1:], self.weights)
+        graph = helper.make_graph(self.sketch.nodes, "g", ports[:1], ports[1:], self.sketch.weights)
         opset = helper.make_opsetid("", self.choose.choice([13, 15, 17]))
         return helper.make_model(graph, opset_imports=[opset], ir_version=8)
 
@@ -150,16 +145,11 @@ def test_a_random_graph_computes_the_same_with_fewer_nodes(onnxsmith, seed):
     clutter = Clutter(seed)
     model = clutter.model()
     result = onnxsmith.simplify(model)
-    onnx.checker.check_model(result, full_check=True)
     assert len(result.graph.node) < len(model.graph.node)
     assert [port.name for port in result.graph.output] == [port.name for port in model.graph.output]
     assert onnxsmith.simplify(model) == result
-    for n, m in [(1, 1), (2, 5), (3, 2)]:
-        x = np.random.default_rng(seed).normal(size=[n, clutter.shapes["x"][1], m, 3])
-        inputs = [x.astype(np.float32)]
-        assert_none(
-            [difference(run_in_onnxruntime(result, inputs), run_in_onnxruntime(model, inputs))]
-        )
+    shapes = [(n, clutter.shapes["x"][1], m, 3) for n, m in [(1, 1), (2, 5), (3, 2)]]
+    assert_equivalent(result, model, samples(shapes, seed))
 
 
 @pytest.mark.parametrize(
@@ -240,14 +230,6 @@ def test_a_model_that_takes_only_long_inputs_is_verified(onnxsmith):
     assert operators(onnxsmith.simplify(model, "--strict")) == {"MaxPool": 1}
 
 
-def assert_same_in_onnxruntime(result, model, shapes):
-    for shape in shapes:
-        inputs = [np.random.default_rng(0).normal(size=shape).astype(np.float32)]
-        assert_none(
-            [difference(run_in_onnxruntime(result, inputs), run_in_onnxruntime(model, inputs))]
-        )
-
-
 @pytest.mark.parametrize(
     "body",
     [
@@ -268,7 +250,7 @@ def test_a_size_of_one_is_not_overlooked(onnxsmith, body):
     weights = "int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] last = {-1}"
     weights += ", int64[1] end = {99}, float tiny = {0.01}, float[2] scale = {2, 3}"
     model = parse(f"(float[n,k] x) => (float[?] y) <{weights}> {{ {body} }}", 17)
-    assert_same_in_onnxruntime(onnxsmith.simplify(model), model, [(1, 1), (1, 2), (4, 2)])
+    assert_equivalent(onnxsmith.simplify(model), model, samples([(1, 1), (1, 2), (4, 2)]))
 
 
 @pytest.mark.parametrize(
@@ -290,4 +272,4 @@ def test_what_runtimes_disagree_on_is_reported_and_not_folded(onnxsmith, node):
           t = {node} f = Cast <to = 1> (t) y = Add (f, x) s = Shape (t) }}"""
     )
     assert "disputed-node" in [found["code"] for found in onnxsmith.diagnostics(model)]
-    assert_same_in_onnxruntime(onnxsmith.simplify(model), model, [(1,)])
+    assert_equivalent(onnxsmith.simplify(model), model, samples([(1,)]))

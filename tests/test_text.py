@@ -6,7 +6,7 @@ from cases import Case
 from cases.text import ASSERTIONS, ATOMS, LETTERS, strings
 from command import Refused
 from compare import assert_none, difference
-from models import batch
+from models import batch, batch_in
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 from oracle import run_in_onnxruntime
 
@@ -76,7 +76,5 @@ def test_a_pool_must_hold_whole_grams(onnxsmith):
 def test_the_tokenizer_is_onnxruntimes(onnxsmith, attributes, mark):
     texts = strings(["abc, a größe.ab", "", "I  see 2 cabs", " "]).reshape(2, 2)
     attributes = {"mark": mark, "mincharnum": 1, "pad_value": "#", **attributes}
-    model, inputs = batch([Case("node", "Tokenizer", 17, [texts], attributes)])
-    model.graph.node[0].domain = "com.microsoft"
-    model.opset_import.add(domain="com.microsoft", version=1)
+    model, inputs = batch_in("com.microsoft", [Case("node", "Tokenizer", 17, [texts], attributes)])
     assert not difference(onnxsmith.run(model, inputs), run_in_onnxruntime(model, inputs))

@@ -11,7 +11,8 @@ from damage.fields import mutate
 from damage.layers import random_model
 from damage.structure import DAMAGES, EXCLUSIVE
 from onnx import helper, numpy_helper
-from viewing import HOSTILE, chain, data_of, hostile_model, model_of, parse
+from viewing import HOSTILE, chain, data_of, hostile_model, model_of
+from written import parse
 
 SEEDS = int(os.environ.get("ONNXSMITH_TEST_SEEDS", "20"))
 

@@ -6,7 +6,8 @@ import shutil
 import pytest
 from onnx import helper
 from playwright.sync_api import expect, sync_playwright
-from viewing import HOSTILE, chain, hostile_model, model_of, parse
+from viewing import HOSTILE, chain, hostile_model, model_of
+from written import parse
 
 pytestmark = pytest.mark.browser
 

@@ -14,10 +14,6 @@ HOSTILE = [
 ]
 
 
-def parse(graph, opset=17):
-    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}]> {graph}')
-
-
 def port(name):
     return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [2, 3])
 

@@ -1,14 +1,21 @@
-"""Small models for the commands that compare and cut them."""
+"""Models from text, and small ones for the commands that compare and cut them."""
+
+import re
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from models import copy_of, with_outputs
+from onnx import numpy_helper
 from oracle import run_in_onnxruntime
 
+DOMAINS = ("acme", "local", "com.microsoft")
 
-def parse(graph, opset=17):
-    custom = ', "acme" : 1' if "acme" in graph else ""
-    header = f'<ir_version: 8, opset_import: ["" : {opset}{custom}]>'
+
+def parse(graph, opset=17, ir_version=8):
+    """It imports those of the other domains that the text names."""
+    others = [it for it in DOMAINS if re.search(rf'{re.escape(it)}[."]', graph)]
+    imports = "".join(f', "{domain}" : 1' for domain in others)
+    header = f'<ir_version: {ir_version}, opset_import: ["" : {opset}{imports}]>'
     return onnx.parser.parse_model(header + graph)
 
 
@@ -31,10 +38,6 @@ def convolutions():
     return model
 
 
-def copy_of(model):
-    return onnx.ModelProto.FromString(model.SerializeToString())
-
-
 def changed(model, name, step):
     """The model with a step added to the first element of a weight."""
     model = copy_of(model)
@@ -51,7 +54,5 @@ def renamed(model, prefix="t_"):
 
 def tensors_of(model, feeds):
     """What ONNX Runtime computes for each node."""
-    model, names = copy_of(model), [name for node in model.graph.node for name in node.output]
-    del model.graph.output[:]
-    model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
-    return dict(zip(names, run_in_onnxruntime(model, feeds), strict=True))
+    names = [name for node in model.graph.node for name in node.output]
+    return dict(zip(names, run_in_onnxruntime(with_outputs(model, names), feeds), strict=True))

@@ -7,16 +7,22 @@ import numpy as np
 from onnx import TensorProto, helper
 from registry import allowed_types, schema
 
-GENERATORS = {}
 COMPLEX = (TensorProto.COMPLEX64, TensorProto.COMPLEX128)
 
 
-def generates(*op_types):
-    def register(generator):
-        GENERATORS.update(dict.fromkeys(op_types, generator))
-        return generator
+class Generators(dict):
+    """For each operator of one domain, the function that makes a case from a Draw."""
 
-    return register
+    def generates(self, *op_types):
+        def register(generator):
+            self.update(dict.fromkeys(op_types, generator))
+            return generator
+
+        return register
+
+
+GENERATORS = Generators()
+generates = GENERATORS.generates
 
 
 class Weight(np.ndarray):

@@ -2,31 +2,12 @@
 
 import struct
 import zlib
-from functools import partial
 
 import numpy as np
-from onnx import helper
-from onnx.reference import ReferenceEvaluator
 
 from cases.draw import generates, is_float
 from cases.network import window
-
-
-def by_reference(d, *operands, **attributes):
-    """A case that ONNX's reference judges, in double precision."""
-    case = d.case(*operands, **attributes)
-    names = ["" if x is None else f"x{index}" for index, x in enumerate(case.operands)]
-    feeds = {
-        name: np.asarray(x, np.float64 if is_float(x.dtype) else None)
-        for name, x in zip(names, case.operands, strict=True)
-        if name
-    }
-    node = helper.make_node(d.op_type, names, ["y"], **case.attributes)
-    ports = [[helper.make_empty_tensor_value_info(n) for n in side] for side in (feeds, "y")]
-    graph = helper.make_graph([node], d.name, *ports)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", d.opset)])
-    case.expected = [ReferenceEvaluator(model).run(None, feeds)[0].astype(operands[0].dtype)]
-    return case
+from cases.reference import by_reference
 
 
 def float_type(d):
@@ -57,7 +38,7 @@ def affine_grid(d):
     axes, batch = d.randint(2, 3), d.size(empty=False)
     theta = d.operand(d.tensor([batch, axes, axes + 1], d.dtype()))
     size = d.parameter([batch, 2, *(d.randint(2, 5) for _ in range(axes))], 11)
-    return by_reference(d, theta, size, align_corners=d.maybe("align_corners", 1))
+    return by_reference(d.case(theta, size, align_corners=d.maybe("align_corners", 1)), np.float64)
 
 
 def boxes(d, count, dtype):
@@ -72,8 +53,7 @@ def boxes(d, count, dtype):
 def roi_align(d):
     dtype, batch, count = d.choice([np.float32, np.float64]), d.randint(1, 3), d.randint(1, 6)
     d.needs(10)
-    # ONNX Runtime lacks opset 22, and the reference shifts the boxes even at opset 10.
-    return (partial(by_reference, d) if d.opset >= 22 else d.case)(
+    case = d.case(
         d.tensor([batch, d.randint(1, 3), d.randint(4, 8), d.randint(4, 8)], dtype),
         d.operand(boxes(d, count, dtype)),
         d.operand(d.numpy.integers(0, batch, count)),
@@ -86,6 +66,8 @@ def roi_align(d):
             "coordinate_transformation_mode", "half_pixel", "output_half_pixel"
         ),
     )
+    # ONNX Runtime lacks opset 22, and the reference shifts the boxes even at opset 10.
+    return by_reference(case, np.float64) if d.opset >= 22 else case
 
 
 def bins_of(ends, count):

@@ -1,14 +1,13 @@
 """Cases of the recurrent layers, of attention, and of linear algebra beyond one product."""
 
-import dataclasses
 import string
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper
-from onnx.reference import ReferenceEvaluator
+from onnx import TensorProto
 
-from cases.draw import generates, is_float
+from cases.draw import generates
+from cases.reference import by_reference, expecting, in_precision
 
 
 def small(d, shape, dtype):
@@ -18,40 +17,6 @@ def small(d, shape, dtype):
 
 def sometimes(d, shape, dtype):
     return small(d, shape, dtype) if d.chance() else None
-
-
-def in_precision(case, opset, dtype):
-    """The case as a model and its inputs, with every float of one type."""
-    names = ["" if x is None else f"x{index}" for index, x in enumerate(case.operands)]
-    feeds = {
-        name: np.asarray(x, dtype if is_float(x.dtype) else None)
-        for name, x in zip(names, case.operands, strict=True)
-        if name
-    }
-    ports = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in feeds.items()
-    ]
-    made = [f"y{index}" for index in range(case.output_count)]
-    node = helper.make_node(case.op_type, names, made, **case.attributes)
-    outputs = [helper.make_empty_tensor_value_info(name) for name in made]
-    graph = helper.make_graph([node], "case", ports, outputs)
-    imports = [helper.make_opsetid("", opset)]
-    return helper.make_model(graph, opset_imports=imports, ir_version=10), feeds
-
-
-def expecting(case, results):
-    dtype = case.operands[0].dtype
-    expected = [np.asarray(y).astype(dtype) for y in results[: case.output_count]]
-    return dataclasses.replace(case, expected=expected)
-
-
-def by_reference(case):
-    """ONNX Runtime lacks these operators, or many of their types and features."""
-    dtype = np.float64 if case.operands[0].dtype == np.float64 else np.float32
-    model, feeds = in_precision(case, case.opset, dtype)
-    with np.errstate(all="ignore"):
-        return expecting(case, ReferenceEvaluator(model).run(None, feeds))
 
 
 # With the number of parameters that each takes.
