@@ -9,9 +9,13 @@ import contextlib
 import hashlib
 import io
 import json
+import os
 import sys
 import zipfile
 from pathlib import Path
+
+# Outside pytest, conftest.py does not see to this.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnx

@@ -138,10 +138,3 @@ def test_an_empty_list_of_axes_still_squeezes_after_a_conversion(onnxsmith):
     empty = onnx.helper.make_attribute("axes", [], attr_type=onnx.AttributeProto.INTS)
     model.graph.node[0].attribute.append(empty)
     onnx.checker.check_model(onnxsmith.fix(model, "--opset", 13, inputs=inputs), full_check=True)
-
-
-def test_random_numbers_are_normally_distributed(onnxsmith):
-    x = np.zeros(20_000, np.float32)
-    [y] = onnxsmith.run(*model_of(case(x, "RandomNormalLike", 22, x, mean=3.0, scale=2.0)))
-    below = [np.mean(y < 3 + 2 * deviations) for deviations in (-2, -1, 0, 1, 2)]
-    assert np.allclose(below, [0.0228, 0.1587, 0.5, 0.8413, 0.9772], atol=0.015)

@@ -19,6 +19,12 @@ BITS |= {"FLOAT6E2M3": 6, "FLOAT6E3M2": 6, "FLOAT8E8M0": 8}
 BITS |= {f"FLOAT8{name}": 8 for name in ("E4M3FN", "E4M3FNUZ", "E5M2", "E5M2FNUZ")}
 
 
+@pytest.fixture(autouse=True)
+def reseeded():
+    """A test's numbers must not depend on which tests its process has run before."""
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def dtype_of(name):
     return helper.tensor_dtype_to_np_dtype(TensorProto.DataType.Value(name))
 

@@ -15,7 +15,7 @@ import onnx.parser
 import onnxruntime
 import pytest
 from archives import Program, meta, params, saved, zipped
-from command import BINARY
+from command import BINARY, HANG_SECONDS
 
 MATRIX = np.arange(6, dtype=np.float32).reshape(2, 3) / 4
 VECTOR = np.float32([1, -2, 0.5])
@@ -35,8 +35,8 @@ def write(name, contents):
 
 
 def call(*words, code=0):
-    done = subprocess.run([BINARY, *words], capture_output=True, text=True, timeout=120)
-    assert done.returncode in np.atleast_1d(code), done.stderr
+    done = subprocess.run([BINARY, *words], capture_output=True, text=True, timeout=HANG_SECONDS)
+    assert done.returncode == code, done.stderr
     if done.returncode != 0:
         assert not os.path.exists("out.onnx")
     return done.stdout + done.stderr

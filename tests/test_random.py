@@ -15,11 +15,21 @@ def model_for(op_type, *operands, opset=22, outputs=1, **attributes):
     return batch([Case("draw", op_type, opset, list(operands), attributes, outputs)])
 
 
-def test_normal(onnxsmith):
-    (y,) = onnxsmith.run(*model_for("RandomNormal", shape=[COUNT], mean=3.0, scale=2.0))
+@pytest.mark.parametrize(
+    "made",
+    [
+        model_for("RandomNormal", shape=[COUNT], mean=3.0, scale=2.0),
+        model_for("RandomNormalLike", np.zeros(COUNT, np.float32), mean=3.0, scale=2.0),
+    ],
+    ids=["RandomNormal", "RandomNormalLike"],
+)
+def test_normal(onnxsmith, made):
+    (y,) = onnxsmith.run(*made)
     standard = (y - 3) / 2
     assert abs(standard.mean()) < SLACK
     assert abs((np.abs(standard) < 1).mean() - 0.6827) < SLACK / 2
+    below = [np.mean(standard < deviations) for deviations in (-2, -1, 0, 1, 2)]
+    np.testing.assert_allclose(below, [0.0228, 0.1587, 0.5, 0.8413, 0.9772], rtol=0, atol=0.015)
 
 
 def test_uniform(onnxsmith):

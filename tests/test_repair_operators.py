@@ -1,6 +1,7 @@
 """Gives cases of every operator a wrong opset stamp or wrong types, and has `fix` restore them."""
 
 import dataclasses
+import itertools
 import os
 import random
 
@@ -82,5 +83,7 @@ def failure(onnxsmith, judged, model, inputs):
 @pytest.mark.parametrize("damage", [restamped, retyped])
 @pytest.mark.parametrize("opset", OPSETS)
 def test_fix_restores_a_broken_node(onnxsmith, opset, damage):
-    broken = zip(range(MOST_CASES), broken_models(opset, damage), strict=False)
-    assert_none(failure(onnxsmith, *each) for _, each in broken)
+    broken = list(itertools.islice(broken_models(opset, damage), MOST_CASES))
+    if not broken:
+        pytest.skip("this damage makes no case of this opset invalid")
+    assert_none(failure(onnxsmith, *each) for each in broken)

@@ -88,11 +88,11 @@ CASES = [
 def test_it_runs_and_is_replaced(onnxsmith, case):
     expected = case.expected or run_in_onnxruntime(*batch([case]))
     model, inputs = batch([case], [expected])
-    assert_none(map(difference, onnxsmith.run(model, inputs), expected))
+    assert_none([difference(onnxsmith.run(model, inputs), expected)])
     for opset in (9, 23):
         result = onnxsmith.fix(model, "--opset", opset)
         onnx.checker.check_model(result, full_check=True)
-        assert_none(map(difference, run_in_onnxruntime(result, inputs), expected))
+        assert_none([difference(run_in_onnxruntime(result, inputs), expected)])
         if case.op_type != "ConstantFill":
             name_axes(model, seed=opset)
 
@@ -102,9 +102,9 @@ def test_training_statistics(onnxsmith, opset):
     case = node("BatchNormalization", 14, IMAGE, *STATISTICS, outputs=3, training_mode=1)
     expected = run_in_onnxruntime(*batch([case]))
     model, inputs = batch([case], [expected])
-    assert_none(map(difference, onnxsmith.run(model, inputs), expected))
+    assert_none([difference(onnxsmith.run(model, inputs), expected)])
     result = onnxsmith.fix(model, "--opset", opset)
-    assert_none(map(difference, run_in_onnxruntime(result, inputs), expected))
+    assert_none([difference(run_in_onnxruntime(result, inputs), expected)])
 
 
 @pytest.mark.parametrize(

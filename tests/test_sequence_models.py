@@ -13,6 +13,12 @@ from oracle import run_in_onnxruntime
 RANDOM = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def reseeded():
+    """A test's numbers must not depend on which tests its process has run before."""
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def floats(*shape):
     return RANDOM.normal(0, 0.5, shape).astype(np.float32)
 
