@@ -39,18 +39,18 @@ RKNN = f"""{VENDOR_BASE} rknn-toolkit2==2.5.0 numpy==1.26.4 onnx==1.16.2 onnxrun
     ruamel-yaml==0.19.1 flatbuffers==26.12.11 sympy==1.14.0 mpmath==1.3.0"""
 
 
-SHAPES_FROM_DATA = ("non_zero", "slice_data_bounds", "invalid_slice_mixed_index")
+SLICES_FROM_DATA = ("slice_data_bounds", "invalid_slice_mixed_index")
+SHAPES_FROM_DATA = ("non_zero", *SLICES_FROM_DATA)
 
 
 def light(name: str, packages: str) -> Environment:
     return Environment(name, "3.11", f"{NUMPY} {packages}")
 
 
-def old_onnxruntime(release: str) -> Toolchain:
-    packages = f"numpy==1.21.6 onnxruntime=={release}.*"
-    return Toolchain(
-        Environment(f"onnxruntime-{release}", "3.8", packages), "onnxruntime", "onnxruntime"
-    )
+def onnxruntime(minor: int) -> Toolchain:
+    python, numpy = ("3.8", "numpy==1.21.6") if minor < 19 else ("3.11", NUMPY)
+    environment = Environment(f"onnxruntime-1.{minor}", python, f"{numpy} onnxruntime==1.{minor}.*")
+    return Toolchain(environment, "onnxruntime", "onnxruntime")
 
 
 def horizon(march: str) -> Toolchain:
@@ -58,7 +58,7 @@ def horizon(march: str) -> Toolchain:
         Environment("horizon", "3.10", HORIZON),
         "horizon_tc_ui.hb_mapper",
         f"horizon {march}",
-        no_equivalent=(*SHAPES_FROM_DATA, "int64_large"),
+        no_equivalent=(*SHAPES_FROM_DATA, "float16"),
         needs_convolution=True,
     )
 
@@ -70,16 +70,20 @@ TOOLCHAINS = {
     "mnn": Toolchain(
         light("mnn", "mnn==3.6.1"), "_tools MNN", "mnn", no_equivalent=("int64_large",)
     ),
-    "onnxruntime": Toolchain(
-        light("onnxruntime-1.32", "onnxruntime==1.32.*"), "onnxruntime", "onnxruntime"
-    ),
-    "onnxruntime-1.2": old_onnxruntime("1.2"),
-    "onnxruntime-1.10": old_onnxruntime("1.10"),
+    "onnxruntime": onnxruntime(32),
+    "onnxruntime-1.2": onnxruntime(2),
+    "onnxruntime-1.10": onnxruntime(10),
     "opencv-4": Toolchain(
         light("opencv-4", "opencv-python-headless==4.14.0.94"),
         "cv2",
         "opencv",
-        no_equivalent=(*SHAPES_FROM_DATA, "int64_large", "scalar_output"),
+        no_equivalent=(
+            *SHAPES_FROM_DATA,
+            "int64_large",
+            "bool_input",
+            "scalar_output",
+            "matmul_vector",
+        ),
     ),
     "opencv-5": Toolchain(light("opencv-5", "opencv-python-headless==5.1.0.95"), "cv2", "opencv"),
     "openvino": Toolchain(
@@ -96,12 +100,11 @@ TOOLCHAINS = {
         no_equivalent=(*SHAPES_FROM_DATA, "scalar_output"),
     ),
     "tract": Toolchain(
-        light("tract", "tract==0.23.9"), "tract", "tract", no_equivalent=SHAPES_FROM_DATA
+        light("tract", "tract==0.23.9"), "tract", "tract", no_equivalent=SLICES_FROM_DATA
     ),
     "tvm": Toolchain(
         light("tvm", f"{ONNX} apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.16"),
         "onnx tvm.relax.frontend.onnx",
         "tvm",
-        no_equivalent=SHAPES_FROM_DATA,
     ),
 }
