@@ -26,11 +26,14 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("prelu _prelu_kernel", |c| {
         let (x, slope) = (c.x(), c.tensor(1));
         let is_per_channel = slope.rank() == 1 && x.rank() >= 2;
-        x.with("PRelu", match is_per_channel {
-            true => slope.append_axes(x.rank() - 2),
-            false if slope.rank() > x.rank() => slope.scalar(),
-            false => slope,
-        })
+        x.with(
+            "PRelu",
+            match is_per_channel {
+                true => slope.append_axes(x.rank() - 2),
+                false if slope.rank() > x.rank() => slope.scalar(),
+                false => slope,
+            },
+        )
     }),
     op!("rrelu rrelu_with_noise", |c| {
         c.ignore(&["noise"]);
@@ -57,7 +60,9 @@ pub(super) const OPERATORS: &[Operator] = &[
         halves[0] * halves[1].sigmoid()
     }),
     op!("softmax special_softmax _softmax", |c| scores(c).along("Softmax", c.int("dim"))).scalars(),
-    op!("log_softmax special_log_softmax _log_softmax", |c| scores(c).along("LogSoftmax", c.int("dim"))).scalars(),
+    op!("log_softmax special_log_softmax _log_softmax", |c| scores(c)
+        .along("LogSoftmax", c.int("dim")))
+    .scalars(),
     op!("_safe_softmax", |c| safe_softmax(c.typed(), c.int("dim"))).scalars(),
 ];
 

@@ -1,7 +1,7 @@
 //! Element-wise arithmetic and rounding.
 
-use super::prelude::*;
 use super::complex;
+use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
     op!("add", |c| sum(c, [0, 1], |a, b| a + b)),
@@ -28,7 +28,11 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("rsqrt", |c| c.real().sqrt().map("Reciprocal")),
     op!("reciprocal", |c| c.real().map("Reciprocal")),
     op!("neg negative", |c| -c.x()).linear(),
-    op!("abs absolute", |c| if c.get(0).is_complex() { complex::magnitude(c) } else { c.x().abs() }),
+    op!("abs absolute", |c| if c.get(0).is_complex() {
+        complex::magnitude(c)
+    } else {
+        c.x().abs()
+    }),
     op!("sign sgn", |c| c.x().sign().unless(c.x().is_nan(), 0)),
     op!("signbit", |c| has_sign_bit(c.x())),
     op!("copysign", |c| {
@@ -70,16 +74,22 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("nan_to_num", |c| {
         let x = c.x();
         let most = types::largest_float(x.dtype());
-        let [nan, high, low] = [("nan", 0.0), ("posinf", most), ("neginf", -most)].map(|(name, usual)| c.float_or(name, usual));
+        let [nan, high, low] = [("nan", 0.0), ("posinf", most), ("neginf", -most)]
+            .map(|(name, usual)| c.float_or(name, usual));
         rounded(x, |x| {
-            let finite = x.unless(x.equal(f64::INFINITY), high).unless(x.equal(f64::NEG_INFINITY), low);
+            let finite =
+                x.unless(x.equal(f64::INFINITY), high).unless(x.equal(f64::NEG_INFINITY), low);
             finite.unless(x.is_nan(), nan)
         })
     }),
     op!("bitwise_and __and__", |c| bitwise(c, "And")),
     op!("bitwise_or __or__", |c| bitwise(c, "Or")),
     op!("bitwise_xor __xor__", |c| bitwise(c, "Xor")),
-    op!("bitwise_not", |c| if c.x().dtype() == DType::Bool { !c.x() } else { c.x().map("BitwiseNot") }),
+    op!("bitwise_not", |c| if c.x().dtype() == DType::Bool {
+        !c.x()
+    } else {
+        c.x().map("BitwiseNot")
+    }),
     op!("bitwise_left_shift __lshift__", |c| on_pair(c, |a, b| shift(a, b, "LEFT"))),
     op!("bitwise_right_shift __rshift__", |c| on_pair(c, |a, b| shift(a, b, "RIGHT"))),
 ];
@@ -91,7 +101,9 @@ pub(super) fn on_pair<'g>(c: &Call<'g>, step: impl Fn(Term<'g>, Term<'g>) -> Ter
 
 fn sum<'g>(c: &Call<'g>, order: [usize; 2], step: fn(Term<'g>, Term<'g>) -> Term<'g>) -> Value<'g> {
     let dtype = c.common_type(&order);
-    let part = |a: Term<'g>, b: Term<'g>| step(a.cast(dtype), b.cast(dtype) * c.tensor("alpha").cast(dtype));
+    let part = |a: Term<'g>, b: Term<'g>| {
+        step(a.cast(dtype), b.cast(dtype) * c.tensor("alpha").cast(dtype))
+    };
     if !complex::is_involved(c) {
         return part(c.tensor(order[0]), c.tensor(order[1])).into();
     }
@@ -118,7 +130,9 @@ fn divide<'g>(c: &Call<'g>) -> Term<'g> {
 
 /// Integer powers are squared up bit by bit, since runtimes take Pow through floats.
 pub(super) fn power<'g>(base: Term<'g>, exponent: Term<'g>) -> Term<'g> {
-    if base.is_float() || exponent.known().is_some_and(|it| (1..=3).contains(&it)) && exponent.rank() == 0 {
+    if base.is_float()
+        || exponent.known().is_some_and(|it| (1..=3).contains(&it)) && exponent.rank() == 0
+    {
         return base.pow(exponent);
     }
     let dtype = base.dtype();

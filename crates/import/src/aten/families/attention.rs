@@ -15,12 +15,17 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// Only the public operator selects by a mask of booleans. Its kernels add whatever they are given.
 fn attention<'g>(c: &Call<'g>, selects: bool) -> Term<'g> {
     let query = c.x();
-    let is_grouped = c.flag("enable_gqa") || query.rank() > 2 && {
-        let heads = c.tensor(1).at_rank(3).dim(-3);
-        heads.number().is_some_and(|heads| heads > 1) && heads.differs(&query.dim(-3)) && query.dim(-3).number() != Some(1)
-    };
-    let [key, value] = [1, 2].map(|at| if is_grouped { for_each_head(c.tensor(at), query) } else { c.tensor(at) });
-    let scale = c.maybe("scale").unwrap_or_else(|| 1.0 / query.size(-1).scalar().cast(DType::F64).sqrt());
+    let is_grouped = c.flag("enable_gqa")
+        || query.rank() > 2 && {
+            let heads = c.tensor(1).at_rank(3).dim(-3);
+            heads.number().is_some_and(|heads| heads > 1)
+                && heads.differs(&query.dim(-3))
+                && query.dim(-3).number() != Some(1)
+        };
+    let [key, value] =
+        [1, 2].map(|at| if is_grouped { for_each_head(c.tensor(at), query) } else { c.tensor(at) });
+    let scale =
+        c.maybe("scale").unwrap_or_else(|| 1.0 / query.size(-1).scalar().cast(DType::F64).sqrt());
     // In half precision the products would overflow before they are scaled.
     let mut scores = match query.dtype() {
         DType::F16 => (query * scale.cast_like(query)).matmul(key.t()),
@@ -31,7 +36,9 @@ fn attention<'g>(c: &Call<'g>, selects: bool) -> Term<'g> {
         scores = scores + as_bias(scores.positions(-1).at_most(scores.positions(-2)));
     }
     let mut weights = match c.maybe("attn_mask") {
-        Some(mask) if selects && mask.dtype() == DType::Bool => safe_softmax(scores + as_bias(mask), -1),
+        Some(mask) if selects && mask.dtype() == DType::Bool => {
+            safe_softmax(scores + as_bias(mask), -1)
+        }
         Some(mask) => safe_softmax(scores + mask.cast_like(scores), -1),
         None => scores.along("Softmax", -1),
     };

@@ -63,7 +63,10 @@ pub(super) const OPERATORS: &[Operator] = &[
             high.map_or(raised, |high| raised.min(high))
         }
     }),
-    op!("heaviside", |c| on_pair(c, |x, at_zero| x.greater(0).cast_like(x).unless(x.equal(0), at_zero))),
+    op!("heaviside", |c| on_pair(c, |x, at_zero| x
+        .greater(0)
+        .cast_like(x)
+        .unless(x.equal(0), at_zero))),
 ];
 
 fn everywhere(truths: Term) -> Term {

@@ -23,7 +23,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("isreal", |c| c.parts(0).1.equal(0)),
     op!("angle", |c| match *c.get(0) {
         Value::Complex(real, imaginary) => angle(imaginary, real),
-        _ => (c.real().less(0).cast_like(c.real()) * std::f64::consts::PI).unless(c.real().is_nan(), c.real()),
+        _ => (c.real().less(0).cast_like(c.real()) * std::f64::consts::PI)
+            .unless(c.real().is_nan(), c.real()),
     }),
 ];
 

@@ -12,7 +12,10 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("torchvision::roi_align", |c| {
         let (x, regions) = (c.x(), c.tensor("rois"));
         (x.node("RoiAlign").inputs(&[regions.slice(1, 1, 5), regions.at(1, 0).long()]))
-            .set("coordinate_transformation_mode", if c.flag("aligned") { "half_pixel" } else { "output_half_pixel" })
+            .set(
+                "coordinate_transformation_mode",
+                if c.flag("aligned") { "half_pixel" } else { "output_half_pixel" },
+            )
             .set("output_height", c.int("pooled_height"))
             .set("output_width", c.int("pooled_width"))
             .set("sampling_ratio", c.int("sampling_ratio").max(0))
@@ -27,12 +30,15 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("torchvision::deform_conv2d", |c| {
         let pair = |name: &str| ["h", "w"].map(|axis| c.int(&*format!("{name}_{axis}"))).to_vec();
         let mask = Some(c.tensor("mask")).filter(|_| c.flag("use_mask"));
-        (c.x().node("DeformConv").inputs(&["weight", "offset", "bias"].map(|name| c.tensor(name))).input(mask))
-            .set("strides", pair("stride"))
-            .set("pads", pair("pad").repeat(2))
-            .set("dilations", pair("dilation"))
-            .set("group", c.int("groups"))
-            .set("offset_group", c.int("offset_groups"))
-            .one()
+        (c.x()
+            .node("DeformConv")
+            .inputs(&["weight", "offset", "bias"].map(|name| c.tensor(name)))
+            .input(mask))
+        .set("strides", pair("stride"))
+        .set("pads", pair("pad").repeat(2))
+        .set("dilations", pair("dilation"))
+        .set("group", c.int("groups"))
+        .set("offset_group", c.int("offset_groups"))
+        .one()
     }),
 ];

@@ -24,7 +24,12 @@ pub(super) fn extreme<'g>(x: Term<'g>, is_largest: bool, axes: &[i64], keep: boo
 }
 
 /// Like [`Term::top`], where NaN counts as infinity.
-pub(super) fn top<'g>(x: Term<'g>, count: Term<'g>, axis: i64, is_largest: bool) -> (Term<'g>, Term<'g>) {
+pub(super) fn top<'g>(
+    x: Term<'g>,
+    count: Term<'g>,
+    axis: i64,
+    is_largest: bool,
+) -> (Term<'g>, Term<'g>) {
     if !may_hold_nan(x) {
         return x.top(count, axis, is_largest);
     }

@@ -10,11 +10,16 @@ pub(super) const OPERATORS: &[Operator] = &[
         let picked = Indices::of(c).clamped(c.x()).read(c.x());
         c.like("fill", picked).unless(c.tensor("mask"), picked)
     }),
-    op!("index_select", |c| c.x().gather(c.int("dim"), c.tensor("index").flat())).scalars().linear(),
+    op!("index_select", |c| c.x().gather(c.int("dim"), c.tensor("index").flat()))
+        .scalars()
+        .linear(),
     op!("gather", |c| {
         let (x, axis, index) = (c.x().at_rank(1), c.int("dim"), c.tensor("index"));
         let places = index.at_rank(1);
-        let cut = x.other_axes(&[axis]).into_iter().fold(x, |x, other| x.slice(other, 0, places.size(other)));
+        let cut = x
+            .other_axes(&[axis])
+            .into_iter()
+            .fold(x, |x, other| x.slice(other, 0, places.size(other)));
         cut.gather_elements(axis, places).reshape(index.shape())
     })
     .linear(),
@@ -25,7 +30,9 @@ pub(super) const OPERATORS: &[Operator] = &[
             return x.flat().gather(0, places.flat()).into();
         }
         let axis = x.axis(c.int("dim"));
-        let across = |it: Term<'g>| c.sheet.list([it.sizes(0..axis), it.ints(&[1]), it.sizes(axis + 1..it.rank())]);
+        let across = |it: Term<'g>| {
+            c.sheet.list([it.sizes(0..axis), it.ints(&[1]), it.sizes(axis + 1..it.rank())])
+        };
         x.expand(across(places)).gather_elements(axis, places.expand(across(x)))
     })
     .scalars(),
@@ -94,7 +101,8 @@ impl<'g> Indices<'g> {
 
     /// The order that puts the indexed axes first, and the coordinates in those axes.
     fn rows(&self, x: Term<'g>) -> (Vec<i64>, Term<'g>) {
-        let places = self.places.iter().zip(&self.axes).map(|(&it, &axis)| from_front(it, x.size(axis)));
+        let places =
+            self.places.iter().zip(&self.axes).map(|(&it, &axis)| from_front(it, x.size(axis)));
         let rows = x.sheet.stack(&broadcast(&places.collect::<Vec<_>>()), -1);
         ([self.axes.clone(), x.other_axes(&self.axes)].concat(), rows)
     }
@@ -121,7 +129,8 @@ impl<'g> Indices<'g> {
         let result_order = self.result_order(x, rows);
         let rank = result_order.len() as i64;
         let values = values.squeeze(&(0..values.rank() - rank).collect::<Vec<_>>()).at_rank(rank);
-        let shape = x.sheet.list([rows.sizes(0..rows.rank() - 1), x.sizes(x.other_axes(&self.axes))]);
+        let shape =
+            x.sheet.list([rows.sizes(0..rows.rank() - 1), x.sizes(x.other_axes(&self.axes))]);
         let updates = values.unpermute(&result_order).expand(shape);
         x.permute(&order).scatter_rows((rows, updates), reduction).unpermute(&order)
     }

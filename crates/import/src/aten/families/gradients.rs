@@ -30,22 +30,33 @@ pub(super) const OPERATORS: &[Operator] = &[
         into_planes((c.tensor("indices"), c.x()), 2, c.tensor("self").sizes(-2..0), "add")
     }),
     op!("embedding_dense_backward", |c| {
-        let (indices, rows) = (c.tensor("indices").long().flat().append_axes(1), c.size("num_weights"));
+        let (indices, rows) =
+            (c.tensor("indices").long().flat().append_axes(1), c.size("num_weights"));
         let gradient = c.x().regroup(&[indices.size(0), c.x().size(-1)]);
         let collect = |items: Term<'g>| {
             let zeros = items.number(0.0).expand(c.sheet.list([rows, items.size(1)]));
             zeros.scatter_rows((indices, items), "add")
         };
         let sums = collect(gradient.unless(indices.equal(c.size("padding_idx")), 0));
-        if c.flag("scale_grad_by_freq") { sums / collect(indices.filled(1.0).cast_like(sums)).max(1) } else { sums }
+        if c.flag("scale_grad_by_freq") {
+            sums / collect(indices.filled(1.0).cast_like(sums)).max(1)
+        } else {
+            sums
+        }
     }),
     op!("convolution_backward", |c| {
         c.ignore(&["bias_sizes", "output_padding"]);
         let (gradient, x, weight) = (c.x(), c.tensor("input"), c.tensor("weight"));
         let sweep = Sweep::of(c, weight);
         let (of_input, of_weight) = match c.flag("transposed") {
-            true => (cut_to(sweep.apply(gradient, weight, None, None), x), kernel_gradient(&sweep, gradient, x, weight)),
-            false => (input_gradient(&sweep, gradient, weight, x), kernel_gradient(&sweep, x, gradient, weight)),
+            true => (
+                cut_to(sweep.apply(gradient, weight, None, None), x),
+                kernel_gradient(&sweep, gradient, x, weight),
+            ),
+            false => (
+                input_gradient(&sweep, gradient, weight, x),
+                kernel_gradient(&sweep, x, gradient, weight),
+            ),
         };
         masked(c, [of_input, of_weight, gradient.sum(&gradient.other_axes(&[1]), false)])
     }),
@@ -55,28 +66,54 @@ pub(super) const OPERATORS: &[Operator] = &[
         let normal = (c.tensor("input") - c.tensor("mean")) * inverse;
         let scaled = c.maybe("weight").map_or(gradient, |weight| gradient * weight);
         let batch = gradient.other_axes(&axes);
-        masked(c, [through_norm(scaled, normal, &axes) * inverse, (gradient * normal).sum(&batch, false), gradient.sum(&batch, false)])
+        masked(
+            c,
+            [
+                through_norm(scaled, normal, &axes) * inverse,
+                (gradient * normal).sum(&batch, false),
+                gradient.sum(&batch, false),
+            ],
+        )
     }),
     op!("native_group_norm_backward", |c| {
         c.ignore(&["N", "C", "HxW"]);
         let (gradient, groups) = (c.x(), c.size("group"));
         let [mean, inverse] = ["mean", "rstd"].map(|name| c.tensor(name).append_axes(1));
         let normal = (in_groups(c.tensor("input"), groups) - mean) * inverse;
-        let scaled = c.maybe("weight").map_or(gradient, |weight| gradient * weight.append_axes(gradient.rank() - 2));
-        let of_input = (through_norm(in_groups(scaled, groups), normal, &[2]) * inverse).reshape(gradient.shape());
+        let scaled = c
+            .maybe("weight")
+            .map_or(gradient, |weight| gradient * weight.append_axes(gradient.rank() - 2));
+        let of_input = (through_norm(in_groups(scaled, groups), normal, &[2]) * inverse)
+            .reshape(gradient.shape());
         let others = gradient.other_axes(&[1]);
-        masked(c, [of_input, (gradient * normal.reshape(gradient.shape())).sum(&others, false), gradient.sum(&others, false)])
+        masked(
+            c,
+            [
+                of_input,
+                (gradient * normal.reshape(gradient.shape())).sum(&others, false),
+                gradient.sum(&others, false),
+            ],
+        )
     }),
 ];
 
 fn masked<'g>(c: &Call<'g>, results: [Term<'g>; 3]) -> Vec<Value<'g>> {
     let wanted = results.into_iter().zip(c.per_axis("output_mask", 3, 1));
-    wanted.map(|(result, is_wanted)| if is_wanted == 0 { Value::None } else { result.into() }).collect()
+    wanted
+        .map(|(result, is_wanted)| if is_wanted == 0 { Value::None } else { result.into() })
+        .collect()
 }
 
 /// Shares each element out over its window of an axis of that size.
-fn spread<'g>(gradient: Term<'g>, axis: i64, size: Term<'g>, (starts, ends): (Term<'g>, Term<'g>), counts: Term<'g>) -> Term<'g> {
-    let is_within = starts.append_axes(1).at_most(size.count_up()) & ends.append_axes(1).greater(size.count_up());
+fn spread<'g>(
+    gradient: Term<'g>,
+    axis: i64,
+    size: Term<'g>,
+    (starts, ends): (Term<'g>, Term<'g>),
+    counts: Term<'g>,
+) -> Term<'g> {
+    let is_within = starts.append_axes(1).at_most(size.count_up())
+        & ends.append_axes(1).greater(size.count_up());
     let shares = is_within.cast_like(gradient) / counts.append_axes(1).cast_like(gradient);
     gradient.swap(axis, -1).matmul(shares).swap(axis, -1)
 }
@@ -90,15 +127,29 @@ fn cut_to<'g>(x: Term<'g>, model: Term<'g>) -> Term<'g> {
 }
 
 /// The transposed convolution, made long enough for any input that gives this output.
-fn input_gradient<'g>(sweep: &Sweep, gradient: Term<'g>, weight: Term<'g>, x: Term<'g>) -> Term<'g> {
+fn input_gradient<'g>(
+    sweep: &Sweep,
+    gradient: Term<'g>,
+    weight: Term<'g>,
+    x: Term<'g>,
+) -> Term<'g> {
     let extra = sweep.strides.iter().map(|stride| stride - 1).collect();
     cut_to(sweep.apply(gradient, weight, None, Some(extra)), x)
 }
 
 /// A convolution of the input with the output's gradient, in which batch and channels change roles.
-fn kernel_gradient<'g>(sweep: &Sweep, x: Term<'g>, gradient: Term<'g>, weight: Term<'g>) -> Term<'g> {
+fn kernel_gradient<'g>(
+    sweep: &Sweep,
+    x: Term<'g>,
+    gradient: Term<'g>,
+    weight: Term<'g>,
+) -> Term<'g> {
     let groups = x.ints(&[sweep.groups]);
     let images = x.replace_axes(1, 1, &[groups, x.size(1) / groups]).swap(0, 2).merge(1, 2);
-    let swapped = Sweep { strides: sweep.dilations.clone(), dilations: sweep.strides.clone(), ..sweep.clone() };
+    let swapped = Sweep {
+        strides: sweep.dilations.clone(),
+        dilations: sweep.strides.clone(),
+        ..sweep.clone()
+    };
     cut_to(swapped.apply(images, gradient.swap(0, 1), None, None).swap(0, 1), weight)
 }

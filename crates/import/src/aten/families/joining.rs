@@ -9,7 +9,11 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("vstack row_stack", |c| stacked(c, 0, |x| x.at_rank(2))),
     op!("hstack", |c| stacked(c, i64::from(c.tensors(0)[0].rank() > 1), |x| x.at_rank(1))),
     op!("dstack", |c| stacked(c, 2, at_least_3d)),
-    op!("column_stack", |c| stacked(c, 1, |x| if x.rank() < 2 { x.flat().append_axes(1) } else { x })),
+    op!("column_stack", |c| stacked(c, 1, |x| if x.rank() < 2 {
+        x.flat().append_axes(1)
+    } else {
+        x
+    })),
     op!("block_diag", |c| {
         let blocks = c.promoted_list(0).into_iter().map(|block| block.at_rank(2));
         let beside = |a: Term<'g>, b: Term<'g>| {
@@ -31,12 +35,16 @@ pub(super) const OPERATORS: &[Operator] = &[
     .linear(),
     op!("repeat_interleave.Tensor", |c| sources(c, c.x()).cast_like(c.x())),
     op!("repeat_interleave", |c| {
-        let (x, axis) = if c.has("dim") { (c.x(), c.x().axis(c.int("dim"))) } else { (c.x().flat(), 0) };
+        let (x, axis) =
+            if c.has("dim") { (c.x(), c.x().axis(c.int("dim"))) } else { (c.x().flat(), 0) };
         c.ignore(&["output_size"]);
         match c.get("repeats") {
             Value::Tensor(times) => x.gather(axis, sources(c, times.flat().expand(x.size(axis)))),
             _ => {
-                let shape = c.sheet.list([c.size("repeats"), x.ints(&vec![1; (x.rank() - 1 - axis).max(0) as usize])]);
+                let shape = c.sheet.list([
+                    c.size("repeats"),
+                    x.ints(&vec![1; (x.rank() - 1 - axis).max(0) as usize]),
+                ]);
                 x.unsqueeze(&[axis + 1]).expand(shape).merge(axis, axis + 1)
             }
         }
@@ -56,8 +64,12 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("roll", |c| {
         let (x, shifts, axes) = (c.x(), c.sizes("shifts"), c.ints("dims"));
         match axes.is_empty() {
-            true => shifts.into_iter().fold(x.flat(), |x, shift| rolled(x, 0, shift)).reshape(x.shape()),
-            false => axes.into_iter().zip(shifts).fold(x, |x, (axis, shift)| rolled(x, axis, shift)),
+            true => {
+                shifts.into_iter().fold(x.flat(), |x, shift| rolled(x, 0, shift)).reshape(x.shape())
+            }
+            false => {
+                axes.into_iter().zip(shifts).fold(x, |x, (axis, shift)| rolled(x, axis, shift))
+            }
         }
     })
     .linear(),

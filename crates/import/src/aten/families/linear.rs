@@ -7,7 +7,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("linear", |c| linear(c.x(), c.tensor("weight"), c.maybe("bias"))),
     op!("addmm", |c| {
         let (bias, a, b) = (c.x(), c.tensor(1), c.tensor(2));
-        let is_plain = c.float("alpha") == 1.0 && c.float("beta") == 1.0 && a.is_float() && !a.is_empty();
+        let is_plain =
+            c.float("alpha") == 1.0 && c.float("beta") == 1.0 && a.is_float() && !a.is_empty();
         if is_plain { a.node("Gemm").inputs(&[b, bias]).one() } else { added(c, product(a, b)) }
     }),
     op!("addmv baddbmm", |c| added(c, product(c.tensor(1), c.tensor(2)))),
@@ -26,10 +27,18 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
     op!("tensordot", |c| contracted(c.x(), c.tensor(1), &c.ints(2), &c.ints(3))),
     op!("linalg_vecdot", |c| (c.x() * c.tensor(1)).sum(&[c.int("dim")], false)),
-    op!("linalg_multi_dot chain_matmul", |c| c.tensors(0).into_iter().reduce(product).map_or(Value::Other, Value::from)),
+    op!("linalg_multi_dot chain_matmul", |c| c
+        .tensors(0)
+        .into_iter()
+        .reduce(product)
+        .map_or(Value::Other, Value::from)),
     op!("bilinear", |c| {
         let weight = c.tensor("weight");
-        let half = product(c.x(), weight.swap(0, 1).merge(1, 2)).replace_axes(-1, -1, &[weight.sizes([0, 2])]);
+        let half = product(c.x(), weight.swap(0, 1).merge(1, 2)).replace_axes(
+            -1,
+            -1,
+            &[weight.sizes([0, 2])],
+        );
         let whole = (half * c.tensor(1).unsqueeze(&[-2])).sum(&[-1], false);
         c.maybe("bias").map_or(whole, |bias| whole + bias)
     }),
@@ -45,7 +54,9 @@ pub(super) const OPERATORS: &[Operator] = &[
         let (a, b) = (c.x(), c.tensor(1));
         let first_of_three = (0..a.rank()).find(|&axis| a.dim(axis).number() == Some(3));
         let axis = c.int_or("dim", first_of_three.unwrap_or(0));
-        let turned = |x: Term<'g>, by: i64| x.gather(axis, c.sheet.ints(&[by % 3, (by + 1) % 3, (by + 2) % 3]));
+        let turned = |x: Term<'g>, by: i64| {
+            x.gather(axis, c.sheet.ints(&[by % 3, (by + 1) % 3, (by + 2) % 3]))
+        };
         turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)
     }),
     op!("linalg_det det", |c| match c.x().dim(-1).number() {
@@ -98,7 +109,11 @@ pub(super) fn linear<'g>(x: Term<'g>, weight: Term<'g>, bias: Option<Term<'g>>) 
 /// `beta * self + alpha * product`, where a `beta` of 0 also drops NaN.
 fn added<'g>(c: &Call<'g>, product: Term<'g>) -> Term<'g> {
     let (scaled, base) = (product * c.like("alpha", product), c.like(0, product));
-    if c.get("beta").as_float() == Some(0.0) { scaled } else { scaled + base * c.like("beta", product) }
+    if c.get("beta").as_float() == Some(0.0) {
+        scaled
+    } else {
+        scaled + base * c.like("beta", product)
+    }
 }
 
 fn contracted<'g>(a: Term<'g>, b: Term<'g>, of_a: &[i64], of_b: &[i64]) -> Term<'g> {
@@ -109,44 +124,63 @@ fn contracted<'g>(a: Term<'g>, b: Term<'g>, of_a: &[i64], of_b: &[i64]) -> Term<
     let (free_a, free_b) = (a.other_axes(of_a), b.other_axes(of_b));
     let (left, right) = (widened(a, of_a, b, of_b), widened(b, of_b, a, of_a));
     let depth = left.count(&(free_a.len() as i64..a.rank()).collect::<Vec<_>>());
-    let matrix = product(left.regroup(&[a.count(&free_a), depth]), right.regroup(&[b.count(&free_b), depth]).t());
+    let matrix = product(
+        left.regroup(&[a.count(&free_a), depth]),
+        right.regroup(&[b.count(&free_b), depth]).t(),
+    );
     matrix.regroup(&[a.sizes(free_a), b.sizes(free_b)])
 }
 
 fn einsum<'g>(c: &Call<'g>) -> Term<'g> {
     c.ignore(&["path"]);
     let equation: String = c.text("equation").split_whitespace().collect();
-    let (left, output) = equation.split_once("->").map_or((&*equation, None), |(a, b)| (a, Some(b)));
+    let (left, output) =
+        equation.split_once("->").map_or((&*equation, None), |(a, b)| (a, Some(b)));
     let mut operands = c.promoted_list(1);
     // ONNX wants every ellipsis to stand for the same axes, and runtimes take only small letters.
     let mut letters: Vec<char> = left.chars().filter(char::is_ascii_alphabetic).collect();
     letters.sort_unstable();
-    let once: String = letters.chunk_by(char::eq).filter(|it| it.len() == 1).map(|it| it[0]).collect();
+    let once: String =
+        letters.chunk_by(char::eq).filter(|it| it.len() == 1).map(|it| it[0]).collect();
     letters.dedup();
     let named = |term: &str| term.chars().filter(char::is_ascii_alphabetic).count() as i64;
-    let spreads: Vec<i64> = left.split(',').zip(&operands).map(|(term, x)| x.rank() - named(term)).collect();
+    let spreads: Vec<i64> =
+        left.split(',').zip(&operands).map(|(term, x)| x.rank() - named(term)).collect();
     let spread = spreads.iter().copied().max().unwrap_or(0);
-    if letters.len() as i64 + spread > 26 || spreads.len() != operands.len() || spreads.iter().any(|&it| it < 0) {
+    if letters.len() as i64 + spread > 26
+        || spreads.len() != operands.len()
+        || spreads.iter().any(|&it| it < 0)
+    {
         return c.refuse("its equation does not fit its operands, or has more than 26 axes");
     }
     let spelled = |term: &str, own: i64| -> Vec<u8> {
-        let letter = |it| letters.iter().position(|&known| known == it).map(|at| at as i64 + spread);
+        let letter =
+            |it| letters.iter().position(|&known| known == it).map(|at| at as i64 + spread);
         let (before, after) = term.split_once("...").unwrap_or((term, ""));
         let middle = if term.contains("...") { spread - own..spread } else { 0..0 };
-        let axes = before.chars().filter_map(letter).chain(middle).chain(after.chars().filter_map(letter));
+        let axes =
+            before.chars().filter_map(letter).chain(middle).chain(after.chars().filter_map(letter));
         axes.map(|axis| b'a' + axis as u8).collect()
     };
-    let mut terms: Vec<_> = left.split(',').zip(spreads).map(|(term, own)| spelled(term, own)).collect();
+    let mut terms: Vec<_> =
+        left.split(',').zip(spreads).map(|(term, own)| spelled(term, own)).collect();
     drop_broadcast_axes(&mut terms, &mut operands);
     let output = spelled(output.unwrap_or(&format!("...{once}")), spread);
     let equation = [terms.join(&b','), output].join(&b"->"[..]);
-    c.sheet.node("Einsum").inputs(&operands).set("equation", &*String::from_utf8_lossy(&equation)).one()
+    c.sheet
+        .node("Einsum")
+        .inputs(&operands)
+        .set("equation", &*String::from_utf8_lossy(&equation))
+        .one()
 }
 
 /// PyTorch broadcasts a named axis of size 1, and ONNX does not.
 fn drop_broadcast_axes(terms: &mut [Vec<u8>], operands: &mut [Term]) {
     let is_single = |x: Term, axis: usize| x.dim(axis as i64).number() == Some(1);
-    let axes = terms.iter().zip(&*operands).flat_map(|(term, &x)| term.iter().enumerate().map(move |(axis, &it)| (it, x, axis)));
+    let axes = terms
+        .iter()
+        .zip(&*operands)
+        .flat_map(|(term, &x)| term.iter().enumerate().map(move |(axis, &it)| (it, x, axis)));
     let long: Vec<u8> = axes.filter(|&(_, x, axis)| !is_single(x, axis)).map(|it| it.0).collect();
     for (term, x) in terms.iter_mut().zip(operands) {
         for axis in (0..term.len()).rev() {

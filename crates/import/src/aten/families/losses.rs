@@ -22,21 +22,27 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
     op!("binary_cross_entropy_with_logits", |c| {
         let [x, target] = c.floats([0, 1]);
-        let emphasis = c.maybe("pos_weight").map_or(x.number(1.0), |weight| (weight - 1) * target + 1);
+        let emphasis =
+            c.maybe("pos_weight").map_or(x.number(1.0), |weight| (weight - 1) * target + 1);
         reduced(c, weighted(c, (1.0 - target) * x - log_sigmoid(x) * emphasis))
     }),
     op!("soft_margin_loss", |c| reduced(c, -log_sigmoid(c.x() * c.like(1, c.x())))),
     op!("kl_div", |c| {
         let [x, target] = c.floats([0, 1]);
-        reduced(c, match c.flag("log_target") {
-            true => target.exp() * (target - x),
-            false => times_log([target, target], Term::log) - target * x,
-        })
+        reduced(
+            c,
+            match c.flag("log_target") {
+                true => target.exp() * (target - x),
+                false => times_log([target, target], Term::log) - target * x,
+            },
+        )
     }),
     op!("poisson_nll_loss", |c| {
         let ([x, target], eps) = (c.floats([0, 1]), c.float("eps"));
-        let loss = if c.flag("log_input") { x.exp() - target * x } else { x - target * (x + eps).log() };
-        let stirling = target * target.log() - target + (target * std::f64::consts::TAU).log() * 0.5;
+        let loss =
+            if c.flag("log_input") { x.exp() - target * x } else { x - target * (x + eps).log() };
+        let stirling =
+            target * target.log() - target + (target * std::f64::consts::TAU).log() * 0.5;
         reduced(c, if c.flag("full") { loss + stirling.unless(target.at_most(1), 0) } else { loss })
     }),
     op!("margin_ranking_loss", |c| {
@@ -58,13 +64,19 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("triplet_margin_loss", |c| {
         let [anchor, near, far] = c.floats([0, 1, 2]);
         let distance = |a: Term<'g>, b| norm(a - b + c.float("eps"), c.float("p"), &[-1], false);
-        let apart = if c.flag("swap") { distance(anchor, far).min(distance(near, far)) } else { distance(anchor, far) };
+        let apart = if c.flag("swap") {
+            distance(anchor, far).min(distance(near, far))
+        } else {
+            distance(anchor, far)
+        };
         reduced(c, (distance(anchor, near) - apart + c.float("margin")).relu())
     }),
     op!("multi_margin_loss", |c| {
         let (x, target) = (c.x().at_rank(2), c.tensor(1).flat().append_axes(1));
-        let hinges = (x - x.gather_elements(1, target) + c.float("margin")).relu().pow(c.float("p"));
-        let hinges = c.maybe("weight").map_or(hinges, |weight| hinges * weight.flat().gather(0, target));
+        let hinges =
+            (x - x.gather_elements(1, target) + c.float("margin")).relu().pow(c.float("p"));
+        let hinges =
+            c.maybe("weight").map_or(hinges, |weight| hinges * weight.flat().gather(0, target));
         let losses = hinges.unless(x.positions(1).equal(target), 0).mean(&[1], false);
         reduced(c, losses.reshape(c.tensor(1).shape()))
     }),
@@ -75,7 +87,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         let (scores, target) = (c.x().along("LogSoftmax", axis), c.tensor(1));
         match target.is_float() {
             true => {
-                let target = target * (1.0 - smoothing) + smoothing / scores.size(axis).scalar_like(scores);
+                let target =
+                    target * (1.0 - smoothing) + smoothing / scores.size(axis).scalar_like(scores);
                 reduced(c, -by_class(c, scores * target).sum(&[axis], false))
             }
             false => likelihood(c, scores, smoothing).0,
@@ -105,7 +118,8 @@ fn class_axis(c: &Call) -> i64 {
 }
 
 fn by_class<'g>(c: &Call<'g>, scores: Term<'g>) -> Term<'g> {
-    c.maybe("weight").map_or(scores, |weight| scores * weight.append_axes(scores.rank() - 1 - class_axis(c)))
+    c.maybe("weight")
+        .map_or(scores, |weight| scores * weight.append_axes(scores.rank() - 1 - class_axis(c)))
 }
 
 /// The loss for logarithms of probabilities, and the weight of the labels that count.
@@ -114,7 +128,8 @@ fn likelihood<'g>(c: &Call<'g>, scores: Term<'g>, smoothing: f64) -> (Term<'g>, 
     let labels = if axis == 0 { c.tensor(1).scalar() } else { c.tensor(1) }.long();
     let is_ignored = labels.equal(c.size("ignore_index").scalar());
     let labels = labels.unless(is_ignored, 0);
-    let mut losses = scores.gather_elements(axis, labels.unsqueeze(&[axis])).squeeze(&[axis]) * (smoothing - 1.0);
+    let mut losses = scores.gather_elements(axis, labels.unsqueeze(&[axis])).squeeze(&[axis])
+        * (smoothing - 1.0);
     if smoothing > 0.0 {
         losses = losses - scores.mean(&[axis], false) * smoothing;
     }

@@ -13,20 +13,79 @@ macro_rules! op {
     };
 }
 
-macro_rules! families {
-    ($($family:ident)*) => {
-        $(mod $family;)*
+mod activations;
+mod arithmetic;
+mod attention;
+mod comparison;
+mod complex;
+mod convolution;
+mod creation;
+mod detection;
+mod diagonals;
+mod embedding;
+mod extremes;
+mod gathering;
+mod gradients;
+mod joining;
+mod linear;
+mod losses;
+mod normalization;
+mod norms;
+mod numbers;
+mod ordering;
+mod padding;
+mod pooling;
+mod quantization;
+mod random;
+mod recurrent;
+mod reductions;
+mod resampling;
+mod scans;
+mod scattering;
+mod slicing;
+mod special;
+mod spectra;
+mod transcendental;
+mod views;
+mod windows;
 
-        pub(super) const ALL: &[&[super::Operator]] = &[$($family::OPERATORS),*];
-    };
-}
-
-families! {
-    activations arithmetic attention comparison complex convolution creation detection diagonals
-    embedding extremes gathering gradients joining linear losses normalization norms numbers ordering padding
-    pooling quantization random recurrent reductions resampling scans scattering slicing special
-    spectra transcendental views windows
-}
+pub(super) const ALL: &[&[super::Operator]] = &[
+    activations::OPERATORS,
+    arithmetic::OPERATORS,
+    attention::OPERATORS,
+    comparison::OPERATORS,
+    complex::OPERATORS,
+    convolution::OPERATORS,
+    creation::OPERATORS,
+    detection::OPERATORS,
+    diagonals::OPERATORS,
+    embedding::OPERATORS,
+    extremes::OPERATORS,
+    gathering::OPERATORS,
+    gradients::OPERATORS,
+    joining::OPERATORS,
+    linear::OPERATORS,
+    losses::OPERATORS,
+    normalization::OPERATORS,
+    norms::OPERATORS,
+    numbers::OPERATORS,
+    ordering::OPERATORS,
+    padding::OPERATORS,
+    pooling::OPERATORS,
+    quantization::OPERATORS,
+    random::OPERATORS,
+    recurrent::OPERATORS,
+    reductions::OPERATORS,
+    resampling::OPERATORS,
+    scans::OPERATORS,
+    scattering::OPERATORS,
+    slicing::OPERATORS,
+    special::OPERATORS,
+    spectra::OPERATORS,
+    transcendental::OPERATORS,
+    views::OPERATORS,
+    windows::OPERATORS,
+];
 
 /// What every family's file uses.
 mod prelude {

@@ -10,7 +10,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("_native_batch_norm_legit_functional", |c| {
         let mut results = batch_norm(c, c.flag("training"));
         let written = std::mem::take(&mut c.effects.borrow_mut().writes);
-        let statistic = |name| written.iter().find(|it| it.0 == name).map_or(c.tensor(name), |it| it.1).into();
+        let statistic =
+            |name| written.iter().find(|it| it.0 == name).map_or(c.tensor(name), |it| it.1).into();
         results.splice(3.., ["running_mean", "running_var"].map(statistic));
         results
     }),
@@ -22,14 +23,18 @@ pub(super) const OPERATORS: &[Operator] = &[
         let axes: Vec<i64> = (2..x.rank()).collect();
         track(c, x, &axes);
         let (scale, shift) = affine(c, x, x.size(1));
-        x.node("InstanceNormalization").inputs(&[scale, shift]).set("epsilon", c.float("eps") as f32).one()
+        x.node("InstanceNormalization")
+            .inputs(&[scale, shift])
+            .set("epsilon", c.float("eps") as f32)
+            .one()
     }),
     op!("group_norm", |c| group_norm(c, c.size("num_groups"))),
     op!("native_group_norm", |c| {
         c.ignore(&["N", "C", "HxW"]);
         let groups = in_groups(c.x(), c.size("group"));
         let (mean, variance) = moments(groups, &[2]);
-        let statistics = [mean, 1.0 / (variance + c.float("eps")).sqrt()].map(|it| it.squeeze(&[2]));
+        let statistics =
+            [mean, 1.0 / (variance + c.float("eps")).sqrt()].map(|it| it.squeeze(&[2]));
         [&[group_norm(c, c.size("group"))], &statistics[..]].concat()
     }),
     op!("layer_norm", layer_norm),
@@ -49,7 +54,8 @@ fn moments<'g>(x: Term<'g>, axes: &[i64]) -> (Term<'g>, Term<'g>) {
 
 /// The weight and the bias, or ones and zeros of that shape.
 fn affine<'g>(c: &Call<'g>, x: Term<'g>, shape: Term<'g>) -> (Term<'g>, Term<'g>) {
-    let given = |name, usual| c.maybe_like(name, x).unwrap_or_else(|| x.number(usual).expand(shape));
+    let given =
+        |name, usual| c.maybe_like(name, x).unwrap_or_else(|| x.number(usual).expand(shape));
     (given("weight", 1.0), given("bias", 0.0))
 }
 
@@ -60,7 +66,10 @@ fn track<'g>(c: &Call<'g>, x: Term<'g>, axes: &[i64]) {
     for (name, seen) in [("running_mean", mean), ("running_var", variance * count / (count - 1))] {
         if let Some(old) = c.maybe(name) {
             c.mark_training();
-            c.write(name, old * (1.0 - momentum) + seen.mean(&[0], false).flat().cast_like(old) * momentum);
+            c.write(
+                name,
+                old * (1.0 - momentum) + seen.mean(&[0], false).flat().cast_like(old) * momentum,
+            );
         }
     }
 }
@@ -70,7 +79,12 @@ fn batch_norm<'g>(c: &Call<'g>, is_training: bool) -> Vec<Value<'g>> {
     let (x, epsilon) = (c.x(), c.float("eps"));
     let (scale, shift) = affine(c, x, x.size(1));
     let normalised = |mean: Term<'g>, variance: Term<'g>| {
-        let node = x.node("BatchNormalization").inputs(&[scale, shift, mean.cast_like(x), variance.cast_like(x)]);
+        let node = x.node("BatchNormalization").inputs(&[
+            scale,
+            shift,
+            mean.cast_like(x),
+            variance.cast_like(x),
+        ]);
         Value::from(node.set("epsilon", epsilon as f32).one())
     };
     let nothing = Value::from(c.sheet.ints(&[]).cast_like(x));
@@ -84,7 +98,12 @@ fn batch_norm<'g>(c: &Call<'g>, is_training: bool) -> Vec<Value<'g>> {
     let (mean, variance) = moments(x, &axes);
     let (mean, variance) = (mean.flat(), variance.flat());
     let inverse = 1.0 / (variance + epsilon).sqrt();
-    vec![normalised(mean, variance), mean.into(), inverse.into(), c.sheet.ints(&[]).cast(DType::U8).into()]
+    vec![
+        normalised(mean, variance),
+        mean.into(),
+        inverse.into(),
+        c.sheet.ints(&[]).cast(DType::U8).into(),
+    ]
 }
 
 pub(super) fn in_groups<'g>(x: Term<'g>, groups: Term<'g>) -> Term<'g> {
@@ -116,7 +135,9 @@ fn layer_norm<'g>(c: &Call<'g>) -> Term<'g> {
 /// The result, and the inverse of the root mean square.
 fn rms_norm<'g>(c: &Call<'g>) -> (Term<'g>, Term<'g>) {
     let (x, wide) = (c.x(), c.x().widened());
-    let root = (wide.square().mean(&last_axes(c), true) + c.float_or("eps", types::epsilon(wide.dtype()))).sqrt();
+    let root = (wide.square().mean(&last_axes(c), true)
+        + c.float_or("eps", types::epsilon(wide.dtype())))
+    .sqrt();
     let scaled = c.maybe_like("weight", wide).map_or(wide / root, |weight| wide / root * weight);
     (scaled.cast_like(x), 1.0 / root)
 }

@@ -19,7 +19,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
     op!("pairwise_distance", |c| {
         let [a, b] = c.floats([0, 1]);
-        let distances = norm((a - b + c.float("eps")).at_rank(1), c.float("p"), &[-1], c.flag("keepdim"));
+        let distances =
+            norm((a - b + c.float("eps")).at_rank(1), c.float("p"), &[-1], c.flag("keepdim"));
         if a.rank().max(b.rank()) == 0 { distances.scalar() } else { distances }
     }),
     op!("cdist _cdist_forward", |c| {
@@ -33,7 +34,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("cosine_similarity", |c| {
         let ([a, b], axis) = (c.floats([0, 1]), [c.int("dim")]);
         let unit = |x: Term<'g>| x / norm(x, 2.0, &axis, true).max(c.float("eps"));
-        (unit(a.expand_like(b).widened()) * unit(b.expand_like(a).widened())).sum(&axis, false).cast_like(a)
+        (unit(a.expand_like(b).widened()) * unit(b.expand_like(a).widened()))
+            .sum(&axis, false)
+            .cast_like(a)
     })
     .scalars(),
     op!("renorm", |c| {
@@ -74,7 +77,8 @@ fn of_matrices<'g>(c: &Call<'g>) -> Term<'g> {
         None if c.text("ord") == "fro" => return of_vectors(c, 2.0),
         _ => return c.refuse("this norm needs singular values, which ONNX cannot compute"),
     };
-    let result = norm(x.abs().sum(&[summed], true), f64::INFINITY.copysign(order), &[compared], true);
+    let result =
+        norm(x.abs().sum(&[summed], true), f64::INFINITY.copysign(order), &[compared], true);
     if c.flag("keepdim") { result } else { result.squeeze(&axes) }
 }
 

@@ -18,8 +18,13 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("mode", |c| {
         let axis = c.x().axis(c.int("dim"));
         let (values, places) = sorted(c.x(), axis, false);
-        let counts = values.unsqueeze(&[axis]).equal(values.unsqueeze(&[axis + 1])).cast(DType::I32).sum(&[axis], false);
-        let last_of_run = counts.position_of(true, axis, true) + counts.largest(&[axis], true).long() - 1;
+        let counts = values
+            .unsqueeze(&[axis])
+            .equal(values.unsqueeze(&[axis + 1]))
+            .cast(DType::I32)
+            .sum(&[axis], false);
+        let last_of_run =
+            counts.position_of(true, axis, true) + counts.largest(&[axis], true).long() - 1;
         picked(c, (values, places), last_of_run)
     })
     .scalars(),
@@ -40,13 +45,17 @@ pub(super) const OPERATORS: &[Operator] = &[
         let node = c.x().node("Unique").set_if(c.has("dim"), "axis", c.int_or("dim", 0));
         let found = node.many(4);
         let inverse = if c.has("dim") { found[2] } else { found[2].reshape(c.x().shape()) };
-        let asked = |name, term: Term<'g>| if c.flag(name) || c.has("dim") { term.into() } else { Value::Other };
+        let asked = |name, term: Term<'g>| {
+            if c.flag(name) || c.has("dim") { term.into() } else { Value::Other }
+        };
         vec![found[0].into(), asked("return_inverse", inverse), asked("return_counts", found[3])]
     }),
     op!("bincount", |c| {
         let x = c.x().long();
         let bins = (x.pad(0, 0, 1, -1.0).largest(&[0], true) + 1).max(c.size("minlength"));
-        let weights = c.maybe("weights").map_or(x.filled(1.0), |it| if it.dtype() == DType::F32 { it } else { it.cast(DType::F64) });
+        let weights = c.maybe("weights").map_or(x.filled(1.0), |it| {
+            if it.dtype() == DType::F32 { it } else { it.cast(DType::F64) }
+        });
         weights.number(0.0).expand(bins).scatter(0, (x, weights), "add")
     }),
 ];
@@ -57,7 +66,11 @@ fn in_order<'g>(c: &Call<'g>) -> (Term<'g>, Term<'g>) {
 }
 
 /// The value and the position at one rank of a sorted axis. The rank may differ from row to row.
-fn picked<'g>(c: &Call<'g>, (values, places): (Term<'g>, Term<'g>), rank: Term<'g>) -> (Term<'g>, Term<'g>) {
+fn picked<'g>(
+    c: &Call<'g>,
+    (values, places): (Term<'g>, Term<'g>),
+    rank: Term<'g>,
+) -> (Term<'g>, Term<'g>) {
     let axis = c.int_or("dim", 0);
     let rank = rank.expand_like(values.slice(axis, 0, 1));
     let pick = |all: Term<'g>| {
@@ -89,7 +102,11 @@ fn quantile<'g>(c: &Call<'g>, skips_nan: bool) -> Term<'g> {
     let rows = if has_axis { x.move_axis(axis, -1) } else { x.flat() };
     let (values, _, numbers) = sorted_numbers(rows, -1);
     let rank = (numbers - 1).max(0).cast_like(x) * shares.flat();
-    let rank = if skips_nan { rank } else { rank.unless(numbers.less(rows.size(-1)), numbers.cast_like(x)) };
+    let rank = if skips_nan {
+        rank
+    } else {
+        rank.unless(numbers.less(rows.size(-1)), numbers.cast_like(x))
+    };
     let at = |rank: Term<'g>| values.gather_elements(-1, rank.long());
     let (below, above) = (at(rank.floor()), at(rank.ceil()));
     let found = match c.text("interpolation") {

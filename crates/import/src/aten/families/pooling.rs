@@ -20,7 +20,8 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// The kernel, the strides and the padding.
 pub(super) fn window(c: &Call, axes: i64) -> [Vec<i64>; 3] {
     let kernel = c.per_axis("kernel_size", axes, 1);
-    let strides = if c.ints("stride").is_empty() { kernel.clone() } else { c.per_axis("stride", axes, 1) };
+    let strides =
+        if c.ints("stride").is_empty() { kernel.clone() } else { c.per_axis("stride", axes, 1) };
     [kernel, strides, c.per_axis("padding", axes, 0)]
 }
 
@@ -28,11 +29,14 @@ fn pooled<'g>(c: &Call<'g>, x: Term<'g>, op_type: &str, outputs: usize) -> Vec<T
     let [kernel, strides, pads] = window(c, x.rank() - 2);
     let dilations = c.per_axis("dilation", x.rank() - 2, 1);
     let counts_padding = c.flag("count_include_pad") && pads.iter().any(|&pad| pad != 0);
-    (x.node(op_type).set("kernel_shape", kernel).set("strides", strides).set("pads", pads.repeat(2)))
-        .set_if(dilations.iter().any(|&it| it != 1), "dilations", dilations)
-        .set_if(c.flag("ceil_mode"), "ceil_mode", true)
-        .set_if(counts_padding, "count_include_pad", true)
-        .many(outputs)
+    (x.node(op_type)
+        .set("kernel_shape", kernel)
+        .set("strides", strides)
+        .set("pads", pads.repeat(2)))
+    .set_if(dilations.iter().any(|&it| it != 1), "dilations", dilations)
+    .set_if(c.flag("ceil_mode"), "ceil_mode", true)
+    .set_if(counts_padding, "count_include_pad", true)
+    .many(outputs)
 }
 
 fn largest<'g>(c: &Call<'g>, axes: i64, outputs: usize) -> Vec<Term<'g>> {
@@ -54,20 +58,31 @@ fn average<'g>(c: &Call<'g>, axes: i64) -> Term<'g> {
         if !c.has("divisor_override") {
             return means;
         }
-        let counts = (0..axes).map(|axis| divisors(c, axes, axis, (x, means)).append_axes(axes - 1 - axis));
+        let counts =
+            (0..axes).map(|axis| divisors(c, axes, axis, (x, means)).append_axes(axes - 1 - axis));
         counts.fold(means, |sums, count| sums * count.cast_like(x)) / c.float("divisor_override")
     })
 }
 
 /// Where each window along one of the pooled axes starts, and where it ends within the padding.
-pub(super) fn spans<'g>(c: &Call<'g>, axes: i64, axis: i64, (input, output): (Term<'g>, Term<'g>)) -> (Term<'g>, Term<'g>) {
+pub(super) fn spans<'g>(
+    c: &Call<'g>,
+    axes: i64,
+    axis: i64,
+    (input, output): (Term<'g>, Term<'g>),
+) -> (Term<'g>, Term<'g>) {
     let [kernel, stride, pad] = window(c, axes).map(|each| each[axis as usize]);
     let starts = output.size(axis - axes).count_up() * stride - pad;
     (starts, (starts + kernel).min(input.size(axis - axes) + pad))
 }
 
 /// How many elements each of those windows counts.
-pub(super) fn divisors<'g>(c: &Call<'g>, axes: i64, axis: i64, tensors: (Term<'g>, Term<'g>)) -> Term<'g> {
+pub(super) fn divisors<'g>(
+    c: &Call<'g>,
+    axes: i64,
+    axis: i64,
+    tensors: (Term<'g>, Term<'g>),
+) -> Term<'g> {
     let (starts, ends) = spans(c, axes, axis, tensors);
     match c.flag("count_include_pad") {
         true => ends - starts,
@@ -82,8 +97,17 @@ fn unpooled<'g>(c: &Call<'g>, axes: i64) -> Term<'g> {
 }
 
 /// Scatters values into planes of zeros, by their positions within a plane.
-pub(super) fn into_planes<'g>((places, values): (Term<'g>, Term<'g>), axes: i64, plane: Term<'g>, reduction: &str) -> Term<'g> {
+pub(super) fn into_planes<'g>(
+    (places, values): (Term<'g>, Term<'g>),
+    axes: i64,
+    plane: Term<'g>,
+    reduction: &str,
+) -> Term<'g> {
     let outer = values.sizes(0..values.rank() - axes);
-    let zeros = values.number(0.0).expand(values.sheet.list([outer, plane.reduce("ReduceProd", &[0], true)]));
-    zeros.scatter(-1, (places.merge(-axes, -1), values.merge(-axes, -1)), reduction).regroup(&[outer, plane])
+    let zeros = values
+        .number(0.0)
+        .expand(values.sheet.list([outer, plane.reduce("ReduceProd", &[0], true)]));
+    zeros
+        .scatter(-1, (places.merge(-axes, -1), values.merge(-axes, -1)), reduction)
+        .regroup(&[outer, plane])
 }

@@ -31,7 +31,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         // The largest weight over an exponential draw wins with a chance in proportion to it.
         let race = |weights: Term<'g>| weights / -(-uniform(weights)).log1p();
         match c.flag("replacement") {
-            true => race(weights.unsqueeze(&[-2]).expand(c.sheet.list([count, count.ints(&[1])]))).position_of(true, -1, false),
+            true => race(weights.unsqueeze(&[-2]).expand(c.sheet.list([count, count.ints(&[1])])))
+                .position_of(true, -1, false),
             false => race(weights).top(count, -1, true).1,
         }
     }),

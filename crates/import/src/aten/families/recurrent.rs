@@ -26,7 +26,10 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn projections<'g>(c: &Call<'g>, state: Term<'g>) -> (Term<'g>, Term<'g>) {
-    (linear(c.x(), c.tensor("w_ih"), c.maybe("b_ih")), linear(state, c.tensor("w_hh"), c.maybe("b_hh")))
+    (
+        linear(c.x(), c.tensor("w_ih"), c.maybe("b_ih")),
+        linear(state, c.tensor("w_hh"), c.maybe("b_hh")),
+    )
 }
 
 fn simple_cell<'g>(c: &Call<'g>) -> Term<'g> {
@@ -43,11 +46,13 @@ fn lstm_step<'g>(gates: Term<'g>, cell: Term<'g>) -> (Term<'g>, Term<'g>) {
 /// `gates` says which of PyTorch's gates each of ONNX's is.
 fn layers<'g>(c: &Call<'g>, op_type: &str, gates: &[i64], activation: &str) -> Vec<Term<'g>> {
     let (parameters, starts) = (c.tensors("params"), c.tensors("hx"));
-    let (depth, directions) = (c.count("num_layers") as usize, 1 + usize::from(c.flag("bidirectional")));
+    let (depth, directions) =
+        (c.count("num_layers") as usize, 1 + usize::from(c.flag("bidirectional")));
     let plain = if c.flag("has_biases") { 4 } else { 2 };
     let each = parameters.len() / (depth * directions).max(1);
     let is_projected = op_type == "LSTM" && each == plain + 1 && starts.len() == 2;
-    if depth == 0 || parameters.len() != each * depth * directions || each != plain && !is_projected {
+    if depth == 0 || parameters.len() != each * depth * directions || each != plain && !is_projected
+    {
         return vec![c.refuse("its weights do not fit its layers")];
     }
     let drops = c.flag("train") & (c.float("dropout") > 0.0);
@@ -59,7 +64,8 @@ fn layers<'g>(c: &Call<'g>, op_type: &str, gates: &[i64], activation: &str) -> V
             x = super::random::with_dropout(x, c.float("dropout"), 3).0;
         }
         let first = (layer * directions) as i64;
-        let starts: Vec<_> = starts.iter().map(|it| it.slice(0, first, first + directions as i64)).collect();
+        let starts: Vec<_> =
+            starts.iter().map(|it| it.slice(0, first, first + directions as i64)).collect();
         let weights: Vec<_> = weights.chunks(each).collect();
         let outputs = match is_projected {
             true => projected_layer(x, &weights, &starts),
@@ -79,9 +85,12 @@ fn layer_node<'g>(
 ) -> Vec<Term<'g>> {
     let (sheet, hidden) = (x.sheet, starts[0].fixed(2));
     let rows = (sheet.ints(gates).append_axes(1) * hidden + sheet.int(hidden).count_up()).flat();
-    let both = |at: usize| sheet.stack(&weights.iter().map(|own| own[at].gather(0, rows)).collect::<Vec<_>>(), 0);
+    let both = |at: usize| {
+        sheet.stack(&weights.iter().map(|own| own[at].gather(0, rows)).collect::<Vec<_>>(), 0)
+    };
     let bias = (weights[0].len() == 4).then(|| sheet.concat(&[both(2), both(3)], 1));
-    let activations = onnxsmith_graph::AttributeValue::Strings(vec![activation.into(); weights.len()]);
+    let activations =
+        onnxsmith_graph::AttributeValue::Strings(vec![activation.into(); weights.len()]);
     (x.node(op_type).inputs(&[both(0), both(1)]).input(bias).input(None).inputs(starts))
         .set("hidden_size", hidden)
         .set_if(weights.len() == 2, "direction", "bidirectional")
@@ -99,12 +108,17 @@ fn projected_layer<'g>(x: Term<'g>, weights: &[&[Term<'g>]], starts: &[Term<'g>]
         let state = [starts[0], starts[1]].map(|start| start.at(0, direction as i64));
         let passes = (Some(x.size(0).scalar()), sheet.int(1).truth());
         let outputs = sheet.repeat(passes, &state, |step, state| {
-            let (hidden, cell) = lstm_step(from_input.gather(0, step) + linear(state[0], own[1], None), state[1]);
+            let (hidden, cell) =
+                lstm_step(from_input.gather(0, step) + linear(state[0], own[1], None), state[1]);
             let hidden = linear(hidden, own[own.len() - 1], None);
             vec![passes.1, hidden, cell, hidden]
         });
         [in_order(outputs[2]), outputs[0], outputs[1]]
     };
     let runs: Vec<_> = weights.iter().enumerate().map(run).collect();
-    (0..3).map(|at| sheet.stack(&runs.iter().map(|run| run[at]).collect::<Vec<_>>(), i64::from(at == 0))).collect()
+    (0..3)
+        .map(|at| {
+            sheet.stack(&runs.iter().map(|run| run[at]).collect::<Vec<_>>(), i64::from(at == 0))
+        })
+        .collect()
 }

@@ -5,7 +5,12 @@ use super::prelude::*;
 pub(super) const OPERATORS: &[Operator] = &[
     op!("sum", |c| reduced(c, c.accumulated(), Term::sum)).scalars().linear(),
     op!("nansum", |c| reduced(c, without_nan(c.accumulated()), Term::sum)).scalars(),
-    op!("prod", |c| reduced(c, c.accumulated(), |x, axes, keep| x.reduce("ReduceProd", axes, keep))).scalars(),
+    op!("prod", |c| reduced(c, c.accumulated(), |x, axes, keep| x.reduce(
+        "ReduceProd",
+        axes,
+        keep
+    )))
+    .scalars(),
     op!("mean", |c| reduced(c, c.typed(), Term::mean)).scalars().linear(),
     op!("nanmean", |c| {
         let x = c.typed();
@@ -24,7 +29,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         let (x, sizes) = (c.x(), c.sizes("size"));
         let extra = x.rank() - sizes.len() as i64;
         let is_summed = |&axis: &i64| {
-            axis < extra || sizes.get((axis - extra) as usize).is_some_and(|size| size.known() == Some(1))
+            axis < extra
+                || sizes.get((axis - extra) as usize).is_some_and(|size| size.known() == Some(1))
         };
         x.sum(&(0..x.rank()).filter(is_summed).collect::<Vec<_>>(), true).reshape(c.shape("size"))
     })
@@ -40,7 +46,11 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
 ];
 
-fn reduced<'g>(c: &Call<'g>, x: Term<'g>, reduce: impl Fn(Term<'g>, &[i64], bool) -> Term<'g>) -> Term<'g> {
+fn reduced<'g>(
+    c: &Call<'g>,
+    x: Term<'g>,
+    reduce: impl Fn(Term<'g>, &[i64], bool) -> Term<'g>,
+) -> Term<'g> {
     reduce(x, &c.axes(x), c.flag("keepdim"))
 }
 
@@ -74,7 +84,8 @@ fn variance<'g>(c: &Call<'g>) -> Term<'g> {
 fn covariance<'g>(c: &Call<'g>, correction: f64) -> Term<'g> {
     let x = c.real().at_rank(2);
     let ones = x.number(1.0).expand(x.size(1));
-    let [counts, importances] = ["fweights", "aweights"].map(|name| c.maybe_like(name, x).unwrap_or(ones));
+    let [counts, importances] =
+        ["fweights", "aweights"].map(|name| c.maybe_like(name, x).unwrap_or(ones));
     let weights = counts * importances;
     let total = weights.total();
     let centred = x - (x * weights).sum(&[1], true) / total;

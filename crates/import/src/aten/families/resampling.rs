@@ -4,13 +4,24 @@ use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
     op!("upsample_nearest1d upsample_nearest2d upsample_nearest3d", |c| nearest(c, 0.0)),
-    op!("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d", |c| nearest(c, 0.5)),
-    op!("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", |c| interpolated(c, |x, all| smooth(c, x, all, "linear"))),
+    op!("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d", |c| {
+        nearest(c, 0.5)
+    }),
+    op!("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", |c| interpolated(
+        c,
+        |x, all| smooth(c, x, all, "linear")
+    )),
     op!("upsample_bicubic2d", |c| interpolated(c, |x, all| smooth(c, x, all, "cubic"))),
-    op!("_upsample_bilinear2d_aa", |c| interpolated(c, |x, all| antialiased(c, x, all, |gap| (1.0 - gap).relu()))),
-    op!("_upsample_bicubic2d_aa", |c| interpolated(c, |x, all| antialiased(c, x, all, |gap| cubic_weight(gap, -0.5)))),
+    op!("_upsample_bilinear2d_aa", |c| interpolated(c, |x, all| antialiased(c, x, all, |gap| {
+        (1.0 - gap).relu()
+    }))),
+    op!("_upsample_bicubic2d_aa", |c| interpolated(c, |x, all| antialiased(c, x, all, |gap| {
+        cubic_weight(gap, -0.5)
+    }))),
     op!("grid_sampler grid_sampler_2d grid_sampler_3d", |c| {
-        let word = |name, words: [&'static str; 3]| words.get(c.int(name) as usize).copied().unwrap_or("unknown");
+        let word = |name, words: [&'static str; 3]| {
+            words.get(c.int(name) as usize).copied().unwrap_or("unknown")
+        };
         (c.x().node("GridSample").input(c.tensor("grid")))
             .set("mode", word("interpolation_mode", ["linear", "nearest", "cubic"]))
             .set("padding_mode", word("padding_mode", ["zeros", "border", "reflection"]))
@@ -28,7 +39,11 @@ pub(super) const OPERATORS: &[Operator] = &[
         points.reverse();
         points.extend(points.first().map(|it| it.filled(1.0)));
         let points = c.sheet.stack(&points, -1);
-        points.merge(0, -2).matmul(theta.t()).replace_axes(1, 1, &[points.sizes(0..points.rank() - 1)])
+        points.merge(0, -2).matmul(theta.t()).replace_axes(
+            1,
+            1,
+            &[points.sizes(0..points.rank() - 1)],
+        )
     }),
 ];
 
@@ -44,8 +59,10 @@ struct Stretch<'g> {
 
 fn stretches<'g>(c: &Call<'g>) -> Vec<Stretch<'g>> {
     let (x, sizes) = (c.x(), c.sizes("output_size"));
-    let named = c.arguments.iter().filter(|it| it.name.starts_with("scales")).map(|it| c.get(&*it.name));
-    let factors: Vec<_> = named.chain(c.get("scale_factors").items()).map(Value::as_float).collect();
+    let named =
+        c.arguments.iter().filter(|it| it.name.starts_with("scales")).map(|it| c.get(&*it.name));
+    let factors: Vec<_> =
+        named.chain(c.get("scale_factors").items()).map(Value::as_float).collect();
     let stretch = |axis: i64| {
         let (from, at) = (x.size(axis), axis as usize - 2);
         let factor = factors.get(at).copied().flatten().filter(|&it| it > 0.0);
@@ -89,13 +106,19 @@ impl<'g> Stretch<'g> {
 fn resized<'g>(x: Term<'g>, stretches: &[Stretch<'g>], mode: &str, coordinates: &str) -> Term<'g> {
     let factors: Option<Vec<i64>> = stretches.iter().map(Stretch::times).collect();
     let node = match factors {
-        Some(factors) => x.node("Resize").input(None).input(x.ints(&[&[1, 1], &factors[..]].concat()).cast(DType::F32)),
+        Some(factors) => x
+            .node("Resize")
+            .input(None)
+            .input(x.ints(&[&[1, 1], &factors[..]].concat()).cast(DType::F32)),
         None => {
             let sizes = std::iter::once(x.sizes([0, 1])).chain(stretches.iter().map(|it| it.to));
             x.node("Resize").input(None).input(None).input(x.sheet.list(sizes))
         }
     };
-    node.set("mode", mode).set("coordinate_transformation_mode", coordinates).set_if(mode == "nearest", "nearest_mode", "floor").one()
+    node.set("mode", mode)
+        .set("coordinate_transformation_mode", coordinates)
+        .set_if(mode == "nearest", "nearest_mode", "floor")
+        .one()
 }
 
 /// Resize rounds otherwise than PyTorch, so it serves only where no sample falls on a border.
@@ -111,14 +134,18 @@ fn nearest<'g>(c: &Call<'g>, offset: f64) -> Term<'g> {
 }
 
 /// PyTorch resizes bytes axis by axis from the last, and rounds and saturates after each.
-fn interpolated<'g>(c: &Call<'g>, resize: impl Fn(Term<'g>, &[Stretch<'g>]) -> Term<'g>) -> Term<'g> {
+fn interpolated<'g>(
+    c: &Call<'g>,
+    resize: impl Fn(Term<'g>, &[Stretch<'g>]) -> Term<'g>,
+) -> Term<'g> {
     let stretches = stretches(c);
     if c.x().dtype() != DType::U8 {
         return resize(c.x(), &stretches);
     }
     let pass = |x: Term<'g>, own: &Stretch<'g>| {
         let kept = |axis| Stretch { axis, from: x.size(axis), to: x.size(axis), factor: None };
-        let alone: Vec<_> = (2..x.rank()).map(|axis| if axis == own.axis { *own } else { kept(axis) }).collect();
+        let alone: Vec<_> =
+            (2..x.rank()).map(|axis| if axis == own.axis { *own } else { kept(axis) }).collect();
         (resize(x, &alone) + 0.5).floor().clamp(0, 255)
     };
     stretches.iter().rev().fold(c.x().widened(), pass).cast(DType::U8)
@@ -141,7 +168,8 @@ fn smooth<'g>(c: &Call<'g>, x: Term<'g>, stretches: &[Stretch<'g>], mode: &str) 
             let place = places.floor() + offset;
             let gap = (places - place).abs();
             let weight = if mode == "linear" { 1.0 - gap } else { cubic_weight(gap, -0.75) };
-            x.gather(it.axis, place.long().max(0).min(it.from - 1)) * weight.append_axes(x.rank() - 1 - it.axis)
+            x.gather(it.axis, place.long().max(0).min(it.from - 1))
+                * weight.append_axes(x.rank() - 1 - it.axis)
         };
         taps.map(tap).reduce(|sum, term| sum + term).unwrap_or(x)
     };
@@ -156,10 +184,16 @@ fn cubic_weight(gap: Term, a: f64) -> Term {
 }
 
 /// A product with a matrix of weights for each axis. When an axis shrinks, the kernel widens.
-fn antialiased<'g>(c: &Call<'g>, x: Term<'g>, stretches: &[Stretch<'g>], weight: fn(Term<'g>) -> Term<'g>) -> Term<'g> {
+fn antialiased<'g>(
+    c: &Call<'g>,
+    x: Term<'g>,
+    stretches: &[Stretch<'g>],
+    weight: fn(Term<'g>) -> Term<'g>,
+) -> Term<'g> {
     let aligns = c.flag("align_corners");
     let along = |x: Term<'g>, it: &Stretch<'g>| {
-        let corners = ((it.from - 1).cast_like(x) / (it.to - 1).max(1).cast_like(x)).unless(it.to.equal(1), 0);
+        let corners = ((it.from - 1).cast_like(x) / (it.to - 1).max(1).cast_like(x))
+            .unless(it.to.equal(1), 0);
         let step = if aligns { corners } else { it.step(x.dtype()) };
         let centres = (it.to.count_up().cast_like(x) + 0.5) * step;
         let gaps = (it.from.count_up().cast_like(x).append_axes(1) + 0.5 - centres) / step.max(1);

@@ -4,7 +4,8 @@ use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
     op!("cumsum", |c| c.accumulated().cumsum(c.int("dim"))).scalars(),
-    op!("cumprod", |c| c.accumulated().with("CumProd", c.sheet.int(c.x().axis(c.int("dim"))))).scalars(),
+    op!("cumprod", |c| c.accumulated().with("CumProd", c.sheet.int(c.x().axis(c.int("dim")))))
+        .scalars(),
     op!("logcumsumexp", |c| c.x().along("LogCumSumExp", c.int("dim"))).scalars(),
     op!("cummax", |c| running_extreme(c, Term::greater)).scalars(),
     op!("cummin", |c| running_extreme(c, Term::less)).scalars(),
@@ -17,7 +18,8 @@ pub(super) const OPERATORS: &[Operator] = &[
             order => (0..order).fold(c.sheet.concat(&parts, axis), |x, _| difference(x, axis)),
         }
     }),
-    op!("trapezoid trapz", |c| trapezoids(c).sum(&[c.x().axis(c.int("dim")) - c.x().rank()], false)),
+    op!("trapezoid trapz", |c| trapezoids(c)
+        .sum(&[c.x().axis(c.int("dim")) - c.x().rank()], false)),
     op!("cumulative_trapezoid", |c| trapezoids(c).cumsum(c.x().axis(c.int("dim")) - c.x().rank())),
 ];
 
@@ -43,9 +45,13 @@ fn trapezoids<'g>(c: &Call<'g>) -> Term<'g> {
 }
 
 /// Each round doubles the stretch that an element has seen. Of equal elements, the last one counts.
-fn running_extreme<'g>(c: &Call<'g>, beats: fn(Term<'g>, Term<'g>) -> Term<'g>) -> (Term<'g>, Term<'g>) {
+fn running_extreme<'g>(
+    c: &Call<'g>,
+    beats: fn(Term<'g>, Term<'g>) -> Term<'g>,
+) -> (Term<'g>, Term<'g>) {
     let (x, axis) = (c.x(), c.int("dim"));
-    let rounds = x.dim(axis).number().map_or(31, |size| (size.max(1) as u64).next_power_of_two().ilog2());
+    let rounds =
+        x.dim(axis).number().map_or(31, |size| (size.max(1) as u64).next_power_of_two().ilog2());
     (0..rounds.min(62)).fold((x, x.positions(axis).expand_like(x)), |(values, places), round| {
         let earlier = (x.size(axis).count_up() - (1i64 << round)).max(0);
         let rival = values.gather(axis, earlier);

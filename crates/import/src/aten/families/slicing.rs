@@ -9,7 +9,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     })
     .view()
     .back(|c, old, view| with_slice(old, c.int("dim"), bounds(c), view)),
-    op!("slice_scatter", |c| with_slice(c.x(), c.int("dim"), bounds(c), c.like("src", c.x()))).linear(),
+    op!("slice_scatter", |c| with_slice(c.x(), c.int("dim"), bounds(c), c.like("src", c.x())))
+        .linear(),
     op!("select", |c| c.x().gather(c.int("dim"), c.size("index").scalar())).view().back(with_item),
     op!("select_scatter", |c| with_item(c, c.x(), c.like("src", c.x()))).linear(),
     op!("narrow", |c| {
@@ -23,7 +24,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         _ => by_length(c, c.size(1)),
     })
     .view(),
-    op!("split_with_sizes unsafe_split_with_sizes", |c| by_sizes(c.x(), c.int("dim"), c.sizes(1))).view(),
+    op!("split_with_sizes unsafe_split_with_sizes", |c| by_sizes(c.x(), c.int("dim"), c.sizes(1)))
+        .view(),
     op!("chunk unsafe_chunk", |c| {
         let (size, count) = (c.x().size(c.int("dim")), c.count("chunks"));
         match size.known() {
@@ -44,7 +46,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     op!("unfold", |c| {
         let (x, axis, size, step) = (c.x().at_rank(1), c.int(1), c.size("size"), c.size("step"));
         let starts = ((x.size(axis) - size) / step + 1).count_up() * step;
-        let windows = x.gather(axis, starts.append_axes(1) + size.count_up()).move_axis(x.axis(axis) + 1, -1);
+        let windows =
+            x.gather(axis, starts.append_axes(1) + size.count_up()).move_axis(x.axis(axis) + 1, -1);
         if c.x().rank() == 0 { windows.squeeze(&[0]) } else { windows }
     })
     .view(),
@@ -67,7 +70,12 @@ pub(super) fn from_front<'g>(index: Term<'g>, size: Term<'g>) -> Term<'g> {
 
 /// Fixed bounds give a concatenation, which every accelerator takes. Others give the scatter that
 /// the rule for slices bounded by data knows.
-fn with_slice<'g>(x: Term<'g>, axis: i64, (start, end, step): Bounds<'g>, part: Term<'g>) -> Term<'g> {
+fn with_slice<'g>(
+    x: Term<'g>,
+    axis: i64,
+    (start, end, step): Bounds<'g>,
+    part: Term<'g>,
+) -> Term<'g> {
     if part.dims() == x.dims() {
         return part;
     }
@@ -75,7 +83,9 @@ fn with_slice<'g>(x: Term<'g>, axis: i64, (start, end, step): Bounds<'g>, part: 
         return x;
     }
     if let (Some(first), Some(last), Some(1)) = (start.known(), end.known(), step.known())
-        && (x.dim(axis).number().is_some() || first >= 0 && last >= first || first < last && last < 0)
+        && (x.dim(axis).number().is_some()
+            || first >= 0 && last >= first
+            || first < last && last < 0)
     {
         let parts = [x.slice(axis, 0, start), part, x.slice(axis, end, i64::MAX)];
         let is_there = |(at, it): &(usize, Term)| !it.is_empty() && (*at != 2 || last != i64::MAX);
@@ -108,7 +118,8 @@ fn by_sizes<'g>(x: Term<'g>, axis: i64, sizes: Vec<Term<'g>>) -> Vec<Term<'g>> {
 fn by_length<'g>(c: &Call<'g>, length: Term<'g>) -> Vec<Term<'g>> {
     let (x, axis) = (c.x(), c.int("dim"));
     let fixed = x.size(axis).known().zip(length.known());
-    let counted = fixed.map(|(size, length)| (size.unsigned_abs().div_ceil(length.max(1) as u64) as i64).max(1));
+    let counted = fixed
+        .map(|(size, length)| (size.unsigned_abs().div_ceil(length.max(1) as u64) as i64).max(1));
     let Some(count) = c.results.map(|count| count as i64).or(counted) else {
         return vec![c.refuse("the number of its parts is not known")];
     };
@@ -122,7 +133,9 @@ fn sections<'g>(c: &Call<'g>, axis: i64) -> Vec<Term<'g>> {
     let (x, size) = (c.x(), c.x().size(axis));
     let cuts = match c.get(1) {
         Value::List(_) => c.sizes(1),
-        Value::Tensor(list) if list.rank() == 1 => (0..c.limited(list.fixed(0))).map(|at| list.at(0, at)).collect(),
+        Value::Tensor(list) if list.rank() == 1 => {
+            (0..c.limited(list.fixed(0))).map(|at| list.at(0, at)).collect()
+        }
         _ => {
             let count = c.count(1);
             (1..count).map(|part| size / count * part + size.modulo(count).min(part)).collect()

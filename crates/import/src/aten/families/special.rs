@@ -20,7 +20,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         let order = c.count("p");
         let halves = c.sheet.int(order).count_up().cast(DType::F64) * 0.5;
         in_double(c.real(), |x| {
-            log_gamma(x.append_axes(1) - halves).sum(&[-1], false) + (order * (order - 1)) as f64 * PI.ln() / 4.0
+            log_gamma(x.append_axes(1) - halves).sum(&[-1], false)
+                + (order * (order - 1)) as f64 * PI.ln() / 4.0
         })
     }),
     op!("digamma special_digamma special_psi", |c| in_double(c.real(), digamma)),
@@ -50,7 +51,10 @@ fn log_gamma(x: Term) -> Term {
     let is_reflected = x.less(0);
     let z = x.unless(is_reflected, 1.0 - x);
     let (shifted, inverse) = (z + SHIFT, 1.0 / (z + SHIFT));
-    let series = polynomial(inverse.square(), &[1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0, 1.0 / 1188.0]);
+    let series = polynomial(
+        inverse.square(),
+        &[1.0 / 12.0, -1.0 / 360.0, 1.0 / 1260.0, -1.0 / 1680.0, 1.0 / 1188.0],
+    );
     let stirling = (shifted - 0.5) * shifted.log() - shifted + TAU.ln() / 2.0 + series * inverse;
     let direct = stirling - (1..SHIFT).fold(z, |product, k| product * (z + k)).log();
     let reflected = PI.ln() - ((x - x.round()) * PI).sin().abs().log() - direct;
@@ -61,8 +65,12 @@ fn digamma(x: Term) -> Term {
     let is_reflected = x.less(0);
     let z = x.unless(is_reflected, 1.0 - x);
     let inverse = 1.0 / (z + SHIFT);
-    let series = polynomial(inverse.square(), &[0.0, 1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0]);
-    let direct = (0..SHIFT).fold((z + SHIFT).log() - inverse * 0.5 - series, |sum, k| sum - 1.0 / (z + k));
+    let series = polynomial(
+        inverse.square(),
+        &[0.0, 1.0 / 12.0, -1.0 / 120.0, 1.0 / 252.0, -1.0 / 240.0, 1.0 / 132.0],
+    );
+    let direct =
+        (0..SHIFT).fold((z + SHIFT).log() - inverse * 0.5 - series, |sum, k| sum - 1.0 / (z + k));
     let turn = (x - x.round()) * PI;
     let reflected = (direct - turn.cos() / turn.sin() * PI).unless(turn.equal(0), f64::NAN);
     direct.unless(is_reflected, reflected).unless(x.equal(0), -1.0 / x)

@@ -63,7 +63,8 @@ impl<'g> Plan<'g> {
             false => x.axes(&(-(lengths.len() as i64)..0).collect::<Vec<_>>()),
         };
         let length = |index: usize| lengths.get(index).copied().filter(|it| it.known() != Some(-1));
-        let mut axes: Vec<_> = axes.into_iter().enumerate().map(|(index, axis)| (axis, length(index))).collect();
+        let mut axes: Vec<_> =
+            axes.into_iter().enumerate().map(|(index, axis)| (axis, length(index))).collect();
         if let Some(last) = axes.last_mut().filter(|_| c.has("last_dim_size")) {
             last.1 = Some(c.size("last_dim_size"));
         }
@@ -77,7 +78,8 @@ impl<'g> Plan<'g> {
     }
 
     fn normalised(&self, c: &Call<'g>, pairs: Term<'g>, is_inverse: bool) -> Term<'g> {
-        let count = pairs.count(&self.0.iter().map(|it| it.0).collect::<Vec<_>>()).scalar_like(pairs);
+        let count =
+            pairs.count(&self.0.iter().map(|it| it.0).collect::<Vec<_>>()).scalar_like(pairs);
         let usual = match c.text("norm") {
             "ortho" => 1,
             norm if (norm == "forward") != is_inverse => 2,
@@ -120,7 +122,9 @@ impl<'g> Plan<'g> {
 }
 
 fn shifted<'g>(c: &Call<'g>, amount: fn(Term<'g>) -> Term<'g>) -> Term<'g> {
-    c.axes(c.x()).into_iter().fold(c.x(), |x, axis| super::joining::rolled(x, axis, amount(x.size(axis))))
+    c.axes(c.x())
+        .into_iter()
+        .fold(c.x(), |x, axis| super::joining::rolled(x, axis, amount(x.size(axis))))
 }
 
 /// A convolution with the windowed waves, which every toolchain takes.
@@ -135,7 +139,8 @@ fn stft<'g>(c: &Call<'g>) -> Value<'g> {
     let window = c.maybe_like("window", x).unwrap_or(x.number(1.0).expand(x.ints(&[length])));
     let window = window.pad(0, (size - length) / 2, size - length - (size - length) / 2, 0.0);
     let bins = if c.int_or("onesided", 1) != 0 { size / 2 + 1 } else { size };
-    let turns = (c.sheet.int(bins).count_up().append_axes(2) * c.sheet.int(size).count_up()).modulo(size);
+    let turns =
+        (c.sheet.int(bins).count_up().append_axes(2) * c.sheet.int(size).count_up()).modulo(size);
     let angles = turns.cast_like(x.widened()) * (-std::f64::consts::TAU / size as f64);
     let scale = if c.flag("normalized") { (size as f64).sqrt().recip() } else { 1.0 };
     let [real, imaginary] = [angles.cos(), angles.sin()].map(|waves| {

@@ -7,7 +7,8 @@ use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
     op!("exp", |c| match *c.get(0) {
-        Value::Complex(real, angle) => Value::Complex(real.exp() * angle.cos(), real.exp() * angle.sin()),
+        Value::Complex(real, angle) =>
+            Value::Complex(real.exp() * angle.cos(), real.exp() * angle.sin()),
         _ => c.real().exp().into(),
     }),
     op!("exp2 special_exp2", |c| c.real().number(2.0).pow(c.real())),

@@ -3,7 +3,9 @@
 use super::prelude::*;
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op!("alias detach lift lift_fresh positive resolve_conj resolve_neg data", |c| c.x()).view().back(regrouped),
+    op!("alias detach lift lift_fresh positive resolve_conj resolve_neg data", |c| c.x())
+        .view()
+        .back(regrouped),
     op!("clone _lazy_clone", |c| c.x()).linear(),
     op!("contiguous", |c| c.x()).shares(Sharing::IfUnchanged),
     converting(op!("to type_as", converted)),
@@ -17,7 +19,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         }
     }),
     op!("view _unsafe_view", |c| c.x().reshape(c.shape("size"))).view().back(regrouped),
-    op!("view.dtype", |c| c.x().node("BitCast").set("to", c.dtype_or(DType::F32)).one()).shares(Sharing::Untraceable),
+    op!("view.dtype", |c| c.x().node("BitCast").set("to", c.dtype_or(DType::F32)).one())
+        .shares(Sharing::Untraceable),
     op!("view_as", |c| c.x().reshape(c.tensor(1).shape())).view().back(regrouped),
     reshaping(op!("reshape", |c| c.x().reshape(c.shape(1)))),
     reshaping(op!("reshape_as", |c| c.x().reshape(c.tensor(1).shape()))),
@@ -39,14 +42,18 @@ pub(super) const OPERATORS: &[Operator] = &[
         let (x, named) = (c.x().at_rank(1), c.ints("dim"));
         let axes = if c.has("dim") && c.x().rank() > 0 { x.axes(&named) } else { x.all_axes() };
         // Export takes a dynamic axis not to be 1.
-        x.squeeze(&axes.into_iter().filter(|&axis| x.dim(axis).number() == Some(1)).collect::<Vec<_>>())
+        x.squeeze(
+            &axes.into_iter().filter(|&axis| x.dim(axis).number() == Some(1)).collect::<Vec<_>>(),
+        )
     })
     .view()
     .back(regrouped),
     op!("atleast_1d", |c| c.get(0).map(&|x| x.at_rank(1))).view().back(regrouped),
     op!("atleast_2d", |c| c.get(0).map(&|x| x.at_rank(2))).view().back(regrouped),
     op!("atleast_3d", |c| c.get(0).map(&at_least_3d)).view().back(regrouped),
-    op!("permute", |c| c.x().permute(&c.ints("dims"))).view().back(|c, _, view| view.unpermute(&c.ints("dims"))),
+    op!("permute", |c| c.x().permute(&c.ints("dims")))
+        .view()
+        .back(|c, _, view| view.unpermute(&c.ints("dims"))),
     op!("transpose swapaxes swapdims", |c| c.x().swap(c.int(1), c.int(2)))
         .scalars()
         .view()
@@ -57,7 +64,9 @@ pub(super) const OPERATORS: &[Operator] = &[
         let x = c.x();
         let (from, to) = (x.axes(&c.ints(1)), x.axes(&c.ints(2)));
         let mut others = x.other_axes(&from).into_iter();
-        let source = |axis| to.iter().zip(&from).find(|it| *it.0 == axis).map(|it| *it.1).or_else(|| others.next());
+        let source = |axis| {
+            to.iter().zip(&from).find(|it| *it.0 == axis).map(|it| *it.1).or_else(|| others.next())
+        };
         x.permute(&(0..x.rank()).filter_map(source).collect::<Vec<_>>())
     })
     .scalars()
@@ -118,7 +127,8 @@ fn converted<'g>(c: &Call<'g>) -> Value<'g> {
     c.ignore(&["copy"]);
     let model = if c.has("other") { "other" } else { "self" };
     let dtype = c.dtype_or(c.parts(model).0.dtype());
-    let is_complex = if c.has("dtype") { types::is_complex(dtype) } else { c.get(model).is_complex() };
+    let is_complex =
+        if c.has("dtype") { types::is_complex(dtype) } else { c.get(model).is_complex() };
     let (real, imaginary) = c.parts(0);
     match types::real_part(dtype) {
         part if is_complex => Value::Complex(real.cast(part), imaginary.cast(part)),

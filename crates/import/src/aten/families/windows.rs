@@ -15,7 +15,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         let windows = [1, 0].into_iter().fold(x, |x, at| {
             let axis = at as i64 + 2;
             let padded = x.pad(axis, pads[at], pads[at], 0.0);
-            let count = (padded.size(axis) - (dilations[at] * (kernel[at] - 1) + 1)) / strides[at] + 1;
+            let count =
+                (padded.size(axis) - (dilations[at] * (kernel[at] - 1) + 1)) / strides[at] + 1;
             let taps = c.sheet.int(kernel[at]).count_up().append_axes(1) * dilations[at];
             padded.gather(axis, taps + count.count_up() * strides[at])
         });
@@ -80,21 +81,25 @@ fn adaptive_average<'g>(c: &Call<'g>, axes: i64) -> Term<'g> {
         let sums = x.gather(axis, places).unless(is_repeat, 0).sum(&[axis + 1], false);
         sums / lengths.flat().cast_like(x).append_axes(later)
     };
-    batched(c.x(), axes + 2, |x| in_tiles(x, &counts, "AveragePool").unwrap_or_else(|| (2..).zip(&counts).fold(x, along)))
+    batched(c.x(), axes + 2, |x| {
+        in_tiles(x, &counts, "AveragePool").unwrap_or_else(|| (2..).zip(&counts).fold(x, along))
+    })
 }
 
 /// The last axis goes first, so that of equal elements the first in row-major order wins.
 fn adaptive_largest<'g>(c: &Call<'g>, axes: i64) -> (Term<'g>, Term<'g>) {
     let (x, counts) = (c.x(), output_sizes(c, axes));
     let plane = x.sizes(-axes..0);
-    let start = (x, plane.reduce("ReduceProd", &[0], true).count_up().reshape(plane).expand_like(x));
-    let (values, places) = (1..=axes).zip(counts.iter().rev()).fold(start, |(values, places), (back, &count)| {
-        let (axis, windows) = (x.axis(-back), adaptive_windows(x.size(-back), count).0);
-        let rivals = values.gather(axis, windows);
-        let winners = rivals.position_of(true, axis + 1, true);
-        let places = places.gather(axis, windows).gather_elements(axis + 1, winners);
-        (rivals.largest(&[axis + 1], false), places.squeeze(&[axis + 1]))
-    });
+    let start =
+        (x, plane.reduce("ReduceProd", &[0], true).count_up().reshape(plane).expand_like(x));
+    let (values, places) =
+        (1..=axes).zip(counts.iter().rev()).fold(start, |(values, places), (back, &count)| {
+            let (axis, windows) = (x.axis(-back), adaptive_windows(x.size(-back), count).0);
+            let rivals = values.gather(axis, windows);
+            let winners = rivals.position_of(true, axis + 1, true);
+            let places = places.gather(axis, windows).gather_elements(axis + 1, winners);
+            (rivals.largest(&[axis + 1], false), places.squeeze(&[axis + 1]))
+        });
     let tiled = (x.rank() == axes + 2).then(|| in_tiles(x, &counts, "MaxPool")).flatten();
     (tiled.unwrap_or(values), places)
 }
