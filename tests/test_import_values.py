@@ -123,3 +123,13 @@ def test_an_aten_node_may_have_any_name(tmp_path):
     )
     done = subprocess.run([BINARY, "check", tmp_path / "m.onnxtxt"], capture_output=True)
     assert done.returncode == 1 and b"fit no signature" in done.stdout + done.stderr
+
+
+def test_a_custom_operator_that_works_in_place_is_not_dropped(imported):
+    program = Program(x=[2])
+    y = program.call("aten.neg.default", [2], self="x")
+    program.call("own.double_.default", [2], x=y)
+    program.nodes[-1]["outputs"] = []
+    definition = b'<domain: "own", opset_import: ["" : 18]> double_ (x) => (y) { y = Add (x, x) }'
+    with pytest.raises(AssertionError, match="can only work in place"):
+        imported({"m.pt2": program.archive(y), "d.onnxtxt": definition}, "--define", "d.onnxtxt")

@@ -166,6 +166,12 @@ impl<'g, 'a> Translator<'g, 'a> {
         let advice = || define::advice(name, &call, outputs.len());
         let first = node.inputs.first().and_then(|it| it.arg.name()).map(|it| self.cell(scope, it));
         if let Some(function) = self.definitions.find(space, bare, overload) {
+            // An archive does not say which arguments a custom operator changes.
+            let is_for_effect = signature.is_none() && outputs.iter().all(Option::is_none);
+            if is_for_effect && !function.graph.main().outputs.is_empty() {
+                self.sheet.refuse("it returns nothing, so it can only work in place, which a definition cannot say");
+                return None;
+            }
             let results = self.definitions.apply(function, &call);
             match first.filter(|_| signature.is_some_and(Signature::writes_first)) {
                 Some(target) => self.overwrite(scope, node, target, &results.into()),
