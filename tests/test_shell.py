@@ -1,5 +1,6 @@
 """The command among other programs: terminals, pipes, completion, `man` and CI."""
 
+import json
 import os
 import re
 import subprocess
@@ -82,6 +83,18 @@ def test_a_model_from_a_pipe_is_verified_on_given_inputs(tmp_path):
     words = ["fix", "/dev/stdin", "--opset", "11", "--dry-run", "--inputs", tmp_path / "in.npz"]
     done = subprocess.run([BINARY, *words], input=model.SerializeToString(), capture_output=True)
     assert b"verified on the given inputs" in done.stderr
+
+
+def test_outputs_are_written_as_safetensors_under_that_name(onnxsmith, tmp_path):
+    text = '<ir_version: 8, opset_import: ["" : 14]> g (float[2] x) => (float[2] y) {y = Neg (x)}'
+    (tmp_path / "m.onnxtxt").write_text(text)
+    np.savez(tmp_path / "in.npz", x=np.float32([-1, 2]))
+    assert onnxsmith.report("run", "m.onnxtxt", "--inputs", "in.npz", "-o", "y.safetensors")[0] == 0
+    written = (tmp_path / "y.safetensors").read_bytes()
+    end = 8 + int.from_bytes(written[:8], "little")
+    entry = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
+    assert json.loads(written[8:end]) == {"y": entry}
+    assert written[end:] == np.float32([1, -2]).tobytes()
 
 
 def test_bash_completes_a_flag():

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use onnxsmith::{DType, Datum, Error, ErrorKind, Model, Port, Tensor};
 use onnxsmith_graph::{DatumKind, encode_datum, quote_name, read_datum};
-use onnxsmith_tensor::files::{AtomicFile, read_npy, read_npz, read_safetensors, write_npz};
+use onnxsmith_tensor::files::{
+    AtomicFile, read_npy, read_npz, read_safetensors, write_npz, write_safetensors,
+};
 
 use crate::arguments::Inputs;
 use crate::console::Console;
@@ -37,10 +39,11 @@ fn read_all(path: &Path, role: &str, ports: &[Port]) -> Result<Named, Error> {
 }
 
 fn read_archive(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
-    match path.extension().is_some_and(|extension| extension == "safetensors") {
-        true => read_safetensors(path).map_err(file_error),
-        false => read_npz(path).map_err(file_error),
-    }
+    if is_safetensors(path) { read_safetensors(path) } else { read_npz(path) }.map_err(file_error)
+}
+
+fn is_safetensors(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "safetensors")
 }
 
 /// An archive, or a folder with an `.npy` file for each tensor.
@@ -148,13 +151,17 @@ pub(crate) fn write_outputs(path: &Path, outputs: &Named, model: &Model) -> Resu
         for (name, datum) in outputs.iter().filter(|(name, _)| seen.insert(name)) {
             flatten(name.clone(), datum, &mut tensors);
         }
-        return write_npz(path, &tensors).map_err(file_error);
+        let written = match is_safetensors(path) {
+            true => write_safetensors(path, &tensors),
+            false => write_npz(path, &tensors),
+        };
+        return written.map_err(file_error);
     }
     let ports = model.outputs();
     let stage = |(index, (name, datum)): (usize, &(String, Datum))| {
         let mut file = AtomicFile::create(&path.join(format!("output_{index}.pb")))?;
         file.write_all(&encode_datum(name, datum, kind_of(ports.get(index))))
-            .and_then(|()| file.flush())
+            .and_then(|()| file.complete())
             .map(|()| file)
     };
     // All are written before the first is renamed, so a full disk leaves the old ones together.

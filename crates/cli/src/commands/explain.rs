@@ -75,7 +75,7 @@ fn list_codes(console: &Console) -> Outcome {
 fn summary(text: &str) -> String {
     const WIDTH: usize = 70;
     let mut line = String::new();
-    for word in text.split_whitespace() {
+    for word in text.trim_start_matches("A warning.").split_whitespace() {
         if line.len() + word.len() > WIDTH {
             return line + "…";
         }

@@ -47,8 +47,9 @@ impl Known {
             other => format!("{} ({})", signature.since, standing(other)),
         };
         let versions = self.history().iter().map(version).collect::<Vec<_>>().join(", ");
-        versions
-            + if is_implemented(self.domain, self.name) { "" } else { "; checked, but not run" }
+        // Of Gradient, only the shapes are known.
+        let runs = is_implemented(self.domain, self.name) && self.name != "Gradient";
+        versions + if runs { "" } else { "; checked, but not run" }
     }
 
     fn outline(self) -> Value {

@@ -50,7 +50,7 @@ enum ProductPrecision {
 pub(crate) struct Run {
     #[command(flatten)]
     execution: Execution,
-    /// An .npz file, or an existing folder for output_N.pb files
+    /// An .npz or .safetensors file, or an existing folder for output_N.pb files
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Return this inner tensor too (repeatable)

@@ -9,7 +9,7 @@ mod safetensors;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use self::safetensors::{encode_safetensors, read_safetensors};
+pub use self::safetensors::{encode_safetensors, read_safetensors, write_safetensors};
 pub use atomic::AtomicFile;
 pub use npy::read_npy;
 pub use npz::{read_npz, write_npz};

@@ -1,15 +1,18 @@
 //! Reads and writes the `.safetensors` format.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::io::{self, Write};
 use std::path::Path;
 
 use bytes::Bytes;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 
-use super::{FileError, describe_io};
+use super::{AtomicFile, FileError, describe_io};
 use crate::{DType, Tensor};
 
+const RESERVED: &str = "__metadata__";
 const TYPES: &[(Dtype, DType)] = &[
     (Dtype::BOOL, DType::Bool),
     (Dtype::U8, DType::U8),
@@ -50,6 +53,17 @@ pub fn read_safetensors(path: &Path) -> Result<Vec<(String, Tensor)>, FileError>
     read().map_err(|cause| FileError::new("read", path, cause))
 }
 
+/// A failure leaves an existing file as it was.
+pub fn write_safetensors(path: &Path, tensors: &[(String, Tensor)]) -> Result<(), FileError> {
+    let write = |pieces: Vec<Bytes>| -> io::Result<()> {
+        let mut file = AtomicFile::create(path)?;
+        pieces.iter().try_for_each(|piece| file.write_all(piece))?;
+        file.commit()
+    };
+    let written = encode_safetensors(tensors).and_then(|it| write(it).map_err(describe_io));
+    written.map_err(|cause| FileError::new("write", path, cause))
+}
+
 /// The contents of a file with these tensors, in pieces that share their elements.
 pub fn encode_safetensors(tensors: &[(String, Tensor)]) -> Result<Vec<Bytes>, String> {
     let typed = tensors.iter().map(|(name, tensor)| {
@@ -58,6 +72,10 @@ pub fn encode_safetensors(tensors: &[(String, Tensor)]) -> Result<Vec<Bytes>, St
         Ok((found.ok_or_else(lacks)?.0, name, tensor))
     });
     let mut typed = typed.collect::<Result<Vec<_>, String>>()?;
+    let mut names = HashSet::from([RESERVED]);
+    if let Some((name, _)) = tensors.iter().find(|(name, _)| !names.insert(name)) {
+        return Err(format!("the name {name:?} is taken"));
+    }
     // With the widest first, each tensor is aligned.
     typed.sort_by_key(|&(dtype, name, _)| (Reverse(dtype.bitsize()), name));
     let (mut entries, mut pieces, mut end) = (Vec::new(), Vec::new(), 0);
