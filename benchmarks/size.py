@@ -1,7 +1,7 @@
 """How each command's time and memory grow with a model.
 
-    size.py nodes ONNXSMITH     # with ten times the nodes, at most fifteen times of either
-    size.py weights ONNXSMITH   # with 2.5 GiB of weights
+    python -m benchmarks.size nodes ONNXSMITH     # ten times the nodes may cost fifteen times
+    python -m benchmarks.size weights ONNXSMITH   # with 2.5 GiB of weights
 
 Memory is the peak of what is resident, with the pages of mapped files. It needs Linux.
 """
@@ -9,6 +9,8 @@ Memory is the peak of what is resident, with the pages of mapped files. It needs
 from __future__ import annotations
 
 import argparse
+import copy
+import importlib
 import subprocess
 import sys
 import tempfile
@@ -38,6 +40,7 @@ COMMANDS = {
     "reduce": "reduce a.onnx -o out/m.onnx --match Tanh -- grep -ao Tanh {}",
     "compile": "compile a.onnx --no-verify -o out/c",
     "compile --to torch": "compile a.onnx --to torch --no-verify -o out/torch",
+    "import": "import a.pt2 --opset 11 -o out/m.onnx",
 }
 # A child starts with its parent's peak, so a small parent does the measuring.
 MEASURE = """import os, sys
@@ -62,6 +65,20 @@ def save(folder: Path, weights: list[TensorProto]) -> None:
         graph = helper.make_graph([*nodes, end], name, [x], [y], weights)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         onnx.save(model, folder / f"{name}.onnx")
+    save_archive(folder, weights)
+
+
+def save_archive(folder: Path, weights: list[TensorProto]) -> None:
+    """Linear layers on tokens, whose weights an import has to transpose."""
+    shape = [1, 2, weights[0].dims[0]]
+    program, x = importlib.import_module("tests.archives").Program(x=shape), "x"
+    for weight in weights:
+        name = program.weight(weight.name, numpy_helper.to_array(copy.copy(weight), str(folder)))
+        product = program.call("aten.linear.default", shape, input=x, weight=name)
+        gated = program.call("aten.hardswish.default", shape, self=product)
+        total = program.call("aten.add.Tensor", shape, self=gated, other=x)
+        x = program.call("aten.sigmoid.default", shape, self=total)
+    (folder / "a.pt2").write_bytes(program.archive(x))
 
 
 def small_weights(count: int) -> list[TensorProto]:

@@ -3,7 +3,7 @@
 //! A sweep visits the nodes in order and infers each just before the rules see it, so Facts are
 //! current without ever being invalidated. After a patch the sweep goes on at the patch's first node.
 
-use onnxsmith_graph::{BodyId, Model, Node, NodeId, is_default_domain};
+use onnxsmith_graph::{BodyId, Model, Node, NodeId, Spill, is_default_domain};
 use onnxsmith_ops::{Facts, FaultKind, Reading};
 
 use crate::patch::{self, Edit};
@@ -42,9 +42,10 @@ pub struct Settled {
 /// Applies the rules' patches until there are no more. The nodes must be sorted.
 pub fn settle(model: &mut Model, rules: &[&Rule], goal: &Goal, pass: Pass) -> Settled {
     let patches_left = MOST_PATCHES_PER_NODE * (model.graph.nodes_within(BodyId::MAIN).len() + 1);
-    let (last_rule, settled) = (None, Settled::default());
+    let (last_rule, settled, spill) = (None, Settled::default(), Spill::default());
     let first = going_first(rules, &model.graph);
-    let mut driver = Driver { model, rules: &first, goal, pass, patches_left, last_rule, settled };
+    let mut driver =
+        Driver { model, rules: &first, goal, pass, patches_left, last_rule, settled, spill };
     if !first.is_empty() {
         driver.sweep_until_settled();
     }
@@ -66,6 +67,7 @@ struct Driver<'a> {
     /// The last rule that changed something in this sweep.
     last_rule: Option<&'static str>,
     settled: Settled,
+    spill: Spill,
 }
 
 impl Driver<'_> {
@@ -213,7 +215,8 @@ impl Driver<'_> {
                 self.settled
                     .changed_bodies
                     .extend(Some(graph.body_of(id)).filter(|&body| body != BodyId::MAIN));
-                let (applied, first) = patch::replace(graph, facts, (rule, id), draft, outputs);
+                let (applied, first) =
+                    patch::replace(graph, (facts, &mut self.spill), (rule, id), draft, outputs);
                 self.settled.applied.push(applied);
                 first
             }

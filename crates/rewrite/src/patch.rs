@@ -2,8 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use onnxsmith_graph::{Attribute, BodyId, Graph, Node, NodeId, StoredTensor, ValueId};
-use onnxsmith_ops::{Draft, Facts};
+use onnxsmith_graph::{
+    Attribute, BodyId, Graph, Node, NodeId, Spill, StoredTensor, ValueId, release,
+};
+use onnxsmith_ops::{Draft, Fact, Facts};
 use onnxsmith_tensor::Tensor;
 
 /// A change to one node.
@@ -41,7 +43,7 @@ pub struct Applied {
 /// Puts a draft in a node's place. Returns the record, and the first new node if there is one.
 pub(crate) fn replace(
     graph: &mut Graph,
-    facts: &mut Facts,
+    (facts, spill): (&mut Facts, &mut Spill),
     (rule, replaced): (&'static str, NodeId),
     mut draft: Draft,
     outputs: Vec<(ValueId, ValueId)>,
@@ -67,7 +69,7 @@ pub(crate) fn replace(
     let is_idle = |value: ValueId| !read.contains(&value) && !producers.contains_key(&value);
 
     let mut weights = Vec::new();
-    for (offset, value) in draft.values.into_iter().enumerate() {
+    for (offset, mut value) in draft.values.into_iter().enumerate() {
         let id = ValueId::new(first_value + offset);
         let role = producers.get(&id).map_or("constant", String::as_str);
         let name = match heirs.get(&id) {
@@ -77,10 +79,16 @@ pub(crate) fn replace(
         };
         graph.add_value(body, name);
         if let Some(tensor) = value.fact.tensor().filter(|_| value.is_weight) {
+            let tensor = spill.keep(tensor.clone());
             graph.set_initializer(id, StoredTensor::new(tensor.clone()));
-            weights.push((id, tensor.clone()));
+            value.fact = Fact::constant(tensor.clone());
+            weights.push((id, tensor));
         }
         facts.set(id, value.fact);
+    }
+    // New weights are mostly made of old ones.
+    if !weights.is_empty() {
+        old.inputs.iter().flatten().filter_map(|&it| facts[it].tensor()).for_each(release);
     }
 
     let mut first_node = None;

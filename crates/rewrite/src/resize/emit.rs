@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
+use onnxsmith_graph::{BodyId, Graph, NodeId, Spill, ValueId};
 use onnxsmith_ops::operators::{Binary, Concat, Expand, Gather, Range, Reshape, Shape, Unsqueeze};
 use onnxsmith_ops::{Builder, Facts, Place, Result, fault};
 use onnxsmith_tensor::{DType, Tensor};
@@ -45,7 +45,13 @@ pub(super) fn apply(
         match edit {
             Ok(Edit::Replace { draft, outputs }) => {
                 heirs.extend(outputs.iter().copied());
-                patch::replace(graph, &mut facts, (CODE, id), draft, outputs);
+                patch::replace(
+                    graph,
+                    (&mut facts, &mut Spill::default()),
+                    (CODE, id),
+                    draft,
+                    outputs,
+                );
                 diagnostics.push(found.fixed(FixKind::Assumed, assumption(&changes[0].1)));
             }
             Ok(_) => unreachable!("a replacement was asked for"),

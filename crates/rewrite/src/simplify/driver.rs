@@ -4,7 +4,7 @@
 
 use std::cell::Cell;
 
-use onnxsmith_graph::{BodyId, Graph, NodeId, Origin, ValueId};
+use onnxsmith_graph::{BodyId, Graph, NodeId, Origin, Spill, ValueId};
 use onnxsmith_ops::{Dim, Fact, Facts, Reading};
 
 use super::seen::Seen;
@@ -48,6 +48,7 @@ pub fn simplify(
         kept,
         facts: Facts::default(),
         seen: Seen::default(),
+        spill: Spill::default(),
         outcome: Simplified { is_changed, ..Simplified::default() },
     };
     // Fusions look ahead, and so wait for a first sweep to clear the way.
@@ -73,6 +74,7 @@ struct Driver<'a> {
     kept: &'a Kept,
     facts: Facts,
     seen: Seen,
+    spill: Spill,
     spare_bytes: Cell<i64>,
     steps_left: usize,
     outcome: Simplified,
@@ -152,8 +154,13 @@ impl Driver<'_> {
                 let first_new = graph.value_capacity();
                 let (draft, outputs) = (replacement.draft, replacement.outputs);
                 released.extend(outputs.iter().map(|&(old, _)| old));
-                let (applied, _) =
-                    patch::replace(graph, &mut self.facts, (rule, id), draft, outputs);
+                let (applied, _) = patch::replace(
+                    graph,
+                    (&mut self.facts, &mut self.spill),
+                    (rule, id),
+                    draft,
+                    outputs,
+                );
                 self.outcome.applied.push(applied);
                 released.extend((first_new..graph.value_capacity()).map(ValueId::new));
             }

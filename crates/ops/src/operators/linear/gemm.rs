@@ -9,6 +9,9 @@ use crate::operators::prelude::*;
 use crate::operators::{Arithmetic, Binary, Broadcast, MatMul, Transpose, steps};
 use crate::{Fault, FaultKind};
 
+/// Rows are few if each axis of the weights is so many times as long.
+const FEW_ROWS: usize = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Gemm {
     pub alpha: f32,
@@ -143,10 +146,19 @@ impl Operator for Gemm {
                     .cast(x.dtype())?)
             }
         };
-        let (a, b) = (factor(0)?, factor(1)?);
-        let rows = a.reshape(&[shape[..shape.len() - 1].iter().product(), b.shape()[0]])?;
-        let mut y =
-            scaled(stacked_product(job.context.cpu, &rows, &b)?.reshape(&shape)?, self.alpha)?;
+        let (cpu, turn) = (job.context.cpu, |x: &Tensor| Transpose::swapping(2, 0, 1).apply(x));
+        let (count, depth) = (
+            shape[..shape.len() - 1].iter().product(),
+            inputs[1].shape()[usize::from(self.transpose_b)],
+        );
+        let rows = factor(0)?.reshape(&[count, depth])?;
+        // Turning a layer's weights would cost far more than its product with a few rows.
+        let product = match self.transpose_b && count * FEW_ROWS <= depth.min(inputs[1].shape()[0])
+        {
+            true => turn(&stacked_product(cpu, &wide(&inputs[1])?, &turn(&rows)?)?)?,
+            false => stacked_product(cpu, &rows, &factor(1)?)?,
+        };
+        let mut y = scaled(product.reshape(&shape)?, self.alpha)?;
         if let Some(addend) = inputs.get(2).filter(|_| self.beta != 0.0) {
             y = Arithmetic::Add.apply(&y, &scaled(wide(addend)?, self.beta)?, &shape)?;
         }
