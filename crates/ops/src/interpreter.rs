@@ -1,5 +1,6 @@
 //! The eager interpreter: node by node, with no rewrite. It is the oracle for everything else.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -120,8 +121,18 @@ pub struct Interpreter<'a> {
     pub values: Values,
     /// Leaves every value in `values`: of a subgraph, those of its last pass.
     pub keeps_all: bool,
-    programs: HashMap<BodyId, Rc<[Instruction]>>,
+    pub programs: Programs,
     passes: u64,
+}
+
+/// The bodies of one graph that have been read. Its runs can share them, through clones.
+#[derive(Clone, Default)]
+pub struct Programs(Rc<RefCell<HashMap<BodyId, Rc<[Instruction]>>>>);
+
+impl Programs {
+    fn of(&self, graph: &Graph, body: BodyId) -> Rc<[Instruction]> {
+        self.0.borrow_mut().entry(body).or_insert_with(|| program(graph, body)).clone()
+    }
 }
 
 /// A node that has been read once, for all passes.
@@ -158,7 +169,7 @@ impl<'a> Interpreter<'a> {
         context: Context<'a>,
         watch: &'a mut dyn Watch,
     ) -> Interpreter<'a> {
-        let programs = HashMap::new();
+        let programs = Programs::default();
         Interpreter { graph, context, watch, values, keeps_all: false, programs, passes: 0 }
     }
 
@@ -169,7 +180,7 @@ impl<'a> Interpreter<'a> {
 
     fn run_body(&mut self, body: BodyId) -> Result<Vec<Datum>, RunError> {
         let graph = self.graph;
-        let program = self.programs.entry(body).or_insert_with(|| program(graph, body)).clone();
+        let program = self.programs.of(graph, body);
         for Instruction { node, call, frees } in program.iter() {
             if body == BodyId::MAIN {
                 self.passes = 0;

@@ -22,9 +22,11 @@ pub(crate) fn try_other_branches(
     cpu: &Cpu,
 ) -> Result<(), Verdict> {
     let (graph, mut budget) = (rewrite.original, Budget::default());
+    let programs = Default::default();
     for &body in rewrite.changed_bodies {
         if !reached.contains(&body) && budget.spent < 20 * TOTAL_OPERATIONS {
-            match Trial::run(rewrite, inputs, (cpu, 0), detours_to(graph, body), &mut budget) {
+            let detours = detours_to(graph, body);
+            match Trial::run(rewrite, inputs, (cpu, 0), detours, &programs, &mut budget) {
                 Ok(trial) => reached.extend(trial.reached),
                 Err(difference @ Verdict::Differ { .. }) => return Err(difference),
                 Err(Verdict::OriginalFails(_))

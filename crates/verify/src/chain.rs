@@ -106,8 +106,9 @@ impl<'a> Chain<'a> {
                     return Err(differ(detail));
                 }
                 let stream = (whole.context.cpu, whole.context.seed);
+                let (programs, mut budget) = Default::default();
                 if let Err(difference @ Verdict::Differ { .. }) =
-                    Trial::run(part, &inputs, stream, Detours::new(), &mut Default::default())
+                    Trial::run(part, &inputs, stream, Detours::new(), &programs, &mut budget)
                 {
                     return Err(difference);
                 }

@@ -112,7 +112,7 @@ fn compare_until(
     let bounds = Bounds::of(rewrite.original, cpu).filter(|_| given.is_none());
     let mut cuts = HashSet::new();
     let (mut trials, mut obstacles, mut budget) = (Vec::new(), Vec::new(), Budget::default());
-    let mut sample = None;
+    let (mut sample, programs) = (None, Default::default());
     let most = typical.as_ref().map_or(usize::MAX, |it| (4 * elements(it)).max(ALWAYS_GENERATED));
     let sets = input_sets(given, &generator, bounds.as_ref());
     let sets = sets.filter(|set| set.as_ref().map_or(true, |set| elements(set) <= most));
@@ -125,7 +125,8 @@ fn compare_until(
         show_progress("verifying", trials.len(), budget.spent);
         let abandoned = budget.abandoned;
         let run = |inputs: Values| {
-            let trial = Trial::run(rewrite, &inputs, (cpu, seed), Detours::new(), &mut budget)?;
+            let trial =
+                Trial::run(rewrite, &inputs, (cpu, seed), Detours::new(), &programs, &mut budget)?;
             cuts.extend(bounds.as_ref().and_then(|bounds| bounds.cuts(&inputs, &mut 0)));
             sample.get_or_insert(inputs);
             Ok(trial)

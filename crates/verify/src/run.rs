@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash};
 use onnxsmith_ambient::limits::{TENSOR_BYTES, incidental_tensor_bytes};
 use onnxsmith_graph::{BodyId, Graph, NodeId, ValueId};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::interpreter::{Interpreter, Values, Watch};
+use onnxsmith_ops::interpreter::{Interpreter, Programs, Values, Watch};
 use onnxsmith_ops::{AnyOperator, Context, Fact, Fault, FaultKind, Operands, Result, ensure};
 use onnxsmith_tensor::{Datum, Tensor};
 
@@ -78,6 +78,8 @@ pub(crate) struct Run<'a> {
     pub(crate) witness: Option<NodeId>,
     pub(crate) witnessed: Option<Vec<Datum>>,
     pub(crate) detours: Detours,
+    /// If it is set, the nodes are not read again for each run.
+    pub(crate) programs: Option<Programs>,
 }
 
 impl<'a> Run<'a> {
@@ -101,6 +103,7 @@ impl<'a> Run<'a> {
             witness: None,
             witnessed: None,
             detours: Detours::new(),
+            programs: None,
         }
     }
 
@@ -113,7 +116,10 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) fn interpreter(&mut self, values: Values) -> Interpreter<'_> {
-        Interpreter::new(self.graph, values, self.context, self)
+        let programs = self.programs.clone().unwrap_or_default();
+        let mut interpreter = Interpreter::new(self.graph, values, self.context, self);
+        interpreter.programs = programs;
+        interpreter
     }
 
     pub(crate) fn outputs(&mut self, inputs: Values) -> Result<Vec<Datum>, Stop> {

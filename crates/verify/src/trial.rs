@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use onnxsmith_graph::{BodyId, quote_name};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::interpreter::Values;
+use onnxsmith_ops::interpreter::{Programs, Values};
 use onnxsmith_tensor::Datum;
 
 use crate::compare::{compare, has_a_number, lacks_numbers};
@@ -71,21 +71,24 @@ impl Budget {
 }
 
 impl Trial {
+    /// `programs` are those of the original and of the result.
     pub(crate) fn run(
         rewrite: Rewrite,
         inputs: &Values,
         (cpu, seed): (&Cpu, u64),
         detours: Detours,
+        programs: &[Programs; 2],
         budget: &mut Budget,
     ) -> Result<Trial, Verdict> {
         let mut original = Run::new(rewrite.original, inputs, cpu, seed);
-        original.detours = detours;
+        (original.detours, original.programs) = (detours, Some(programs[0].clone()));
         let expected = budget.pay_for(&mut original, inputs).map_err(|stop| match stop {
             Stop::Refused(cause) => Verdict::OriginalFails(cause),
             stop => Verdict::NotVerified(not_run(stop)),
         })?;
 
         let mut result = original.mirror(rewrite.result);
+        result.programs = Some(programs[1].clone());
         // A wrong patch explains a disagreement better than the disagreement itself does.
         let blame = |detail: String| match first_wrong_patch(rewrite, &original, inputs) {
             Ok(Some(culprit)) => culprit,

@@ -47,7 +47,7 @@ pub(super) fn as_weights(site: &Site, tensors: Vec<Tensor>) -> Option<Finding> {
 /// The results that were too large for inference to compute.
 fn compute(site: &Site, call: &Call) -> Option<Vec<Tensor>> {
     let inputs = call
-        .tensors(|value| site.facts[value].tensor().cloned())
+        .tensors(|value| site.facts[value].tensor().map(Tensor::for_one_use))
         .ok()
         .filter(|_| call.operator.may_fold())?;
     let exclusive = site

@@ -64,7 +64,7 @@ impl Operator for Transpose {
         };
         // A language model turns its whole table of words.
         let mut turned = vec![0.0; x.len()];
-        onnxsmith_kernels::transpose(job.context.cpu, x.as_slice()?, rows, columns, &mut turned);
+        onnxsmith_kernels::transpose(job.context.cpu, &x.read_once()?, rows, columns, &mut turned);
         Ok(vec![Tensor::new(&[columns, rows], turned)?])
     }
 
