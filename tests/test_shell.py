@@ -97,6 +97,15 @@ def test_outputs_are_written_as_safetensors_under_that_name(onnxsmith, tmp_path)
     assert written[end:] == np.float32([1, -2]).tobytes()
 
 
+def test_a_pointer_in_the_place_of_inputs_is_called_one(onnxsmith, tmp_path):
+    text = '<ir_version: 8, opset_import: ["" : 14]> g (float[2] x) => (float[2] y) {y = Neg (x)}'
+    (tmp_path / "m.onnxtxt").write_text(text)
+    for flag in "--inputs=in.npz", "--inputs=in.safetensors", "--input=x=in.npy":
+        (tmp_path / flag.split("=")[-1]).write_text("version https://git-lfs.github.com/spec/v1\n")
+        code, report = onnxsmith.report("run", "m.onnxtxt", flag)
+        assert code == 2 and "Git LFS pointer" in str(report)
+
+
 def test_bash_completes_a_flag():
     script = """source <("$0" completions bash); COMP_WORDS=(onnxsmith fix --dry) COMP_CWORD=2
         _onnxsmith onnxsmith --dry fix; echo "${COMPREPLY[@]}" """

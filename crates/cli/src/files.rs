@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use onnxsmith::{Error, ErrorKind};
+use onnxsmith::{Error, ErrorKind, Model};
 use onnxsmith_tensor::files::{describe_io, is_same_file};
 
 pub(crate) fn file_error(error: impl ToString) -> Error {
@@ -16,12 +16,11 @@ pub(crate) fn cannot(action: &str, path: &Path, error: io::Error) -> Error {
 }
 
 /// For an output that, unlike a repaired model, is no replacement for the model.
-pub(crate) fn spare_the_model(model: &Path, output: &Path) -> Result<(), Error> {
-    match is_same_file(output, model) {
-        true => Err(Error::new(
-            ErrorKind::Usage,
-            format!("{} is the model itself, which would be lost", output.display()),
-        )),
-        false => Ok(()),
-    }
+pub(crate) fn spare_the_model((model, path): (&Model, &Path), output: &Path) -> Result<(), Error> {
+    let what = match is_same_file(output, path) {
+        true => "is the model itself",
+        false if model.came_with(output) => "holds the model's weights",
+        false => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::Usage, format!("{} {what}, which would be lost", output.display())))
 }

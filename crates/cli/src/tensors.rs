@@ -5,9 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use onnxsmith::{DType, Datum, Error, ErrorKind, Model, Port, Tensor};
-use onnxsmith_graph::{DatumKind, encode_datum, quote_name, read_datum};
+use onnxsmith_graph::{DatumKind, encode_datum, load_file, mistaken_file, quote_name, read_datum};
 use onnxsmith_tensor::files::{
-    AtomicFile, read_npy, read_npz, read_safetensors, write_npz, write_safetensors,
+    AtomicFile, FileError, read_npy, read_npz, read_safetensors, write_npz, write_safetensors,
 };
 
 use crate::arguments::Inputs;
@@ -39,7 +39,19 @@ fn read_all(path: &Path, role: &str, ports: &[Port]) -> Result<Named, Error> {
 }
 
 fn read_archive(path: &Path) -> Result<Vec<(String, Tensor)>, Error> {
-    if is_safetensors(path) { read_safetensors(path) } else { read_npz(path) }.map_err(file_error)
+    if is_safetensors(path) { read_safetensors(path) } else { read_npz(path) }.map_err(unreadable)
+}
+
+/// Text in the place of tensors is what a failed download or checkout leaves.
+fn unreadable(mut error: FileError) -> Error {
+    let file = error.path.is_file().then(|| load_file(&error.path).ok()).flatten();
+    let text = file.filter(|it| {
+        !it.is_empty()
+            && it.iter().take(16).all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+    });
+    error.cause =
+        text.and_then(|it| mistaken_file(&it, "a file of tensors")).unwrap_or(error.cause);
+    file_error(error)
 }
 
 fn is_safetensors(path: &Path) -> bool {
@@ -124,7 +136,7 @@ pub(crate) fn read_inputs(
 fn read_one(path: &Path, port: Option<&Port>) -> Result<Datum, Error> {
     match path.extension() {
         Some(extension) if extension == "pb" => read_datum(path, kind_of(port)).map_err(file_error),
-        _ => read_npy(path).map(Datum::from).map_err(file_error),
+        _ => read_npy(path).map(Datum::from).map_err(unreadable),
     }
 }
 

@@ -6,6 +6,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::{Annotation, Attribute, AttributeValue, Extra, StoredTensor};
 
@@ -149,6 +151,8 @@ pub struct Graph {
     pub(crate) names: Option<HashMap<String, usize>>,
     /// Whether the model came with a weights file, and so is written with one.
     pub(crate) has_external_data: bool,
+    /// Where those files may lie.
+    pub(crate) weights_files: Arc<[PathBuf]>,
 }
 
 impl Default for Graph {
@@ -159,6 +163,7 @@ impl Default for Graph {
             bodies: vec![Body::default()],
             names: None,
             has_external_data: false,
+            weights_files: Arc::default(),
         }
     }
 }

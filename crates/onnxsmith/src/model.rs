@@ -62,6 +62,11 @@ impl Model {
 /// For onnxsmith's own crates.
 #[doc(hidden)]
 impl Model {
+    /// Whether this is one of its weights files.
+    pub fn came_with(&self, path: &Path) -> bool {
+        self.0.came_with(path)
+    }
+
     /// The number of nodes, with those of subgraphs and functions.
     pub fn node_count(&self) -> usize {
         let graphs = self.0.functions.iter().map(|function| &function.graph).chain([&self.0.graph]);

@@ -1,18 +1,18 @@
 //! Leads both sides into the changed subgraphs that no input has reached.
 
-use std::cell::LazyCell;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use onnxsmith_graph::{BodyId, Graph, StoredTensor, ValueId};
+use onnxsmith_graph::{BodyId, Graph};
 use onnxsmith_kernels::Cpu;
-use onnxsmith_ops::Facts;
 use onnxsmith_ops::interpreter::{Values, describe_node};
-use onnxsmith_tensor::{Datum, Tensor};
+use onnxsmith_tensor::Datum;
 
 use crate::compare::{compare, has_a_number};
-use crate::run::{Run, detours_to};
+use crate::run::{Detours, Run, detours_to};
 use crate::trial::{Budget, Trial};
 use crate::{Rewrite, TOTAL_OPERATIONS, Verdict};
+
+const MOST_TRIED_ALONE: usize = 16;
 
 /// Fails unless each changed subgraph is among those that were `reached`, or agrees on the inputs.
 pub(crate) fn try_other_branches(
@@ -23,6 +23,9 @@ pub(crate) fn try_other_branches(
 ) -> Result<(), Verdict> {
     let (graph, mut budget) = (rewrite.original, Budget::default());
     let programs = Default::default();
+    try_many_at_once(rewrite, &mut reached, |detours| {
+        Trial::run(rewrite, inputs, (cpu, 0), detours, &programs, &mut budget)
+    });
     for &body in rewrite.changed_bodies {
         if !reached.contains(&body) && budget.spent < 20 * TOTAL_OPERATIONS {
             let detours = detours_to(graph, body);
@@ -44,59 +47,32 @@ pub(crate) fn try_other_branches(
             )));
         }
     }
-    try_dissolved_branches(rewrite, &reached, inputs, cpu, &mut budget)
-}
-
-/// Where an If has become a choice between two results, no detour leads to the one that was never
-/// chosen. So the condition is overruled on both sides, if the result still has it.
-fn try_dissolved_branches(
-    rewrite: Rewrite,
-    reached: &HashSet<BodyId>,
-    inputs: &Values,
-    cpu: &Cpu,
-    budget: &mut Budget,
-) -> Result<(), Verdict> {
-    let Rewrite { original, result, patches, .. } = rewrite;
-    let replaced = patches.iter().flat_map(|patch| result[patch.replaced].bodies());
-    let dissolved: HashSet<_> = replaced.filter(|&body| result[body].owner.is_none()).collect();
-    let facts = LazyCell::new(|| Facts::of(original));
-    for node in original.nodes(BodyId::MAIN).map(|id| &original[id]).filter(|it| it.is("If")) {
-        let Some(condition) = node.input(0) else { continue };
-        for (name, holds) in [("then_branch", true), ("else_branch", false)] {
-            let Some(&[branch]) = node.attribute(name).map(|it| it.bodies()) else { continue };
-            let is_open = dissolved.contains(&branch) && !reached.contains(&branch);
-            let is_decided = || facts[condition].scalar().is_some();
-            if !is_open || is_decided() || budget.spent >= 20 * TOTAL_OPERATIONS {
-                continue;
-            }
-            let replacements = patches.iter().flat_map(|patch| &patch.outputs);
-            let heir =
-                replacements.fold(condition, |it, &(old, new)| if it == old { new } else { it });
-            let answer =
-                facts[condition].fixed_shape().and_then(|it| Tensor::new(&it, vec![holds]).ok());
-            let Some(answer) = answer.filter(|_| !result[heir].uses.is_empty()) else { continue };
-            let sides = [(original, condition), (result, heir)].map(|it| overruled(it, &answer));
-            let mut run = Run::new(&sides[0], inputs, cpu, 0);
-            let Ok(expected) = budget.pay_for(&mut run, inputs) else { continue };
-            let actual = run.mirror(&sides[1]).outputs(inputs.clone());
-            if !actual.is_ok_and(|actual| are_alike(&expected, &actual)) {
-                // That is no proof, since perhaps nothing can take the branch.
-                let owner = describe_node(original, node);
-                return Err(Verdict::NotVerified(format!(
-                    "the outputs agree, but not when both sides are led into the {name} of {owner}"
-                )));
-            }
-        }
-    }
     Ok(())
 }
 
-fn overruled((graph, condition): (&Graph, ValueId), answer: &Tensor) -> Graph {
-    let mut graph = graph.clone();
-    let constant = graph.add_value(BodyId::MAIN, String::new());
-    graph.set_initializer(constant, StoredTensor::new(answer.clone()));
-    graph.replace_uses(condition, constant);
-    graph
+/// With a run for each branch, the time would be quadratic. So where there are many, each run takes
+/// all that do not exclude each other. What fails so is left to be tried alone.
+fn try_many_at_once(
+    rewrite: Rewrite,
+    reached: &mut HashSet<BodyId>,
+    mut run: impl FnMut(Detours) -> Result<Trial, Verdict>,
+) {
+    let mut open = BTreeSet::from_iter(rewrite.changed_bodies.iter().copied());
+    open.retain(|body| !reached.contains(body));
+    while open.len() > MOST_TRIED_ALONE {
+        let (mut detours, before) = (Detours::new(), open.len());
+        for &body in &open {
+            let own = detours_to(rewrite.original, body);
+            if own.iter().all(|(from, to)| detours.get(from).is_none_or(|other| other == to)) {
+                detours.extend(own);
+            }
+        }
+        reached.extend(run(detours).map(|trial| trial.reached).unwrap_or_default());
+        open.retain(|body| !reached.contains(body));
+        if open.len() == before {
+            return;
+        }
+    }
 }
 
 fn are_alike(expected: &[Datum], actual: &[Datum]) -> bool {

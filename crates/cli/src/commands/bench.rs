@@ -34,8 +34,9 @@ pub(crate) struct Bench {
 }
 
 pub(crate) fn bench(arguments: &Bench, console: &Console) -> Outcome {
-    arguments.trace.iter().try_for_each(|it| spare_the_model(&arguments.execution.model, it))?;
     let Prepared { model, session, inputs, load_ms } = prepare(&arguments.execution, &[], console)?;
+    let source = (&model, &*arguments.execution.model);
+    arguments.trace.iter().try_for_each(|it| spare_the_model(source, it))?;
     let timed_run = |done| {
         progress::advance("timing", done, arguments.runs.get());
         let start = Instant::now();

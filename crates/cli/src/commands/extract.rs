@@ -31,7 +31,7 @@ pub(crate) struct Extract {
 
 pub(crate) fn extract(arguments: &Extract, console: &Console) -> Outcome {
     let model = Model::read(&arguments.model)?;
-    spare_the_model(&arguments.model, &arguments.output)?;
+    spare_the_model((&model, &arguments.model), &arguments.output)?;
     let [from, to] =
         [&arguments.from, &arguments.to].map(|it| Vec::from_iter(it.iter().map(String::as_str)));
     let (part, extraction) = onnxsmith::extract(&model, &from, &to)?;

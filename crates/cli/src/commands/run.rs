@@ -114,9 +114,10 @@ pub(super) fn prepare(
 }
 
 pub(crate) fn run(arguments: &Run, console: &Console) -> Outcome {
-    arguments.output.iter().try_for_each(|it| spare_the_model(&arguments.execution.model, it))?;
     let Prepared { model, session, inputs, .. } =
         prepare(&arguments.execution, &arguments.keep, console)?;
+    let source = (&model, &*arguments.execution.model);
+    arguments.output.iter().try_for_each(|it| spare_the_model(source, it))?;
     progress::begin("running");
     let mut trace = Trace::default();
     let outputs = match arguments.verbose {

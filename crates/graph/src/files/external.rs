@@ -27,13 +27,18 @@ impl WeightFiles {
         WeightFiles { folders: named.into_iter().chain(real).collect(), ..WeightFiles::default() }
     }
 
+    /// Where the file that a tensor names may lie. Nothing is looked up.
+    pub(crate) fn places(&self, fields: &Extra) -> Vec<PathBuf> {
+        let location = entries(fields).ok().and_then(|mut it| it.remove("location"));
+        location
+            .iter()
+            .flat_map(|it| self.folders.iter().map(move |folder| folder.join(it)))
+            .collect()
+    }
+
     /// The bytes that a tensor's `external_data` points to. Its shape calls for `expected` bytes.
     pub(crate) fn data(&self, fields: &Extra, expected: usize) -> Result<Bytes, String> {
-        let mut entries = HashMap::new();
-        for bytes in fields.list(tensor::EXTERNAL_DATA) {
-            let pair = Extra::open([bytes]).map_err(|e| format!("its location is damaged: {e}"))?;
-            entries.insert(pair.string(entry::KEY), pair.string(entry::VALUE));
-        }
+        let entries = entries(fields)?;
         let location = entries.get("location").filter(|location| !location.is_empty());
         let location = location.ok_or("its external data has no location")?;
         let number = |key: &str| {
@@ -83,6 +88,14 @@ impl WeightFiles {
         }
         Ok(real)
     }
+}
+
+fn entries(fields: &Extra) -> Result<HashMap<String, String>, String> {
+    let read = |bytes| {
+        let pair = Extra::open([bytes]).map_err(|e| format!("its location is damaged: {e}"))?;
+        Ok((pair.string(entry::KEY), pair.string(entry::VALUE)))
+    };
+    fields.list(tensor::EXTERNAL_DATA).map(read).collect()
 }
 
 fn slice(

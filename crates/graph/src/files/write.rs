@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use onnxsmith_ambient::progress;
 use onnxsmith_tensor::Tensor;
-use onnxsmith_tensor::files::{AtomicFile, describe_io};
+use onnxsmith_tensor::files::{AtomicFile, describe_io, is_same_file};
 
 use super::{Format, Rope, WriteError, map};
 use crate::proto::encode;
@@ -29,6 +29,9 @@ impl Model {
     pub fn stage(&self, path: impl AsRef<Path>) -> Result<Staged, WriteError> {
         let path = path.as_ref();
         let failure = |cause| WriteError { path: Some(path.to_owned()), cause };
+        if self.came_with(path) {
+            return Err(failure("it holds the model's own weights, which would be lost".into()));
+        }
         progress::begin("writing");
         let text = match Format::of(path) {
             Format::Binary => return stage(self, path, LIMIT).map_err(failure),
@@ -38,6 +41,11 @@ impl Model {
             }
         };
         Staged::text(path, &text.map_err(failure)?)
+    }
+
+    /// Whether this is a weights file of the model that was read.
+    pub fn came_with(&self, path: &Path) -> bool {
+        path.exists() && self.graph.weights_files.iter().any(|own| is_same_file(own, path))
     }
 
     /// The binary form, with every tensor inline.
@@ -163,9 +171,9 @@ fn stage_pair(
     file.complete()?;
     let mut staged = Staged { path: path.to_owned(), file, weights: None };
     if !holds(weights_path, weights) {
-        let mut file = AtomicFile::replacing(weights_path)?;
+        let mut file = AtomicFile::needed_by(weights_path, &staged.file)?;
         weights.write_to(&mut file)?;
-        file.complete_for(&staged.file)?;
+        file.complete()?;
         staged.weights = Some((weights_path.to_owned(), file));
     }
     Ok(staged)

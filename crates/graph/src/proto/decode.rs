@@ -1,5 +1,7 @@
 //! From a `ModelProto` to a [`Model`].
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -19,11 +21,12 @@ pub(crate) fn model(mut fields: Extra, files: WeightFiles) -> Result<Model> {
     let mut decoder = Decoder::new(&files);
     decoder.body(Extra::open(&fields.take_list(model::GRAPH))?)?;
     let mut has_external_data = decoder.saw_external_data;
-    let mut functions = Vec::new();
+    let (mut functions, mut places) = (Vec::new(), decoder.places);
     for bytes in fields.take_list(model::FUNCTION) {
         let mut decoder = Decoder::new(&files);
         let function = decoder.function(Extra::open([&bytes])?)?;
         has_external_data |= decoder.saw_external_data;
+        places.append(&mut decoder.places);
         functions.push(Function { graph: decoder.assembler.finish(), ..function });
     }
     let mut model = Model {
@@ -36,6 +39,7 @@ pub(crate) fn model(mut fields: Extra, files: WeightFiles) -> Result<Model> {
         extra: fields.rest(),
     };
     model.graph.has_external_data = has_external_data;
+    model.graph.weights_files = places.into_iter().collect();
     model.stamp_nodes();
     Ok(model)
 }
@@ -68,15 +72,23 @@ pub(super) struct Decoder {
     pub(super) assembler: Assembler,
     files: Arc<WeightFiles>,
     saw_external_data: bool,
+    /// Of the weights files.
+    places: BTreeSet<PathBuf>,
 }
 
 impl Decoder {
     fn new(files: &Arc<WeightFiles>) -> Decoder {
-        Decoder { assembler: Assembler::default(), files: files.clone(), saw_external_data: false }
+        Decoder {
+            assembler: Assembler::default(),
+            files: files.clone(),
+            saw_external_data: false,
+            places: BTreeSet::new(),
+        }
     }
 
     pub(super) fn tensor(&mut self, fields: Extra) -> StoredTensor {
         self.saw_external_data |= elements::is_external(&fields);
+        self.places.extend(self.files.places(&fields));
         StoredTensor::from_source(Source::Dense(fields, self.files.clone()))
     }
 

@@ -125,24 +125,25 @@ fn a_wrong_rule_is_caught_in_a_branch_that_no_input_takes() {
 }
 
 #[test]
-fn a_wrong_rule_is_noticed_in_a_branch_that_has_become_a_choice() {
-    let broken = rule("tanh-as-sigmoid", |site| {
-        let x = site.node.input(0).filter(|_| site.node.is("Tanh"))?;
-        site.replace(|b| b.add_all(Unary::Sigmoid, [x])).ok().map(Finding::tidy)
-    });
-    let body = "differs = Less (x, x) y = If (differs) <
-        then_branch = rare () => (float[1] a) { a = Tanh (x) },
-        else_branch = usual () => (float[1] b) { b = Neg (x) }>";
-    let folder = tempfile::tempdir().unwrap();
-    let (input, output) = (folder.path().join("in.onnxtxt"), folder.path().join("out.onnx"));
-    fs::write(&input, model("(float[1] x) => (float[1] y)", body)).unwrap();
-    let target = Some("horizon-x3".parse().unwrap());
-    let options = Options { target, ..Options::default() };
-    for (extra, status) in [(vec![], Status::Verified), (vec![&broken], Status::NotVerified)] {
-        let rules = [extra, pipeline::rules_for(&options).unwrap()].concat();
-        let report = fix_file_by(&rules, &input, &output, &options).unwrap();
-        assert_eq!(report.verification.unwrap().status, status);
-    }
+fn a_wrong_rule_is_caught_in_one_of_many_branches_that_no_input_takes() {
+    let broken =
+        rule("tanh-as-sigmoid", |site| swap(site, "Tanh", |b, x| b.add(Unary::Sigmoid, [x])));
+    let chain = |odd_one: &str| {
+        let link = |at: usize| {
+            let (operator, next) = (if at == 30 { odd_one } else { "HardSwish" }, at + 1);
+            format!(
+                "t{next} = If (differs) <
+                then_branch = rare () => (float[1] a{at}) {{ b{at} = {operator} (x) a{at} = Add (b{at}, t{at}) }},
+                else_branch = usual () => (float[1] c{at}) {{ c{at} = Neg (t{at}) }}> "
+            )
+        };
+        let body = "differs = Less (x, x) t0 = Neg (x) ".to_owned()
+            + &String::from_iter((0..40).map(link));
+        model("(float[1] x) => (float[1] t40)", &body)
+    };
+    let verification = fix_with(&broken, &chain("HardSwish")).unwrap().verification;
+    assert_eq!(verification.unwrap().status, Status::Verified);
+    assert!(refusal(&broken, &chain("Tanh")).contains("`tanh-as-sigmoid`"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A file that is written beside its destination and takes its place only when complete.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -47,16 +47,16 @@ impl AtomicFile {
             Err(error) => return Err(error),
         };
         let (file, name) = draft::create(Self::folder_of(path))?;
-        if let Some(permissions) = existing {
-            match file.set_permissions(permissions) {
-                // Some file systems have no permissions to keep.
-                Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
-                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
-                other => other?,
-            }
-        }
+        existing.into_iter().try_for_each(|it| permit(&file, it))?;
         let (writer, needs_sync) = (BufWriter::new(file), path.symlink_metadata().is_ok());
         Ok(AtomicFile { writer, route: Route::Draft(name), destination, needs_sync })
+    }
+
+    /// Starts a new file that `user` needs, and which is as private and as safely stored.
+    pub fn needed_by(path: &Path, user: &AtomicFile) -> io::Result<AtomicFile> {
+        let file = AtomicFile { needs_sync: user.needs_sync, ..Self::replacing(path)? };
+        permit(file.writer.get_ref(), user.writer.get_ref().metadata()?.permissions())?;
+        Ok(file)
     }
 
     /// The folder that holds `path`, which is `.` for a bare name.
@@ -68,12 +68,6 @@ impl AtomicFile {
     pub fn complete(&mut self) -> io::Result<()> {
         self.writer.flush()?;
         if self.needs_sync { self.writer.get_ref().sync_all() } else { Ok(()) }
-    }
-
-    /// Like [`complete`](Self::complete), for a new file that `user` needs.
-    pub fn complete_for(&mut self, user: &AtomicFile) -> io::Result<()> {
-        self.needs_sync = user.needs_sync;
-        self.complete()
     }
 
     /// Puts the file in place of the destination.
@@ -114,6 +108,15 @@ impl Write for AtomicFile {
 
     fn flush(&mut self) -> io::Result<()> {
         self.writer.flush()
+    }
+}
+
+/// Some file systems have no permissions to keep.
+pub(super) fn permit(file: &File, permissions: Permissions) -> io::Result<()> {
+    use io::ErrorKind::{PermissionDenied, Unsupported};
+    match file.set_permissions(permissions) {
+        Err(error) if matches!(error.kind(), Unsupported | PermissionDenied) => Ok(()),
+        other => other,
     }
 }
 

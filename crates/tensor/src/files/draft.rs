@@ -22,7 +22,7 @@ pub(super) fn name(mut file: &File, folder: &Path) -> io::Result<TempPath> {
     }
     // Some sandboxes forbid links, or hide /proc.
     let (mut copy, name) = named(folder)?;
-    copy.set_permissions(file.metadata()?.permissions())?;
+    super::atomic::permit(&copy, file.metadata()?.permissions())?;
     file.rewind()?;
     io::copy(&mut file, &mut copy)?;
     copy.sync_all().map(|()| name)

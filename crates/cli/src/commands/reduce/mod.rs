@@ -104,7 +104,7 @@ fn halvings(nodes: usize) -> usize {
 
 pub(crate) fn reduce(arguments: &Reduce, console: &Console) -> Outcome {
     let (model, program) = (Model::read(&arguments.model)?, Program::new(&arguments.command)?);
-    spare_the_model(&arguments.model, &arguments.output)?;
+    spare_the_model((&model, &arguments.model), &arguments.output)?;
     let mut result = Keeper::new(&arguments.output)?;
     // What is not stripped yet must never lie where the stripped model is expected.
     let mut draft = arguments.strip.then(|| Keeper::new(&draft_path(arguments))).transpose()?;

@@ -1,4 +1,4 @@
-"""A process that dies in the middle of a write leaves the old output as it was."""
+"""No write loses a file or lays one open, even if the process dies in the middle of it."""
 
 import signal
 import subprocess
@@ -54,3 +54,22 @@ def test_a_kill_changes_nothing(tmp_path, command, is_external):
         assert run("new.onnx", most_bytes) == (-signal.SIGXFSZ, before)
     code, after = run("new.onnx", 1 << 30)
     assert code == 0 and after != before
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["run -o", "bench --runs 1 --trace", "extract --to y -o", "simplify -o", "infer -o", "fix -o"],
+)
+def test_no_output_takes_the_place_of_the_weights(onnxsmith, tmp_path, command):
+    save(tmp_path / "m.onnx", 0, is_external=True)
+    before = (tmp_path / "m.onnx.weights").read_bytes()
+    code, report = onnxsmith.report(*command.split(), "./m.onnx.weights", "m.onnx")
+    assert code == 2 and "would be lost" in str(report)
+    assert (tmp_path / "m.onnx.weights").read_bytes() == before
+
+
+def test_the_new_weights_of_a_private_model_are_private(onnxsmith, tmp_path):
+    save(tmp_path / "m.onnx", 0, is_external=True)
+    (tmp_path / "m.onnx").chmod(0o600)
+    assert onnxsmith.report("simplify", "m.onnx", "-o", "m.onnx")[0] == 0
+    assert (tmp_path / "m.onnx.data").stat().st_mode & 0o777 == 0o600
