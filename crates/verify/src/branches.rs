@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashSet};
 use onnxsmith_graph::{BodyId, Graph};
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::interpreter::{Values, describe_node};
-use onnxsmith_tensor::Datum;
 
 use crate::compare::{compare, has_a_number};
 use crate::run::{Detours, Run, detours_to};
@@ -75,11 +74,6 @@ fn try_many_at_once(
     }
 }
 
-fn are_alike(expected: &[Datum], actual: &[Datum]) -> bool {
-    expected.len() == actual.len()
-        && expected.iter().zip(actual).all(|(a, b)| compare(a, b, 0.0).is_within_tolerance())
-}
-
 /// Compares what a branch gives. The nodes after it need not take that, since its condition was
 /// overruled.
 fn agrees_where_it_ends(
@@ -101,7 +95,8 @@ fn agrees_where_it_ends(
     let (Some(expected), Some(actual)) = (original.witnessed, result.witnessed) else {
         return false;
     };
-    expected.iter().any(has_a_number)
-        && are_alike(&expected, &actual)
+    expected.len() == actual.len()
+        && expected.iter().any(has_a_number)
+        && expected.iter().zip(&actual).all(|(a, b)| compare(a, b, 0.0).is_within_tolerance())
         && result.stand_ins.mismatch.is_none()
 }

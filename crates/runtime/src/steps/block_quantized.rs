@@ -4,8 +4,8 @@ use onnxsmith_kernels::{BlockWeights, Cpu, PackedBlocks};
 use onnxsmith_ops::operators::microsoft_quantized::MatMulNBits;
 use onnxsmith_tensor::{DType, Tensor};
 
+use super::Epilogue;
 use super::prelude::*;
-use super::{Epilogue, release};
 
 pub(crate) struct BlockProduct<Weights = Unpacked> {
     input: Operand,

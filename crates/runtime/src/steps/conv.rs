@@ -10,7 +10,7 @@ use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
 use super::window::{Sweep, pair};
-use super::{Epilogue, Product, release, rounds};
+use super::{Epilogue, Product, rounds};
 
 #[derive(Clone)]
 pub(crate) struct Conv {

@@ -6,7 +6,6 @@ use onnxsmith_ops::operators::Window;
 use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
-use super::release;
 use super::window::{channels_last, pair};
 
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use super::conv::{Conv as FloatConv, winograd_tile};
 use super::prelude::*;
 use super::quantized::Dequantized;
 use super::window::{Sweep, pair};
-use super::{Epilogue, Integers, Product, release};
+use super::{Epilogue, Integers, Product};
 
 /// A longer sum could overflow 32 bits.
 const LONGEST_SUM: usize = 1 << 15;

@@ -6,7 +6,7 @@ use onnxsmith_kernels::{Cpu, Matrix, PackedMatrix, RoundedMatrix};
 use onnxsmith_tensor::{DType, Tensor};
 
 use super::prelude::*;
-use super::{Epilogue, Product, release, rounds};
+use super::{Epilogue, Product, rounds};
 
 pub(crate) struct Linear<Weights = Unpacked> {
     input: Operand,

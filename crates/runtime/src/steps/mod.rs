@@ -27,7 +27,7 @@ use onnxsmith_graph::ValueId;
 use onnxsmith_kernels::Cpu;
 use onnxsmith_ops::Facts;
 use onnxsmith_rewrite::recognise::Found;
-use onnxsmith_tensor::{DType, Tensor};
+use onnxsmith_tensor::DType;
 use smallvec::SmallVec;
 
 use crate::job::Job;
@@ -205,11 +205,6 @@ impl Work {
     }
 }
 
-/// Weights that are packed need not stay in memory a second time.
-fn release(weights: &Tensor) {
-    weights.bytes().into_iter().for_each(onnxsmith_graph::release_mapped);
-}
-
 /// Whether a product over so many input channels is taken in bfloat16. Few do not repay rounding them.
 fn rounds(cpu: &Cpu, inputs: usize) -> bool {
     cpu.rounds_factors() && inputs >= 32
@@ -217,6 +212,7 @@ fn rounds(cpu: &Cpu, inputs: usize) -> bool {
 
 /// What every family's file uses.
 mod prelude {
+    pub(super) use onnxsmith_graph::release;
     pub(super) use onnxsmith_kernels as kernels;
     pub(super) use onnxsmith_ops::{Operand, operators};
     pub(super) use onnxsmith_rewrite::recognise::{self, Found};

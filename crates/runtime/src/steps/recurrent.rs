@@ -5,7 +5,6 @@ use onnxsmith_ops::operators::Cell;
 use onnxsmith_tensor::Tensor;
 
 use super::prelude::*;
-use super::release;
 
 pub(crate) struct Recurrent {
     operands: Operands,
